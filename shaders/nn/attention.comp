@@ -1,0 +1,43 @@
+// The baseline's forward pass: a running maximum and sum for each query, to which its result is rescaled.
+const bool OWNS_KEYS = false;
+#include "nn/attention_products.glsl"
+
+void kernel(uint group, uint lane) {
+    find_job(group);
+    down = lane / 8u;
+    part = lane % 8u;
+    vec4 y[CHUNKS][4], sums[4];
+    vec4 top = vec4(NO_SCORE);
+    UNROLLED(r, 4u) {
+        sums[r] = vec4(0.0);
+        UNROLLED(chunk, CHUNKS) y[chunk][r] = vec4(0.0);
+    }
+
+    for (uint step = 0u; step < steps; ++step) {
+        uvec2 tile = other_tile(step);
+        SCORES(p, load4_q, args.q_strides, load4_k, args.k_strides, tile)
+        UNROLLED(r, 4u) p[r] = mix(vec4(HIDDEN), p[r] * (args.scale * LOG2E), visible4(r, tile));
+        share(p);
+        UNROLLED(r, 4u) {
+            float next = top[r];
+            UNROLLED(quad, 8u) next = max(next, max4(shared_quad(r, quad)));
+            float fade = exp2(top[r] - next);
+            top[r] = next;
+            p[r] = exp2(p[r] - next);
+            sums[r] = sums[r] * fade + p[r];
+            UNROLLED(chunk, CHUNKS) y[chunk][r] *= fade;
+        }
+        ACCUMULATE(y, p, load4_v, args.v_strides, tile)
+    }
+
+    share(sums);
+    vec4 inverse;
+    UNROLLED(r, 4u) {
+        float sum = 0.0;
+        UNROLLED(quad, 8u) sum += sum4(shared_quad(r, quad));
+        inverse[r] = sum == 0.0 ? 0.0 : 1.0 / sum;
+        uint query = own_start + down + 16u * r;
+        if (part == 0u && query < own_rows) store_norms(query_index(own_head, query), sum == 0.0 ? 0.0 : top[r] + log2(sum));
+    }
+    STORE(store4_y, y, inverse[r])
+}

@@ -1,0 +1,35 @@
+// The baseline's backward pass. With p the probabilities, the scores' gradient is p · (dy · vᵀ − delta).
+#include "nn/attention_products.glsl"
+
+void kernel(uint group, uint lane) {
+    find_job(group);
+    down = lane / 8u;
+    part = lane % 8u;
+    vec4 gradient[CHUNKS][4], value_gradient[CHUNKS][4];
+    UNROLLED(chunk, CHUNKS) UNROLLED(r, 4u) gradient[chunk][r] = value_gradient[chunk][r] = vec4(0.0);
+
+    for (uint step = 0u; step < steps; ++step) {
+        uvec2 tile = other_tile(step);
+        // For the lane's four queries, which are its columns or its rows.
+        vec4 norms, deltas;
+        UNROLLED(j, 4u) {
+            uint query = OWNS_KEYS ? tile.y + part + 8u * j : own_start + down + 16u * j;
+            uint i = query_index(OWNS_KEYS ? tile.x : own_head, min(query, args.queries - 1u));
+            norms[j] = load_norms(i);
+            deltas[j] = load_deltas(i);
+        }
+        SCORES(p, load4_own, args.own_strides, load4_other, args.other_strides, tile)
+        SCORES(slopes, load4_own_value, args.own_value_strides, load4_other_value, args.other_value_strides, tile)
+        UNROLLED(r, 4u) {
+            p[r] = exp2(p[r] * (args.scale * LOG2E) - (OWNS_KEYS ? norms : vec4(norms[r])));
+            p[r] = mix(vec4(0.0), p[r], visible4(r, tile));
+            slopes[r] = p[r] * (slopes[r] - (OWNS_KEYS ? deltas : vec4(deltas[r])));
+        }
+        ACCUMULATE(gradient, slopes, load4_other, args.other_strides, tile)
+        if (OWNS_KEYS) {
+            ACCUMULATE(value_gradient, p, load4_other_value, args.other_value_strides, tile)
+        }
+    }
+    STORE(store4_gradient, gradient, args.scale)
+    if (OWNS_KEYS) STORE(store4_value_gradient, value_gradient, 1.0)
+}

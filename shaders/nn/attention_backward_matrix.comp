@@ -1,0 +1,76 @@
+// The backward pass on cooperative matrices. With p the probabilities, the scores' gradient is p · (dy · vᵀ − delta).
+#include "nn/attention_fragments.glsl"
+
+// The norms and then the deltas of the queries at hand: the own rows, or each tile's.
+const uint QUERIES = OWNS_KEYS ? OTHER_TILE : OWN_TILE, QUERY_LOADS = (QUERIES + WORKGROUP - 1u) / WORKGROUP;
+shared vec4 per_query[2u * QUERIES / 4u];
+vec2 next_per_query[QUERY_LOADS];
+
+void fetch_per_query(uint lane, uvec2 tile) {
+    UNROLLED(j, QUERY_LOADS) {
+        uint place = j * WORKGROUP + lane, i = query_index(tile.x, tile.y + place);
+        next_per_query[j] = place < QUERIES && tile.y + place < args.queries ? vec2(load_norms(i), load_deltas(i)) : vec2(0.0);
+    }
+}
+
+void stage_per_query(uint lane) {
+    UNROLLED(j, QUERY_LOADS) UNROLLED(which, 2u) {
+        uint place = j * WORKGROUP + lane;
+        if (place < QUERIES) per_query[(which * QUERIES + place) / 4u][place % 4u] = next_per_query[j][which];
+    }
+}
+
+void fetch_other(uint lane, uint step) {
+    uvec2 tile = other_tile(step);
+    FETCH(0, load16_other, args.other_strides, tile, other_rows)
+    FETCH(1, load16_other_value, args.other_value_strides, tile, other_rows)
+    if (OWNS_KEYS) fetch_per_query(lane, tile);
+}
+
+void kernel(uint group, uint lane) {
+    start(group, lane);
+    if (!OWNS_KEYS) {
+        fetch_per_query(lane, uvec2(own_head, own_start));
+        stage_per_query(lane);
+    }
+    LEFT own[DEEP], own_value[DEEP];
+    UNROLLED(part, OWN_TILE / OTHER_TILE) {
+        uvec2 tile = uvec2(own_head, own_start + part * OTHER_TILE);
+        FETCH(0, load16_own, args.own_strides, tile, own_rows)
+        FETCH(1, load16_own_value, args.own_value_strides, tile, own_rows)
+        stage(lane, 2u);
+        barrier();
+        take_strip(own, FIRST, tile.y);
+        take_strip(own_value, SECOND, tile.y);
+        barrier();
+    }
+    SUMS gradient[DEEP], value_gradient[DEEP], norms, deltas;
+    UNROLLED(d, DEEP) gradient[d] = value_gradient[d] = SUMS(0.0);
+    if (!OWNS_KEYS) {
+        coopMatLoad(norms, per_query, (strip - own_start) / 4u, 0u, COLUMNS);
+        coopMatLoad(deltas, per_query, (QUERIES + strip - own_start) / 4u, 0u, COLUMNS);
+    }
+
+    fetch_other(lane, 0u);
+    for (uint step = 0u; step < steps; ++step) {
+        stage(lane, 2u);
+        if (OWNS_KEYS) stage_per_query(lane);
+        barrier();
+        fetch_other(lane, step + 1u);
+        uvec2 tile = other_tile(step);
+        if (!none_visible(strip, MMA_M, tile.y)) UNROLLED(j, WIDTH) {
+            if (OWNS_KEYS) {
+                coopMatLoad(norms, per_query, j * MMA_N / 4u, 0u, ROWS);
+                coopMatLoad(deltas, per_query, (QUERIES + j * MMA_N) / 4u, 0u, ROWS);
+            }
+            SUMS p = scores(own, FIRST, j), slopes = scores(own_value, SECOND, j);
+            EACH(e, p) p[e] = exp2(p[e] * (args.scale * LOG2E) - norms[e]);
+            if (!all_visible(strip, MMA_M, tile.y)) hide(p, tile.x, tile.y + j * MMA_N, 0.0);
+            if (OWNS_KEYS) accumulate(value_gradient, p, SECOND, j);
+            accumulate(gradient, p * (slopes - deltas), FIRST, j);
+        }
+        barrier();
+    }
+    STORE(store4_gradient, gradient, args.scale)
+    if (OWNS_KEYS) STORE(store4_value_gradient, value_gradient, 1.0)
+}

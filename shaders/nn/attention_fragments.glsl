@@ -1,0 +1,116 @@
+// Attention on cooperative matrices. Each subgroup owns one strip of MMA_M rows, in registers, and all share the
+// other side's two tiles, which are fetched a step ahead. With VK_NV_cooperative_matrix2, fragments are reduced and
+// converted in registers; otherwise they pass through the subgroup's scratch memory.
+#include "nn/attention_job.glsl"
+
+#define LEFT coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_M, MMA_K, gl_MatrixUseA>
+#define RIGHT coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_K, MMA_N, gl_MatrixUseB>
+#define SUMS coopmat<float, gl_ScopeSubgroup, MMA_M, MMA_N, gl_MatrixUseAccumulator>
+#define ROWS gl_CooperativeMatrixLayoutRowMajor
+#define COLUMNS gl_CooperativeMatrixLayoutColumnMajor
+#define EACH(e, fragment) [[unroll]] for (int e = 0; e < fragment.length(); ++e)
+
+// Fragments across the head and across a tile, and the 16-byte vectors of a row.
+const uint DEEP = HEAD / MMA_K, WIDTH = OTHER_TILE / MMA_N, LINE = HEAD / 8u, PITCH = LINE + 1u;
+const uint LOADS = (OTHER_TILE * LINE + WORKGROUP - 1u) / WORKGROUP;
+const uint FIRST = 0u, SECOND = OTHER_TILE * PITCH, SCRATCH_PITCH = MMA_N / 4u + 1u;
+shared uvec4 tiles[2u * SECOND], scratch[OWN_TILE * SCRATCH_PITCH];
+shared vec4 counting[4];
+
+// The subgroup's first row, and where its scratch memory starts.
+uint strip, own_scratch;
+uvec4 next[2][LOADS];
+
+void start(uint group, uint lane) {
+    find_job(group);
+    strip = own_start + gl_SubgroupID * MMA_M;
+    own_scratch = gl_SubgroupID * MMA_M * SCRATCH_PITCH;
+    if (lane < 4u) counting[lane] = vec4(4u * lane + uvec4(0, 1, 2, 3));
+}
+
+uvec2 place(uint lane, uint j) { return uvec2((j * WORKGROUP + lane) / LINE, (j * WORKGROUP + lane) % LINE); }
+bool in_tile(uvec2 at) { return OTHER_TILE * LINE % WORKGROUP == 0u || at.x < OTHER_TILE; }
+
+// Fetches OTHER_TILE rows from the head and row `tile` into registers. Outside the tensor there are zeros.
+#define FETCH(which, load16, strides, tile, rows) \
+    UNROLLED(j, LOADS) { \
+        uvec2 at = place(lane, j); \
+        next[which][j] = uvec4(0u); \
+        if (in_tile(at) && tile.y + at.x < rows && 8u * at.y < args.size) { \
+            next[which][j] = load16(row_start(strides, tile.x, tile.y + at.x) + 8u * at.y); \
+        } \
+    }
+
+void stage(uint lane, const uint count) {
+    UNROLLED(which, count) UNROLLED(j, LOADS) {
+        uvec2 at = place(lane, j);
+        if (in_tile(at)) tiles[which * SECOND + at.x * PITCH + at.y] = next[which][j];
+    }
+}
+
+// Takes the subgroup's own rows from a staged tile that starts at row `first`, if they are in it.
+void take_strip(inout LEFT own[DEEP], const uint tile, uint first) {
+    if (strip - first < OTHER_TILE) {
+        UNROLLED(d, DEEP) coopMatLoad(own[d], tiles, tile + (strip - first) * PITCH + d * MMA_K / 8u, PITCH, ROWS);
+    }
+}
+
+// own · tileᵀ, for the tile's fragment `j`.
+SUMS scores(LEFT own[DEEP], const uint tile, uint j) {
+    SUMS sums = SUMS(0.0);
+    UNROLLED(d, DEEP) {
+        RIGHT other;
+        coopMatLoad(other, tiles, tile + j * MMA_N * PITCH + d * MMA_K / 8u, PITCH, COLUMNS);
+        sums = coopMatMulAdd(own[d], other, sums);
+    }
+    return sums;
+}
+
+// sums += weights · tile, for the tile's fragment `j`.
+void accumulate(inout SUMS sums[DEEP], SUMS weights, const uint tile, uint j) {
+#if HAS_MATRIX2
+    LEFT left = LEFT(weights);
+#else
+    LEFT left;
+    coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_M, MMA_N, gl_MatrixUseAccumulator> narrow =
+        coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_M, MMA_N, gl_MatrixUseAccumulator>(weights);
+    subgroupBarrier();
+    coopMatStore(narrow, scratch, own_scratch, SCRATCH_PITCH, ROWS);
+    subgroupBarrier();
+    coopMatLoad(left, scratch, own_scratch, SCRATCH_PITCH, ROWS);
+#endif
+    UNROLLED(d, DEEP) {
+        RIGHT other;
+        coopMatLoad(other, tiles, tile + j * MMA_K * PITCH + d * MMA_N / 8u, PITCH, ROWS);
+        sums[d] = coopMatMulAdd(left, other, sums[d]);
+    }
+}
+
+// Replaces the elements of a fragment at row `other` of the other side that may not be seen.
+void hide(inout SUMS fragment, uint other_head, uint other, float hidden) {
+    // Loads with a stride of 0 tell each element its row and its column.
+    SUMS rows, columns;
+    coopMatLoad(rows, counting, 0u, 0u, COLUMNS);
+    coopMatLoad(columns, counting, 0u, 0u, ROWS);
+    EACH(e, fragment) if (!visible(strip + uint(rows[e]), other_head, other + uint(columns[e]))) fragment[e] = hidden;
+}
+
+void spill(SUMS fragment) {
+    subgroupBarrier();
+    coopMatStore(fragment, scratch, own_scratch, SCRATCH_PITCH, ROWS);
+    subgroupBarrier();
+}
+
+vec4 spilled(uint row, uint quad) { return uintBitsToFloat(scratch[own_scratch + row * SCRATCH_PITCH + quad]); }
+
+#define EACH_OF_SUBGROUP(i, count) \
+    [[unroll]] for (uint base = 0u, i = gl_SubgroupInvocationID; base < count; base += SUBGROUP, i += SUBGROUP) if (i < count)
+
+#define STORE(store4, sums, factor) \
+    UNROLLED(d, DEEP) { \
+        spill(sums[d] * factor); \
+        EACH_OF_SUBGROUP(i, MMA_M * MMA_N / 4u) { \
+            uint row = i / (MMA_N / 4u), quad = i % (MMA_N / 4u), column = d * MMA_N + 4u * quad; \
+            store4(result_start(strip + row) + column, strip + row < own_rows ? int(args.size - column) : 0, spilled(row, quad)); \
+        } \
+    }

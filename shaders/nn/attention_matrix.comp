@@ -1,0 +1,82 @@
+// The forward pass on cooperative matrices: a running maximum and sum for each query, to which its result is rescaled.
+const bool OWNS_KEYS = false;
+#include "nn/attention_fragments.glsl"
+
+float greater(const in float a, const in float b) { return max(a, b); }
+float plus(const in float a, const in float b) { return a + b; }
+
+// Each row's maximum or sum, in all its elements.
+SUMS fold_rows(SUMS fragment, const bool sum) {
+#if HAS_MATRIX2
+    SUMS folded;
+    if (sum) coopMatReduceNV(folded, fragment, gl_CooperativeMatrixReduceRowNV, plus);
+    else coopMatReduceNV(folded, fragment, gl_CooperativeMatrixReduceRowNV, greater);
+    return folded;
+#else
+    spill(fragment);
+    EACH_OF_SUBGROUP(row, MMA_M) {
+        vec4 quads = spilled(row, 0u);
+        UNROLLED(quad, MMA_N / 4u - 1u) quads = sum ? quads + spilled(row, quad + 1u) : max(quads, spilled(row, quad + 1u));
+        vec4 folded = vec4(sum ? sum4(quads) : max4(quads));
+        UNROLLED(quad, MMA_N / 4u) scratch[own_scratch + row * SCRATCH_PITCH + quad] = floatBitsToUint(folded);
+    }
+    subgroupBarrier();
+    coopMatLoad(fragment, scratch, own_scratch, SCRATCH_PITCH, ROWS);
+    return fragment;
+#endif
+}
+
+void fetch_other(uint lane, uint step) {
+    uvec2 tile = other_tile(step);
+    FETCH(0, load16_k, args.k_strides, tile, other_rows)
+    FETCH(1, load16_v, args.v_strides, tile, other_rows)
+}
+
+void kernel(uint group, uint lane) {
+    start(group, lane);
+    LEFT q[DEEP];
+    UNROLLED(part, OWN_TILE / OTHER_TILE) {
+        uvec2 tile = uvec2(own_head, own_start + part * OTHER_TILE);
+        FETCH(0, load16_q, args.q_strides, tile, own_rows)
+        stage(lane, 1u);
+        barrier();
+        take_strip(q, FIRST, tile.y);
+        barrier();
+    }
+    SUMS y[DEEP], top = SUMS(NO_SCORE), sums = SUMS(0.0);
+    UNROLLED(d, DEEP) y[d] = SUMS(0.0);
+
+    fetch_other(lane, 0u);
+    for (uint step = 0u; step < steps; ++step) {
+        stage(lane, 2u);
+        barrier();
+        fetch_other(lane, step + 1u);
+        uvec2 tile = other_tile(step);
+        if (!none_visible(strip, MMA_M, tile.y)) {
+            SUMS p[WIDTH], next_top = top, fade;
+            UNROLLED(j, WIDTH) p[j] = scores(q, FIRST, j) * (args.scale * LOG2E);
+            if (!all_visible(strip, MMA_M, tile.y)) UNROLLED(j, WIDTH) hide(p[j], tile.x, tile.y + j * MMA_N, HIDDEN);
+            UNROLLED(j, WIDTH) EACH(e, top) next_top[e] = max(next_top[e], p[j][e]);
+            next_top = fold_rows(next_top, false);
+            EACH(e, top) fade[e] = exp2(top[e] - next_top[e]);
+            top = next_top;
+            sums = sums * fade;
+            UNROLLED(d, DEEP) y[d] = y[d] * fade;
+            UNROLLED(j, WIDTH) {
+                EACH(e, top) p[j][e] = exp2(p[j][e] - top[e]);
+                sums = sums + p[j];
+                accumulate(y, p[j], SECOND, j);
+            }
+        }
+        barrier();
+    }
+
+    sums = fold_rows(sums, true);
+    EACH(e, top) {
+        top[e] = sums[e] == 0.0 ? 0.0 : top[e] + log2(sums[e]);
+        sums[e] = sums[e] == 0.0 ? 0.0 : 1.0 / sums[e];
+    }
+    spill(top);
+    EACH_OF_SUBGROUP(row, MMA_M) if (strip + row < own_rows) store_norms(query_index(own_head, strip + row), spilled(row, 0u).x);
+    STORE(store4_y, y, sums)
+}

@@ -1,0 +1,26 @@
+// With n the normalised row and g = dy · weight: dx = scale · (g − mean(g) − n · mean(g · n)).
+#include "tensor/rows.glsl"
+
+vec4 load_weighted(uint i, int count) {
+    return load4_dy(i, count) * (HAS_WEIGHT ? load4_weight(i - row_start, count) : vec4(1.0));
+}
+
+void kernel(uint group, uint lane) {
+    find_row(group, lane);
+    uint own = 2u * min(row, args.rows - 1u);
+    float mean = load_moments(own), scale = load_moments(own + 1u);
+    HOLD(x, load4_x)
+    HOLD(g, load_weighted)
+    float sum = 0.0, product = 0.0;
+    EACH_QUAD(j) {
+        vec4 weighted = QUAD(g, load_weighted, j);
+        sum += sum4(weighted);
+        product += dot(weighted, (QUAD(x, load4_x, j) - mean) * scale);
+    }
+    sum = team_sum(sum, lane, LANES) / float(args.width);
+    product = team_sum(product, lane, LANES) / float(args.width);
+    EACH_QUAD(j) {
+        vec4 normalised = (QUAD(x, load4_x, j) - mean) * scale;
+        store4_dx(element(j), count(j), scale * (QUAD(g, load_weighted, j) - sum - normalised * product));
+    }
+}

@@ -1,0 +1,3 @@
+uint convert(uint bits) { return bits; }
+
+#include "tensor/copy.glsl"

@@ -1,0 +1,13 @@
+#include "tensor/matmul_epilogue.glsl"
+
+void kernel(uint group, uint lane) {
+    uint row_quads = (args.n + 3u) / 4u, quad = group * WORKGROUP + lane;
+    uint row = quad / row_quads, column = quad % row_quads * 4u, i = row * args.n + column;
+    if (row >= args.rows) return;
+    int count = int(args.n - column);
+    vec4 sum = vec4(0.0);
+    for (uint start = 0u; start < args.splits; start += 4u) {
+        UNROLLED(j, 4u) sum += load4_partials((start + j) * args.rows * args.n + i, start + j < args.splits ? count : 0);
+    }
+    epilogue(i, column, count, sum);
+}

@@ -1,0 +1,58 @@
+//! GPU kernels for training and inference on any Vulkan 1.3 device.
+//!
+//! ```
+//! use vulkern::{Device, Tensor};
+//!
+//! fn main() -> vulkern::Result<()> {
+//!     let device = Device::new()?; // the best GPU; a software device only where there is no other
+//!     let x = Tensor::from_slice(&device, &[1.0f32, 2.0, 3.0, 4.0], [2, 2])?;
+//!     let w = Tensor::<f32>::ones(&device, [2, 2])?.requires_grad();
+//!     let loss = x.matmul(&w)?.relu()?.sum(..)?;
+//!     let grads = loss.backward()?;
+//!     assert_eq!(loss.item()?, 20.0);
+//!     assert_eq!(grads.get(&w).unwrap().to_vec()?, [4.0, 4.0, 6.0, 6.0]);
+//!     Ok(())
+//! }
+//! ```
+//!
+//! Ops are methods of [`Tensor`] with PyTorch's names and meaning. [`Device::capture`] records a training step once
+//! for replay, [`optim`] updates the weights, and [`Mode`] has the kernels check themselves.
+
+// Each module uses only those above it.
+mod error;
+
+mod vulkan;
+
+mod kernel;
+
+mod runtime;
+
+mod tensor;
+
+/// A struct for each kernel, generated from its schema.
+mod kernels {
+    use crate::kernel::registry;
+    include!(concat!(env!("OUT_DIR"), "/launchers.rs"));
+}
+
+mod ops;
+
+pub mod optim;
+
+pub use error::{Error, Fault, FaultKind, Result};
+pub use half::{bf16, f16};
+pub use kernel::DType;
+pub use ops::nn::{Activation, AttentionOptions, CrossEntropyOptions, Reduction};
+pub use ops::tensor::{Axes, LinearOptions, Operand, Rng};
+pub use runtime::{Device, DeviceOptions, Graph, Mode, Profile, Span, Statistics};
+pub use tensor::{AnyTensor, Element, Float, Gradients, Index, Number, Tensor, no_grad};
+pub use vulkan::{DeviceInfo, DeviceKind, Limits, Tier};
+
+/// For the code that `vulkern-build` generates, and no part of the stable interface.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::kernel::contract;
+    pub use crate::runtime::{Binding, Item, launch};
+
+    pub static KERNELS: &[&contract::Kernel] = crate::kernel::registry::ALL;
+}

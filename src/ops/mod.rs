@@ -1,0 +1,17 @@
+//! The ops, by family. Each file checks its arguments, launches its kernels and gives its gradient.
+
+pub mod nn;
+pub mod tensor;
+
+/// Builder methods for an options struct, whose fields stay private so that it can grow.
+macro_rules! setters {
+    ($($(#[$doc:meta])* $field:ident: $type:ty $(=> $wrap:expr)?;)*) => {$(
+        $(#[$doc])*
+        #[must_use]
+        pub fn $field(mut self, $field: $type) -> Self {
+            self.$field = $($wrap)?($field);
+            self
+        }
+    )*};
+}
+pub(crate) use setters;

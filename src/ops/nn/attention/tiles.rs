@@ -1,0 +1,52 @@
+//! The tier and the tiles of an attention kernel.
+
+use crate::kernel::registry::ATTENTION;
+use crate::{Device, DeviceKind, Float, Tier};
+
+/// Which rows a workgroup owns, while it walks over all those of the other side.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pass {
+    Forward,
+    Queries,
+    Keys,
+}
+
+pub struct Tiling {
+    pub tier: Tier,
+    pub workgroup: usize,
+    pub own_tile: usize,
+    pub other_tile: usize,
+    /// The head size, rounded up to whole tiles.
+    pub head: usize,
+}
+
+impl Tiling {
+    pub fn choose<T: Float>(device: &Device, pass: Pass, size: usize, own_rows: usize) -> Self {
+        let (info, matrix) = (device.info(), device.capabilities().matrix);
+        let tier = ATTENTION.variants_for(info, &[T::DTYPE]).next().map_or(Tier::Baseline, |variant| variant.tier);
+        // A tile of scores becomes the next product's left operand, so the two must have one shape.
+        if !tier.has_matrices() || size % 8 != 0 || matrix.n != matrix.k {
+            let head = size.max(1).next_multiple_of(32);
+            return Self { tier: Tier::Baseline, workgroup: 128, own_tile: 64, other_tile: 32, head };
+        }
+        let head = size.max(1).next_multiple_of(16);
+        let roomy = info.limits.shared_bytes >= 48 << 10 && info.limits.invocations >= 8 * info.subgroup_size;
+        // Each subgroup owns one strip of rows. More of them share each staged tile.
+        let subgroups = if roomy && own_rows > 512 { 8 } else { 4 };
+        let other_tile = match (pass, head) {
+            _ if info.kind == DeviceKind::Software => 16,
+            (_, 129..) => 16,
+            (Pass::Keys, 65..) => 32,
+            (_, 65..) if !roomy => 32,
+            _ => 64,
+        };
+        let own_tile = subgroups * matrix.m as usize;
+        Self {
+            tier,
+            workgroup: subgroups * info.subgroup_size as usize,
+            own_tile,
+            other_tile: other_tile.min(own_tile),
+            head,
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Joining tensors along an axis, and splitting one. Each is the other's gradient.
+
+use std::borrow::Borrow;
+
+use super::copy::walk;
+use super::strided::Walk;
+use crate::tensor::Dims;
+use crate::{Element, Error, Result, Tensor, kernels};
+
+impl<T: Element> Tensor<T> {
+    /// Joins tensors along `axis`, in one dispatch however many there are.
+    ///
+    /// # Errors
+    /// [`Error::Shape`] unless they agree on all other axes, and [`Error::Argument`] if there are none.
+    pub fn concat(tensors: &[impl Borrow<Self>], axis: isize) -> Result<Self> {
+        Self::join("concat", &tensors.iter().map(Borrow::borrow).collect::<Vec<_>>(), axis)
+    }
+
+    /// Joins tensors of one shape along a new axis.
+    pub fn stack(tensors: &[impl Borrow<Self>], axis: isize) -> Result<Self> {
+        let layer = |tensor: &Self| {
+            tensor.expect_shape("stack", "tensors", tensors[0].borrow().shape())?;
+            tensor.unsqueezed("stack", axis)
+        };
+        let layers: Vec<Self> = tensors.iter().map(|tensor| layer(tensor.borrow())).collect::<Result<_>>()?;
+        Self::join("stack", &layers.iter().collect::<Vec<_>>(), axis)
+    }
+
+    /// Views of the given sizes, one after another along `axis`.
+    ///
+    /// # Errors
+    /// [`Error::Shape`] unless the sizes add up to that of the axis.
+    pub fn split(&self, sizes: impl AsRef<[usize]>, axis: isize) -> Result<Vec<Self>> {
+        let (sizes, at) = (sizes.as_ref(), self.axis("split", axis)?);
+        if sizes.iter().try_fold(0usize, |sum, &size| sum.checked_add(size)) != Some(self.shape()[at]) {
+            return Err(Error::shape(
+                "split",
+                "input",
+                format_args!("the sum of {sizes:?} on axis {axis}"),
+                self.shape(),
+            ));
+        }
+        let (device, whole, sizes) = (self.device().clone(), Dims::from(self.shape()), sizes.to_vec());
+        Ok(Self::with_gradients(self.pieces(at, &sizes), "split", [Some(self)], move |dy, _| {
+            let or_zeros = |(dy, size): (Option<Self>, usize)| {
+                let mut shape = whole.clone();
+                shape[at] = size;
+                dy.map_or_else(|| Self::zeros(&device, [])?.broadcast("split", "input", &shape), Ok)
+            };
+            let dy: Vec<Self> = dy.into_iter().zip(sizes).map(or_zeros).collect::<Result<_>>()?;
+            Ok(vec![Some(Self::join("split backward", &dy.iter().collect::<Vec<_>>(), axis)?)])
+        }))
+    }
+
+    /// At most `chunks` views along `axis`, of equal size but for the last.
+    pub fn chunk(&self, chunks: usize, axis: isize) -> Result<Vec<Self>> {
+        let len = self.shape()[self.axis("chunk", axis)?];
+        if chunks == 0 {
+            return Err(Error::argument("chunk", "chunks", "at least 1", chunks));
+        }
+        let size = len.div_ceil(chunks).max(1);
+        self.split((0..len.max(1)).step_by(size).map(|start| size.min(len - start)).collect::<Vec<_>>(), axis)
+    }
+
+    fn pieces(&self, axis: usize, sizes: &[usize]) -> Vec<Self> {
+        let starts = sizes.iter().scan(0, |next, size| Some(std::mem::replace(next, *next + size)));
+        starts.zip(sizes).map(|(start, &size)| self.with_layout(self.layout().sliced(axis, start, size, 1))).collect()
+    }
+
+    pub(crate) fn join(op: &'static str, tensors: &[&Self], axis: isize) -> Result<Self> {
+        let first = tensors.first().ok_or_else(|| Error::argument(op, "tensors", "at least one tensor", 0))?;
+        let (axis, mut shape) = (first.axis(op, axis)?, Dims::from(first.shape()));
+        let mut sizes = Vec::new();
+        for tensor in tensors {
+            shape[axis] = tensor.shape().get(axis).copied().unwrap_or(shape[axis]);
+            tensor.expect_shape(op, "tensors", &shape)?;
+            tensor.expect_device(op, "tensors", first.device())?;
+            sizes.push(shape[axis]);
+        }
+        shape[axis] = sizes.iter().sum();
+        let y = Self::uninit(op, first.device(), shape)?;
+        let places = y.pieces(axis, &sizes);
+        let items = tensors.iter().zip(&places).map(|(&x, y)| {
+            let Walk { shape, strides: [x_strides, y_strides], dense } = walk(x, y);
+            kernels::Concat { x, y, shape, x_strides, y_strides, dense }
+        });
+        kernels::Concat::launch_all(op, items)?;
+
+        let rule = move |dy: Vec<Option<Self>>, _: &[bool]| {
+            Ok(dy.iter().flatten().flat_map(|dy| dy.pieces(axis, &sizes)).map(Some).collect())
+        };
+        Ok(Self::with_gradients(vec![y], op, tensors.iter().map(|&tensor| Some(tensor)), rule).swap_remove(0))
+    }
+}

@@ -1,0 +1,97 @@
+//! Copies between layouts and between element types.
+
+use super::strided::Walk;
+use crate::kernels::{self, Kind};
+use crate::tensor::MAX_RANK;
+use crate::{AnyTensor, DType, Element, Error, Result, Tensor};
+
+/// Below this many rows or columns, most of a transposing tile would be empty.
+const TRANSPOSE_FROM: usize = 16;
+
+impl<T: Element> Tensor<T> {
+    /// This tensor if it is contiguous, and otherwise a copy that is.
+    pub fn contiguous(&self) -> Result<Self> {
+        if self.is_contiguous() {
+            return Ok(self.clone());
+        }
+        Ok(self.converted::<T>("contiguous")?.with_gradient("contiguous", [Some(self)], |dy, _| Ok([Some(dy)])))
+    }
+
+    /// The elements as type `U`; this very tensor if that is `T`.
+    ///
+    /// Floats round to nearest even. A float becomes an integer by truncation, saturating at the range of `i32`
+    /// or `u32`, with NaN as 0; integers wrap. Anything but zero is `true`. The gradient passes between floats.
+    pub fn cast<U: Element>(&self) -> Result<Tensor<U>> {
+        if let Some(same) = AnyTensor::from(self).downcast() {
+            return Ok(same);
+        }
+        Ok(self.converted("cast")?.with_gradient("cast", [Some(self)], |dy, _| Ok([Some(dy.cast()?)])))
+    }
+
+    /// Overwrites this tensor, or the part of another that it views, with `source` broadcast to its shape.
+    ///
+    /// # Errors
+    /// [`Error::Argument`] for an expanded view, and [`Error::Gradient`] where a gradient would be lost: outside
+    /// [`no_grad`](crate::no_grad), `source` must be untracked, and this tensor untracked or a parameter.
+    pub fn copy_from(&self, source: &Self) -> Result<()> {
+        source.expect_device("copy_from", "source", self.device())?;
+        source.expect_untracked("copy_from")?;
+        self.expect_writable("copy_from")?;
+        source.broadcast("copy_from", "source", self.shape())?;
+        let source = if source.shares_storage(self) { source.converted("copy_from")? } else { source.clone() };
+        self.assign("copy_from", &source.broadcast("copy_from", "source", self.shape())?)
+    }
+
+    pub(crate) fn expect_writable(&self, op: &'static str) -> Result<()> {
+        if self.layout().repeats() {
+            return Err(Error::argument(op, "input", "a view in which no element repeats", self.strides()));
+        }
+        if AnyTensor::from(self).leaf_id().is_some() { Ok(()) } else { self.expect_untracked(op) }
+    }
+
+    /// [`Self::contiguous`] for a kernel's operand: untracked, and under the op's own name.
+    pub(crate) fn dense(&self, op: &'static str) -> Result<Self> {
+        if self.is_contiguous() { Ok(self.detach()) } else { self.converted(op) }
+    }
+
+    /// An untracked, contiguous copy.
+    pub(crate) fn converted<U: Element>(&self, op: &'static str) -> Result<Tensor<U>> {
+        let y = self.uninit_like(op)?;
+        y.assign(op, self).map(|()| y)
+    }
+
+    /// Overwrites this view with `x`, which has its shape and does not overlap it.
+    pub(crate) fn assign<U: Element>(&self, op: &'static str, x: &Tensor<U>) -> Result<()> {
+        let Walk { shape, strides: [x_strides, y_strides], dense } = walk(x, self);
+        let plain = U::DTYPE == T::DTYPE;
+        // When the two run along different axes, tiles keep both the loads and the stores whole.
+        let across = (1..MAX_RANK).find(|&axis| x_strides[axis] == 1 && shape[axis] >= TRANSPOSE_FROM);
+        if let (Some(across), true) =
+            (across, plain && y_strides[0] == 1 && x_strides[0] > 1 && shape[0] >= TRANSPOSE_FROM)
+        {
+            let [shape, x_strides, y_strides] = [shape, x_strides, y_strides].map(|mut axes| {
+                axes.swap(1, across);
+                axes
+            });
+            return kernels::Transpose { x: &x.reinterpret(), y: self, shape, x_strides, y_strides }.launch_as(op);
+        }
+        let (from, to) = if plain { (Kind::U32, Kind::U32) } else { (kind(U::DTYPE), kind(T::DTYPE)) };
+        kernels::Cast { x, y: self, shape, x_strides, y_strides, dense, from, to }.launch_as(op)
+    }
+}
+
+pub(super) fn walk<T: Element, U: Element>(x: &Tensor<T>, y: &Tensor<U>) -> Walk<MAX_RANK, 2> {
+    Walk::new(y.shape(), [x.strides(), y.strides()]).expect("a tensor has at most MAX_RANK axes")
+}
+
+fn kind(dtype: DType) -> Kind {
+    match dtype {
+        DType::F32 => Kind::F32,
+        DType::F16 => Kind::F16,
+        DType::Bf16 => Kind::Bf16,
+        DType::I32 => Kind::I32,
+        DType::U32 => Kind::U32,
+        DType::U8 => Kind::U8,
+        DType::Bool => Kind::Bool,
+    }
+}

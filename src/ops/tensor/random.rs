@@ -1,0 +1,92 @@
+//! Random numbers from a counter on the device.
+
+use crate::{Device, Error, Float, Result, Tensor, kernels};
+
+/// A source of random numbers: Philox4x32-10, with the seed as its key.
+///
+/// Its counter lives on the device, so each replay of a graph draws afresh. Element `i` of the `n`th draw comes
+/// from the block at counter `(i / 4, 0, n)`, whatever the device. Clones share the counter.
+///
+/// ```
+/// use vulkern::{Device, Rng, Tensor};
+///
+/// let rng = Rng::new(&Device::new()?, 7)?;
+/// let weights: Tensor<f32> = rng.normal([64, 64], 0.0, 0.02)?;
+/// assert!(weights.mean(..)?.item()?.abs() < 0.002);
+/// # Ok::<(), vulkern::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Rng {
+    /// The seed and the number of draws so far, as two words each.
+    state: Tensor<u32>,
+}
+
+impl Rng {
+    /// A generator at the start of the sequence for `seed`.
+    pub fn new(device: &Device, seed: u64) -> Result<Self> {
+        Ok(Self { state: Tensor::from_slice(device, &[seed as u32, (seed >> 32) as u32, 0, 0], [4])? })
+    }
+
+    /// The device that it draws on.
+    pub fn device(&self) -> &Device {
+        self.state.device()
+    }
+
+    /// Values spread evenly over `low..high`. Rounding to `T` never gives `high`.
+    pub fn uniform<T: Float>(&self, shape: impl AsRef<[usize]>, low: f32, high: f32) -> Result<Tensor<T>> {
+        if !(low <= high && (high - low).is_finite()) {
+            return Err(Error::argument("uniform", "low..high", "a finite range", low..high));
+        }
+        self.sample("uniform", shape.as_ref(), false, low, high - low)
+    }
+
+    /// Normally distributed values.
+    pub fn normal<T: Float>(&self, shape: impl AsRef<[usize]>, mean: f32, std: f32) -> Result<Tensor<T>> {
+        if !(std >= 0.0 && std.is_finite()) {
+            return Err(Error::argument("normal", "std", "finite and not negative", std));
+        }
+        self.sample("normal", shape.as_ref(), true, mean, std)
+    }
+
+    fn sample<T: Float>(
+        &self,
+        op: &'static str,
+        shape: &[usize],
+        normal: bool,
+        shift: f32,
+        scale: f32,
+    ) -> Result<Tensor<T>> {
+        let y = Tensor::uninit(op, self.device(), shape)?;
+        kernels::Random { draw: &self.draw(op)?, y: &y, count: y.numel(), shift, scale, normal }.launch_as(op)?;
+        Ok(y)
+    }
+
+    /// Advances the counter. The result gives `random_words` the same numbers whenever it is used.
+    pub(crate) fn draw(&self, op: &'static str) -> Result<Tensor<u32>> {
+        let draw = self.state.uninit_like(op)?;
+        kernels::RandomDraw { state: &self.state, draw: &draw }.launch_as(op)?;
+        Ok(draw)
+    }
+}
+
+impl<T: Float> Tensor<T> {
+    /// Zeroes each element with probability `p`, and scales the rest by 1 / (1 − p). With `p` of 0 it draws nothing.
+    ///
+    /// No mask is stored: the gradient draws the same numbers again.
+    pub fn dropout(&self, p: f32, rng: &Rng) -> Result<Self> {
+        if !(0.0..=1.0).contains(&p) {
+            return Err(Error::argument("dropout", "p", "a probability", p));
+        }
+        rng.state.expect_device("dropout", "rng", self.device())?;
+        if p == 0.0 {
+            return Ok(self.clone());
+        }
+        let (draw, scale) = (rng.draw("dropout")?, if p < 1.0 { 1.0 / (1.0 - p) } else { 0.0 });
+        let mask = move |op, x: &Self| {
+            let (x, y) = (&x.dense(op)?, x.uninit_like(op)?);
+            kernels::Dropout { draw: &draw, x, y: &y, count: y.numel(), p, scale }.launch_as(op).map(|()| y)
+        };
+        Ok(mask("dropout", self)?
+            .with_gradient("dropout", [Some(self)], move |dy, _| Ok([Some(mask("dropout backward", &dy)?)])))
+    }
+}

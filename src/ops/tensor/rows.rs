@@ -1,0 +1,27 @@
+//! How the kernels that include rows.glsl share out a row.
+
+use crate::{Device, DeviceKind};
+
+/// The quads that a lane can hold in registers. Few choices make few pipelines.
+const HELD: [usize; 6] = [1, 2, 3, 4, 6, 8];
+
+#[derive(Clone, Copy)]
+pub struct RowPlan {
+    pub workgroup: usize,
+    /// The lanes that share a row.
+    pub lanes: usize,
+    /// The quads that each holds, or 0 for a row so long that every pass reads it again.
+    pub held: usize,
+}
+
+impl RowPlan {
+    pub fn new(device: &Device, width: usize) -> Self {
+        let info = device.info();
+        let most = if info.kind == DeviceKind::Software { 128 } else { 1 << info.limits.invocations.min(512).ilog2() };
+        let quads = width.div_ceil(4).max(1);
+        // Up to 32 lanes reduce without a barrier on most GPUs, so more are used only when registers run out.
+        let lanes = quads.min(32).max(quads.div_ceil(8)).next_power_of_two().min(most);
+        let held = HELD.into_iter().find(|held| held * lanes >= quads).unwrap_or(0);
+        Self { workgroup: lanes.max(128), lanes, held }
+    }
+}

@@ -1,0 +1,63 @@
+//! Reduces tensors of one shape to the few axes that a strided kernel walks.
+
+use smallvec::SmallVec;
+
+use crate::{Element, Result, Tensor};
+
+/// `N` axes, the innermost first, with the strides of `K` tensors. Unused axes have size 1.
+pub struct Walk<const N: usize, const K: usize> {
+    pub shape: [usize; N],
+    pub strides: [[usize; N]; K],
+    /// Whether it is one run of neighbouring elements in every tensor.
+    pub dense: bool,
+}
+
+impl<const N: usize, const K: usize> Walk<N, K> {
+    /// Merges neighbouring axes that all tensors step through evenly. `None` if more than `N` remain.
+    pub fn new(shape: &[usize], strides: [&[usize]; K]) -> Option<Self> {
+        let mut axes: SmallVec<[(usize, [usize; K]); 8]> = SmallVec::new();
+        if shape.contains(&0) {
+            axes.push((0, [1; K]));
+        } else {
+            for (axis, &size) in shape.iter().enumerate().rev().filter(|&(_, &size)| size != 1) {
+                let steps = strides.map(|strides| strides[axis]);
+                match axes.last_mut() {
+                    Some((inner, below)) if (0..K).all(|k| steps[k] == below[k] * *inner) => *inner *= size,
+                    _ => axes.push((size, steps)),
+                }
+            }
+        }
+        if axes.len() > N {
+            return None;
+        }
+        let dense = axes.len() <= 1 && axes.iter().all(|(_, steps)| *steps == [1; K]);
+        axes.resize(N, (1, [1; K]));
+        let strides = std::array::from_fn(|k| std::array::from_fn(|axis| axes[axis].1[k]));
+        Some(Self { shape: std::array::from_fn(|axis| axes[axis].0), strides, dense })
+    }
+}
+
+/// The operands of an elementwise kernel, which walks four axes so that its arguments fit in push constants.
+pub struct Operands<T: Element, const K: usize> {
+    pub tensors: [Option<Tensor<T>>; K],
+    pub walk: Walk<4, K>,
+}
+
+impl<T: Element, const K: usize> Operands<T, K> {
+    /// Broadcasts each operand to `shape`. The first must be there.
+    pub fn new(op: &'static str, shape: &[usize], operands: [Option<&Tensor<T>>; K]) -> Result<Self> {
+        let mut tensors = [const { None }; K];
+        for (tensor, operand) in tensors.iter_mut().zip(operands) {
+            *tensor = operand.map(|operand| operand.broadcast(op, "input", shape)).transpose()?;
+        }
+        loop {
+            let strides = |k: usize| tensors[k].as_ref().or(tensors[0].as_ref()).map_or(&[][..], Tensor::strides);
+            if let Some(walk) = Walk::new(shape, std::array::from_fn(strides)) {
+                return Ok(Self { tensors, walk });
+            }
+            for tensor in tensors.iter_mut().flatten() {
+                *tensor = tensor.dense(op)?;
+            }
+        }
+    }
+}

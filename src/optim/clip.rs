@@ -1,0 +1,56 @@
+//! Clipping gradients by their joint norm.
+
+use crate::tensor::with_float;
+use crate::{AnyTensor, Error, Float, Gradients, Result, Tensor, kernels};
+
+const OP: &str = "clip_grad_norm";
+/// The elements for each partial sum, as in the schema.
+const CHUNK: usize = 8192;
+
+/// Scales all gradients by one factor so that their joint L2 norm is at most `max_norm`, and returns the norm
+/// that they had. It does not wait for the device.
+///
+/// # Errors
+/// [`Error::Argument`] if there are no gradients or `max_norm` is negative.
+pub fn clip_grad_norm(gradients: &mut Gradients, max_norm: f32) -> Result<Tensor<f32>> {
+    if max_norm.is_nan() || max_norm < 0.0 {
+        return Err(Error::argument(OP, "max_norm", "0 or more", max_norm));
+    }
+    let dense = |gradient: &mut AnyTensor| with_float!(gradient.dtype(), T => gradient.typed::<T>().dense(OP).map(AnyTensor::from));
+    let mut all: Vec<AnyTensor> = gradients.values_mut().map(dense).collect::<Result<_>>()?;
+    let device = all.first().ok_or_else(|| Error::argument(OP, "gradients", "at least one", 0))?.device().clone();
+
+    let chunks: Vec<usize> =
+        all.iter().map(|gradient| gradient.shape().iter().product::<usize>().div_ceil(CHUNK)).collect();
+    let squares = Tensor::uninit(OP, &device, [chunks.iter().sum()])?;
+    let parts = squares.split(&chunks, 0)?;
+    for dtype in super::FLOATS {
+        with_float!(dtype, T => sum_squares::<T>(&all, &parts))?;
+    }
+    let norm = squares.sum_to(OP, &[])?.sqrt()?;
+    for dtype in super::FLOATS {
+        with_float!(dtype, T => scale::<T>(&mut all, &norm, max_norm))?;
+    }
+    gradients.values_mut().zip(all).for_each(|(gradient, clipped)| *gradient = clipped);
+    Ok(norm)
+}
+
+fn sum_squares<T: Float>(all: &[AnyTensor], parts: &[Tensor<f32>]) -> Result<()> {
+    let typed: Vec<_> = all.iter().zip(parts).filter_map(|(x, sums)| Some((x.downcast::<T>()?, sums))).collect();
+    kernels::SumSquares::launch_all(OP, typed.iter().map(|(x, sums)| kernels::SumSquares { x, sums, count: x.numel() }))
+}
+
+/// Not in place, since two gradients may be one tensor.
+fn scale<T: Float>(all: &mut [AnyTensor], norm: &Tensor<f32>, max_norm: f32) -> Result<()> {
+    let mut pairs = Vec::new();
+    for gradient in all.iter_mut().filter(|gradient| gradient.dtype() == T::DTYPE) {
+        let x = gradient.typed::<T>();
+        let y = x.uninit_like::<T>(OP)?;
+        *gradient = (&y).into();
+        pairs.push((x, y));
+    }
+    kernels::ClipScale::launch_all(
+        OP,
+        pairs.iter().map(|(x, y)| kernels::ClipScale { x, norm, y, count: x.numel(), max_norm }),
+    )
+}

@@ -1,0 +1,86 @@
+//! Audit's work after a dispatch: checks that all was written, and clears the owners from the shadow words.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use smallvec::smallvec;
+
+use super::binding::{Axes, Site};
+use super::command::{Bound, BoundItem, Command, Dispatch, Region, WORK_PER_BYTE};
+use super::pipelines::Constants;
+use super::storage::Memory;
+use crate::Result;
+use crate::kernel::contract::{Extent, Owner};
+use crate::kernel::registry::AUDIT_SWEEP;
+
+/// The shadow word of an element that has been written, as in checks.glsl.
+const SETTLED: u32 = 1 << 31;
+const SWEEP_AXES: usize = 8;
+
+/// What a sweep expects of each word, as the constants in schemas/runtime/audit_sweep.json.
+#[derive(Clone, Copy)]
+enum Expect {
+    Anything,
+    Writer,
+    NoWriter,
+}
+
+/// Marks elements that a transfer has written.
+pub fn settle(shadow: &Arc<Memory>, elements: Range<usize>) -> Command {
+    Command::fill(Region::new(shadow, 4 * elements.start..4 * elements.end), SETTLED)
+}
+
+/// First every view that may be written, then the gaps in them and whatever was only read.
+#[derive(Default)]
+pub struct Sweeps([Vec<BoundItem>; 2]);
+
+impl Sweeps {
+    pub fn add(&mut self, site: &Site, item: &BoundItem, values: &[u64]) -> Result<()> {
+        for (at, (bound, contract)) in item.buffers.iter().zip(site.kernel.buffers).enumerate() {
+            let (Some(Bound { shadow: Some(shadow), len: len @ 1.., .. }), true) = (bound, contract.contested) else {
+                continue;
+            };
+            if let Some(write) = &contract.write {
+                let expect =
+                    if write.covers_all && write.owner != Owner::Shared { Expect::Writer } else { Expect::Anything };
+                self.0[0].push(sweep(shadow, *len, at, site.axes(&contract.extent, values)?, expect));
+            }
+            if contract.write.is_none() || matches!(contract.extent, Extent::Strided(_)) {
+                self.0[1].push(sweep(shadow, *len, at, smallvec![((*len).into(), 1)], Expect::NoWriter));
+            }
+        }
+        Ok(())
+    }
+
+    /// They carry the tag of the kernel that they check, so that a fault names that one.
+    pub fn into_dispatches(self, site: &Site) -> Vec<Dispatch> {
+        let dispatch = |items: Vec<BoundItem>| {
+            let (device, variant) = (site.device, &AUDIT_SWEEP.variants[0]);
+            let constants = Constants::new(device.capabilities(), variant, false, false, 1, &[]);
+            Dispatch {
+                pipeline: device.pipelines().get("audit", &AUDIT_SWEEP, variant, true, constants).0,
+                op: "audit",
+                tag: device.pipelines().tag(site.op, site.kernel),
+                groups: items.iter().map(|item| item.groups).sum(),
+                work: items.iter().map(|item| 8 * WORK_PER_BYTE * u64::from(item.params[0])).sum(),
+                items: items.into(),
+            }
+        };
+        self.0.into_iter().filter(|items| !items.is_empty()).map(dispatch).collect()
+    }
+}
+
+fn sweep(shadow: &Region, len: u32, buffer: usize, mut axes: Axes, expect: Expect) -> BoundItem {
+    axes.retain(|&mut (size, _)| size > 1);
+    axes.sort_by_key(|&(_, stride)| stride);
+    let (count, rank) = (axes.iter().map(|&(size, _)| size).product(), axes.len() as u64);
+    axes.resize(SWEEP_AXES, (1, 0));
+    let scalars = [count, rank, buffer as u64, len.into(), expect as u64];
+    let values: Vec<u64> =
+        scalars.into_iter().chain(axes.iter().map(|a| a.0)).chain(axes.iter().map(|a| a.1)).collect();
+    BoundItem {
+        buffers: smallvec![Some(Bound { data: shadow.clone(), shadow: None, len })],
+        groups: (AUDIT_SWEEP.groups.eval)(&values).expect("a division by a constant") as u32,
+        params: values.iter().map(|&value| value as u32).collect(),
+    }
+}

@@ -1,0 +1,205 @@
+//! The host's half of a contract: one launch's arguments, checked against the schema.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::command::{Bound, BoundItem, Region, WORK_PER_BYTE};
+use super::{Device, Storage};
+use crate::kernel::contract::{Access, BufferContract, Expr, Extent, Kernel, Typing, Variant};
+use crate::{DType, Error, Result, Tier};
+
+/// A tensor as a launch sees it.
+#[derive(Clone, Copy)]
+pub struct Binding<'a> {
+    pub(crate) storage: &'a Storage,
+    pub(crate) offset: usize,
+    /// The elements from the view's first to its last.
+    pub(crate) span: usize,
+    pub(crate) contiguous: bool,
+}
+
+/// The arguments of a launch, in the order of the schema.
+pub struct Item<'a> {
+    pub(super) buffers: SmallVec<[Option<Binding<'a>>; 8]>,
+    pub(super) values: SmallVec<[u64; 32]>,
+}
+
+impl<'a> Item<'a> {
+    /// `values` are the parameters' words and then the constants.
+    pub fn new(buffers: &[Option<Binding<'a>>], values: &[u64]) -> Self {
+        Self { buffers: buffers.into(), values: values.into() }
+    }
+}
+
+/// A size and a stride for each axis.
+pub type Axes = SmallVec<[(u64, u64); 8]>;
+
+/// An item that has passed, with what it asks of the pipeline.
+pub struct Passed {
+    pub item: BoundItem,
+    pub wide: bool,
+    pub work: u64,
+}
+
+/// What all the items of a launch have in common.
+pub struct Site<'a> {
+    pub op: &'static str,
+    pub kernel: &'static Kernel,
+    pub variant: &'static Variant,
+    pub types: &'a [DType],
+    pub device: &'a Device,
+}
+
+impl Site<'_> {
+    fn broken(&self, reason: String) -> Error {
+        Error::Contract { op: self.op, kernel: self.kernel.name, reason }
+    }
+
+    fn eval(&self, expr: &Expr, values: &[u64]) -> Result<u64> {
+        (expr.eval)(values).ok_or_else(|| self.broken(format!("`{}` overflows or divides by zero", expr.text)))
+    }
+
+    pub fn within(&self, got: u64, limit: u32, what: &'static str) -> Result<u32> {
+        match got <= limit.into() {
+            true => Ok(got as u32),
+            false => Err(Error::Limit { op: self.op, what, limit: limit.into(), got: got.into() }),
+        }
+    }
+
+    pub fn axes(&self, extent: &Extent, values: &[u64]) -> Result<Axes> {
+        match extent {
+            Extent::Dense(len) => Ok(Axes::from_slice(&[(self.eval(len, values)?, 1)])),
+            Extent::Strided(axes) => {
+                axes.iter().map(|(size, stride)| Ok((self.eval(size, values)?, self.eval(stride, values)?))).collect()
+            }
+        }
+    }
+
+    pub fn check(&self, item: &Item) -> Result<Passed> {
+        let (kernel, values) = (self.kernel, &item.values[..]);
+        for &value in values {
+            self.within(value, u32::MAX, "in a kernel's parameter")?;
+        }
+        for condition in self.variant.requires {
+            if self.eval(condition, values)? == 0 {
+                return Err(self.broken(format!("`{}` does not hold", condition.text)));
+            }
+        }
+        self.check_workgroup(values)?;
+
+        let (mut buffers, mut bytes) = (SmallVec::new(), 0);
+        let mut wide = self.eval(&self.variant.wide, values)? != 0;
+        for (at, (contract, binding)) in kernel.buffers.iter().zip(&item.buffers).enumerate() {
+            let bound = match binding {
+                Some(binding) => Some(self.bind(contract, binding, values)?),
+                None if contract.access == Access::Scratch => Some(self.scratch(contract, values)?),
+                None => None,
+            };
+            if let (Some(binding), true) = (binding, wide && self.variant.wide_buffers >> at & 1 == 1) {
+                let aligned = |&(size, stride): &(u64, u64)| size <= 1 || stride == 1 || stride % 4 == 0;
+                wide = binding.offset % 4 == 0 && self.axes(&contract.extent, values)?.iter().all(aligned);
+            }
+            bytes += bound.as_ref().map_or(0, |bound| bound.data.len());
+            buffers.push(bound);
+        }
+        let groups = self.within(self.eval(&kernel.groups, values)?, i32::MAX as u32, "workgroups")?;
+        let params = values[..kernel.params.len()].iter().map(|&value| value as u32).collect();
+        let speedup = if self.variant.tier.has_matrices() { 16 } else { 1 };
+        let work = (self.eval(&kernel.work, values)? / speedup).max(bytes * WORK_PER_BYTE);
+        Ok(Passed { item: BoundItem { buffers, params, groups }, wide, work })
+    }
+
+    fn check_workgroup(&self, values: &[u64]) -> Result<()> {
+        let info = self.device.info();
+        let lanes = self.within(
+            self.eval(&self.kernel.workgroup, values)?,
+            info.limits.invocations,
+            "invocations in a workgroup",
+        )?;
+        self.within(self.eval(&self.variant.shared, values)?, info.limits.shared_bytes, "bytes of shared memory")?;
+        if lanes == 0 || self.variant.tier != Tier::Baseline && lanes % info.subgroup_size != 0 {
+            return Err(self.broken(format!("{lanes} invocations are not whole subgroups of {}", info.subgroup_size)));
+        }
+        Ok(())
+    }
+
+    /// The elements from the first of an extent to its last.
+    fn span(&self, contract: &BufferContract, values: &[u64]) -> Result<u64> {
+        let axes = self.axes(&contract.extent, values)?;
+        if axes.iter().any(|&(size, _)| size == 0) {
+            return Ok(0);
+        }
+        if contract.write.is_some() && axes.iter().any(|&(size, stride)| size > 1 && stride == 0) {
+            return Err(self.broken(format!("`{}` is written, and repeats an element", contract.name)));
+        }
+        Ok(axes.iter().fold(1, |span: u64, &(size, stride)| span.saturating_add((size - 1).saturating_mul(stride))))
+    }
+
+    fn bind(&self, contract: &BufferContract, binding: &Binding, values: &[u64]) -> Result<Bound> {
+        let (name, Binding { storage, offset, .. }) = (contract.name, *binding);
+        if storage.device() != self.device {
+            return Err(Error::WrongDevice { op: self.op, argument: name });
+        }
+        if contract.secret {
+            return Err(self.broken(format!("`{name}` is secret, so it does not take a tensor")));
+        }
+        let span = self.span(contract, values)?;
+        if span > binding.span as u64 {
+            return Err(self.broken(format!("`{name}` needs {span} elements and has {}", binding.span)));
+        }
+        if matches!(contract.extent, Extent::Dense(_)) && !binding.contiguous {
+            return Err(self.broken(format!("`{name}` is not contiguous")));
+        }
+        let align = self.eval(&contract.align, values)?;
+        if span > 0 && offset as u64 % align.max(1) != 0 {
+            return Err(self.broken(format!("`{name}` starts at element {offset}, not at a multiple of {align}")));
+        }
+        let elements = if span == 0 { 0..0 } else { offset..offset + span as usize };
+        let region = |memory: &Arc<_>, size| Region::new(memory, elements.start * size..elements.end * size);
+        Ok(Bound {
+            data: region(&storage.memory, storage.element_bytes),
+            shadow: storage.shadow.as_ref().map(|shadow| region(shadow, 4)),
+            len: span as u32,
+        })
+    }
+
+    fn scratch(&self, contract: &BufferContract, values: &[u64]) -> Result<Bound> {
+        let dtype = match contract.typing {
+            Typing::Fixed(dtype) => dtype,
+            Typing::Variable(at) => self.types[at],
+        };
+        let span = self.within(self.span(contract, values)?, i32::MAX as u32, "elements of scratch")? as usize;
+        let storage = Storage::new(self.op, self.device, dtype, span)?;
+        self.bind(contract, &Binding { storage: &storage, offset: 0, span, contiguous: true }, values)
+    }
+
+    /// A written buffer may overlap another, of any item, only where its contract says so.
+    pub fn check_aliases<'a>(&self, items: impl Iterator<Item = &'a BoundItem>) -> Result<()> {
+        let mut regions: SmallVec<[_; 16]> = items
+            .flat_map(|item| item.buffers.iter().enumerate())
+            .filter_map(|(at, bound)| Some((at, &bound.as_ref()?.data)))
+            .map(|(at, region)| (Arc::as_ptr(&region.memory), region.bytes.start, region.bytes.end, at))
+            .collect();
+        regions.sort_unstable();
+        let contracts = self.kernel.buffers;
+        let allows =
+            |own: usize, other: usize| contracts[own].write.as_ref().map(|write| write.aliases >> other & 1 == 1);
+        for same_memory in regions.chunk_by(|a, b| a.0 == b.0).filter(|chunk| chunk.len() > 1) {
+            let mut ends = [0; 32];
+            for &(_, start, end, at) in same_memory {
+                for earlier in (0..contracts.len()).filter(|&earlier| ends[earlier] > start && end > start) {
+                    if let (Some(false), Some(false) | None) | (None, Some(false)) =
+                        (allows(at, earlier), allows(earlier, at))
+                    {
+                        return Err(
+                            self.broken(format!("`{}` overlaps `{}`", contracts[earlier].name, contracts[at].name))
+                        );
+                    }
+                }
+                ends[at] = ends[at].max(end);
+            }
+        }
+        Ok(())
+    }
+}

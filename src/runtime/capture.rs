@@ -1,0 +1,71 @@
+//! The calling thread's capture: while one is open, commands are noted and not run.
+
+use std::cell::RefCell;
+use std::sync::{Arc, Weak};
+
+use smallvec::SmallVec;
+
+use super::command::Command;
+use super::storage::Memory;
+use super::{Device, Storage};
+use crate::{Error, Result};
+
+pub struct Capture {
+    device: Device,
+    pub commands: Vec<Command>,
+    /// The memory that still needs an address, with the storage through which a tensor may yet refer to it.
+    pub made: Vec<(Arc<Memory>, Weak<Storage>)>,
+}
+
+thread_local! {
+    static OPEN: RefCell<Option<Capture>> = const { RefCell::new(None) };
+}
+
+/// Runs `body` with a capture open.
+pub fn collect<R>(device: &Device, body: impl FnOnce() -> Result<R>) -> Result<(R, Capture)> {
+    /// Closes the capture on a panic too.
+    struct Closer;
+    impl Drop for Closer {
+        fn drop(&mut self) {
+            OPEN.take();
+        }
+    }
+
+    refuse("capture", "captures cannot be nested")?;
+    OPEN.set(Some(Capture { device: device.clone(), commands: Vec::new(), made: Vec::new() }));
+    let _closer = Closer;
+    let output = body()?;
+    Ok((output, OPEN.take().expect("only this function closes a capture")))
+}
+
+/// Whether a capture is open, which `act` is then given. A thread that is exiting has none.
+fn with_open(op: &'static str, device: &Device, act: impl FnOnce(&mut Capture)) -> Result<bool> {
+    let attempt = |open: &RefCell<Option<Capture>>| match &mut *open.borrow_mut() {
+        None => Ok(false),
+        Some(capture) if capture.device != *device => {
+            Err(Error::Capture { op, reason: "this thread is capturing on another device" })
+        }
+        Some(capture) => {
+            act(capture);
+            Ok(true)
+        }
+    };
+    OPEN.try_with(attempt).unwrap_or(Ok(false))
+}
+
+/// Whether a capture will find `storage` its memory.
+pub fn defer(op: &'static str, storage: &Arc<Storage>) -> Result<bool> {
+    let memories = storage.memories().map(|memory| (memory.clone(), Arc::downgrade(storage)));
+    with_open(op, storage.device(), |capture| capture.made.extend(memories))
+}
+
+/// Whether a capture took the commands.
+pub fn append(op: &'static str, device: &Device, commands: &mut SmallVec<[Command; 1]>) -> Result<bool> {
+    with_open(op, device, |capture| capture.commands.extend(commands.drain(..)))
+}
+
+/// An error if this thread is capturing.
+pub fn refuse(op: &'static str, reason: &'static str) -> Result<()> {
+    let open = OPEN.try_with(|open| open.borrow().is_some()).unwrap_or(false);
+    if open { Err(Error::Capture { op, reason }) } else { Ok(()) }
+}

@@ -1,0 +1,230 @@
+//! The public handle to a device.
+
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+use smallvec::SmallVec;
+
+use super::command::Command;
+use super::pipelines::Pipelines;
+use super::pool::{Block, Pool};
+use super::recorder::Recorder;
+use super::stream::Stream;
+use super::{DeviceOptions, Mode, capture, faults};
+use crate::vulkan::{Adapter, Capabilities, DeviceInfo, Gpu, Usage};
+use crate::{Error, Result};
+
+/// A GPU and its stream of work. Clones are handles to the same device.
+///
+/// Ops return as soon as they are recorded; only reading a result waits. A device may be shared between threads,
+/// and lives until its last tensor is dropped.
+///
+/// ```
+/// let device = vulkern::Device::new()?;
+/// println!("{} has the tiers {:?}", device.info().name, device.info().tiers);
+/// # Ok::<(), vulkern::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Device(Arc<Shared>);
+
+/// The stream comes first: its `drop` waits for the work that uses the rest.
+struct Shared {
+    stream: Mutex<Stream>,
+    pipelines: Pipelines,
+    pool: Arc<Pool>,
+    gpu: Arc<Gpu>,
+    mode: Mode,
+    verify: bool,
+}
+
+/// A device's memory, and counts of what it has been given since it was opened.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// Bytes that tensors and graphs hold.
+    pub live_bytes: u64,
+    /// The most that `live_bytes` has been since [`Device::reset_peak_memory`].
+    pub peak_bytes: u64,
+    /// `live_bytes` and the cache of freed blocks.
+    pub reserved_bytes: u64,
+    /// Batches submitted to the queue.
+    pub submissions: u64,
+    /// Dispatches in them.
+    pub dispatches: u64,
+    /// Barriers in them, besides the one that ends each.
+    pub barriers: u64,
+}
+
+impl Device {
+    /// Opens the best GPU, or a software device where there is no other.
+    ///
+    /// # Errors
+    /// [`Error::NoDevice`], which says what to install or what each device lacks.
+    pub fn new() -> Result<Self> {
+        Self::with_options(DeviceOptions::default())
+    }
+
+    /// Opens a device with these settings.
+    ///
+    /// # Errors
+    /// As [`Device::new`], and [`Error::Argument`] for a bad setting.
+    pub fn with_options(options: DeviceOptions) -> Result<Self> {
+        let options = options.with_environment()?;
+        let mut adapter = Adapter::choose(options.device.as_deref())?;
+        options.restrict(&mut adapter.capabilities.info)?;
+        let gpu = Gpu::open(adapter)?;
+        let mode = options.mode.unwrap_or_default();
+        log::info!("opened {:?} in mode {mode:?}", gpu.capabilities.info);
+
+        let verify = options.verify_schedule || mode == Mode::Audit;
+        let pool = Pool::new(gpu.clone(), options.memory_budget);
+        let pipelines = Pipelines::new(&gpu, options.cache_folder())?;
+        let stream = Mutex::new(Stream::new(&gpu, Recorder::new(&gpu, &pool, verify, false)));
+        Ok(Self(Arc::new(Shared { stream, pipelines, pool, gpu, mode, verify })))
+    }
+
+    /// The device's name, tiers and limits.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.capabilities().info
+    }
+
+    /// The mode in which it was opened.
+    pub fn mode(&self) -> Mode {
+        self.0.mode
+    }
+
+    /// Waits until all work so far has finished.
+    ///
+    /// # Errors
+    /// The first fault in what this thread has launched or replayed since it last waited.
+    pub fn synchronize(&self) -> Result<()> {
+        capture::refuse("synchronize", "a capture cannot wait")?;
+        self.wait(self.flush()?)?;
+        self.take_fault()
+    }
+
+    /// Memory in use, and counts of the work submitted.
+    pub fn statistics(&self) -> Statistics {
+        let (bytes, stream) = (self.0.pool.bytes(), self.stream());
+        Statistics {
+            live_bytes: bytes.live,
+            peak_bytes: bytes.peak,
+            reserved_bytes: bytes.reserved,
+            submissions: stream.submissions,
+            dispatches: stream.dispatches,
+            barriers: stream.barriers,
+        }
+    }
+
+    /// Starts [`Statistics::peak_bytes`] again from the bytes now live.
+    pub fn reset_peak_memory(&self) {
+        self.0.pool.reset_peak();
+    }
+
+    /// Changes the bound on [`Statistics::reserved_bytes`] for later allocations.
+    pub fn set_memory_budget(&self, bytes: Option<u64>) {
+        self.0.pool.set_budget(bytes);
+    }
+
+    /// Waits for the device, and gives the cache of freed blocks back to the driver.
+    ///
+    /// # Errors
+    /// [`Error::DeviceLost`].
+    pub fn empty_cache(&self) -> Result<()> {
+        // With the stream locked and idle, nothing can be using a free block.
+        let mut stream = self.stream();
+        stream.finish()?;
+        drop(self.0.pool.take_cached());
+        Ok(())
+    }
+
+    pub(crate) fn capabilities(&self) -> &Capabilities {
+        &self.0.gpu.capabilities
+    }
+
+    pub(super) fn pipelines(&self) -> &Pipelines {
+        &self.0.pipelines
+    }
+
+    pub(super) fn pool(&self) -> &Arc<Pool> {
+        &self.0.pool
+    }
+
+    pub(super) fn stream(&self) -> MutexGuard<'_, Stream> {
+        self.0.stream.lock()
+    }
+
+    pub(super) fn graph_recorder(&self) -> Recorder {
+        Recorder::new(&self.0.gpu, &self.0.pool, self.0.verify, true)
+    }
+
+    pub(super) fn allocate(&self, bytes: u64, usage: Usage) -> Result<Arc<Block>> {
+        match self.0.pool.allocate(bytes, usage) {
+            Err(Error::OutOfMemory { .. }) => self.empty_cache().and_then(|()| self.0.pool.allocate(bytes, usage)),
+            other => other,
+        }
+    }
+
+    /// Appends to this thread's capture or to the stream, with no other thread's commands in between.
+    pub(super) fn enqueue(&self, op: &'static str, commands: impl IntoIterator<Item = Command>) -> Result<()> {
+        let mut commands: SmallVec<[Command; 1]> = commands.into_iter().collect();
+        for command in &commands {
+            note_writes(command);
+        }
+        if capture::append(op, self, &mut commands)? {
+            return Ok(());
+        }
+        for command in &commands {
+            // Compiling is slow, so it happens before the stream is locked.
+            if let Command::Dispatch(dispatch) = command {
+                self.pipelines().compiled(&dispatch.pipeline)?;
+            }
+        }
+        let mut stream = self.stream();
+        let slot = stream.watchers.own_slot(&self.0.pool)?;
+        commands.iter().try_for_each(|command| stream.record(command, self.pipelines(), &slot))
+    }
+
+    pub(super) fn flush(&self) -> Result<u64> {
+        self.stream().flush()
+    }
+
+    /// Other threads go on recording meanwhile.
+    pub(super) fn wait(&self, serial: u64) -> Result<()> {
+        self.0.gpu.wait(serial)
+    }
+
+    /// The first fault of this thread, whose work has finished.
+    pub(super) fn take_fault(&self) -> Result<()> {
+        let mut stream = self.stream();
+        let raised = stream.watchers.raised();
+        if !raised.is_empty() {
+            stream.finish()?;
+        }
+        raised.iter().map(|slot| faults::take(slot, self.pipelines())).fold(Ok(()), Result::and)
+    }
+}
+
+fn note_writes(command: &Command) {
+    command.each_access(|region, writes| {
+        if writes {
+            region.memory.note_write();
+        }
+    });
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let DeviceInfo { name, tiers, .. } = self.info();
+        f.debug_struct("Device").field("name", name).field("mode", &self.mode()).field("tiers", tiers).finish()
+    }
+}

@@ -1,0 +1,33 @@
+//! Runs kernels on a device: checks each launch against its contract, orders it, and finds it memory.
+//!
+//! A launch ([`launch`]) becomes a [`command::Command`]. That goes to the calling thread's capture if there is one,
+//! and otherwise to the [`stream`]. Both end in a [`recorder`], which places the barriers.
+
+mod audit;
+mod binding;
+mod cache_file;
+mod capture;
+mod command;
+mod device;
+mod encode;
+mod faults;
+mod graph;
+mod hazards;
+mod launch;
+mod options;
+mod pipelines;
+mod plan;
+mod pool;
+mod profile;
+mod recorder;
+mod storage;
+mod stream;
+mod verify;
+
+pub use binding::{Binding, Item};
+pub use device::{Device, Statistics};
+pub use graph::Graph;
+pub use launch::launch;
+pub use options::{DeviceOptions, Mode};
+pub use profile::{Profile, Span};
+pub use storage::Storage;

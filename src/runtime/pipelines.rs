@@ -1,0 +1,142 @@
+//! Pipelines, kept by artifact and specialisation and compiled on first use.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use smallvec::SmallVec;
+
+use super::cache_file::CacheFile;
+use crate::kernel::contract::{Kernel, Variant};
+use crate::vulkan::{Capabilities, Gpu, MatrixShape, Pipeline, PipelineCache};
+use crate::{Result, Tier};
+
+/// Specialisation constants by id: those of `RUNTIME_CONSTANTS` in vulkern-build's header.rs, then the kernel's own.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Constants(SmallVec<[u32; 24]>);
+
+impl Constants {
+    pub fn new(device: &Capabilities, variant: &Variant, audit: bool, wide: bool, present: u32, own: &[u64]) -> Self {
+        let subgroup = if variant.tier == Tier::Baseline { 1 } else { device.info.subgroup_size };
+        let MatrixShape { m, n, k } = device.matrix;
+        let common = [audit.into(), device.loop_cap.into(), wide.into(), present, subgroup, m, n, k];
+        Self(common.into_iter().chain(own.iter().map(|&value| value as u32)).collect())
+    }
+}
+
+/// An artifact with its constants.
+pub struct Specialised {
+    pub kernel: &'static Kernel,
+    pub checked: bool,
+    variant: &'static Variant,
+    constants: Constants,
+    compiled: OnceLock<Pipeline>,
+    compiling: Mutex<()>,
+}
+
+#[derive(Default)]
+struct Tables {
+    /// By the address of the variant.
+    pipelines: HashMap<(usize, bool, Constants), Arc<Specialised>>,
+    tags: HashMap<(&'static str, usize), u32>,
+    tagged: Vec<(&'static str, &'static Kernel)>,
+}
+
+impl Tables {
+    fn tag(&mut self, op: &'static str, kernel: &'static Kernel) -> u32 {
+        *self.tags.entry((op, std::ptr::from_ref(kernel).addr())).or_insert_with(|| {
+            self.tagged.push((op, kernel));
+            self.tagged.len() as u32 - 1
+        })
+    }
+}
+
+pub struct Pipelines {
+    tables: Mutex<Tables>,
+    cache: PipelineCache,
+    file: Option<CacheFile>,
+}
+
+impl Pipelines {
+    pub fn new(gpu: &Arc<Gpu>, folder: Option<PathBuf>) -> Result<Self> {
+        let file = folder.map(|folder| CacheFile::new(folder, &gpu.capabilities.cache_key));
+        let cache = PipelineCache::new(gpu, &file.as_ref().and_then(CacheFile::load).unwrap_or_default())?;
+        Ok(Self { tables: Mutex::default(), cache, file })
+    }
+
+    /// The pipeline, which may not be compiled yet, and the launch's tag.
+    pub fn get(
+        &self,
+        op: &'static str,
+        kernel: &'static Kernel,
+        variant: &'static Variant,
+        checked: bool,
+        constants: Constants,
+    ) -> (Arc<Specialised>, u32) {
+        let mut tables = self.tables.lock();
+        let entry = tables.pipelines.entry((std::ptr::from_ref(variant).addr(), checked, constants));
+        let pipeline = entry.or_insert_with_key(|(.., constants)| {
+            let (constants, compiled, compiling) = (constants.clone(), OnceLock::new(), Mutex::new(()));
+            Arc::new(Specialised { kernel, checked, variant, constants, compiled, compiling })
+        });
+        (pipeline.clone(), tables.tag(op, kernel))
+    }
+
+    /// The number by which a fault report names an op and its kernel.
+    pub fn tag(&self, op: &'static str, kernel: &'static Kernel) -> u32 {
+        self.tables.lock().tag(op, kernel)
+    }
+
+    pub fn tagged(&self, tag: u32) -> Option<(&'static str, &'static Kernel)> {
+        self.tables.lock().tagged.get(tag as usize).copied()
+    }
+
+    pub fn compiled<'a>(&self, wanted: &'a Specialised) -> Result<&'a Pipeline> {
+        if let Some(pipeline) = wanted.compiled.get() {
+            return Ok(pipeline);
+        }
+        let _alone = wanted.compiling.lock();
+        if let Some(pipeline) = wanted.compiled.get() {
+            return Ok(pipeline);
+        }
+        let (Specialised { kernel, variant, constants, .. }, start) = (wanted, Instant::now());
+        let artifact = if wanted.checked { &variant.checked } else { &variant.plain };
+        let pipeline = self.cache.compile(artifact.spirv, &constants.0, variant.tier != Tier::Baseline)?;
+        log::debug!(
+            target: "vulkern::pipelines",
+            "{} {} {} {:?} {:?} in {:.0?}", artifact.sha256, kernel.name, variant.tier, variant.types, constants.0, start.elapsed()
+        );
+        Ok(wanted.compiled.get_or_init(|| pipeline))
+    }
+
+    /// Compiles on all cores.
+    pub fn compile_all<'a>(&self, wanted: impl Iterator<Item = &'a Arc<Specialised>>) -> Result<()> {
+        let mut missing: Vec<_> = wanted.filter(|wanted| wanted.compiled.get().is_none()).collect();
+        missing.sort_by_key(|wanted| Arc::as_ptr(wanted));
+        missing.dedup_by_key(|wanted| Arc::as_ptr(wanted));
+        let next = AtomicUsize::new(0);
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(missing.len());
+        std::thread::scope(|scope| {
+            for _ in 0..threads {
+                // Whatever fails here, or finds no thread, is tried again below.
+                let _ = std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, || {
+                    while missing.get(next.fetch_add(1, Relaxed)).is_some_and(|wanted| self.compiled(wanted).is_ok()) {}
+                });
+            }
+        });
+        missing.iter().try_for_each(|wanted| self.compiled(wanted).map(drop))
+    }
+}
+
+impl Drop for Pipelines {
+    fn drop(&mut self) {
+        if let (Some(file), false) = (&self.file, self.tables.get_mut().pipelines.is_empty())
+            && let Ok(data) = self.cache.data()
+        {
+            file.save(&data);
+        }
+    }
+}

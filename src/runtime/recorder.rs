@@ -1,0 +1,197 @@
+//! Turns commands into command buffers: gives them addresses and barriers, and cuts them into batches.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::command::{Command, Dispatch, WORK_PER_BYTE};
+use super::encode::{Arena, Encoded, FIRST_GROUP};
+use super::hazards::{Hazards, Touch};
+use super::pipelines::Pipelines;
+use super::pool::{Block, Pool};
+use super::profile::Timing;
+use super::verify::Checker;
+use crate::Result;
+use crate::vulkan::{CommandBuffer, Gpu};
+
+/// Few enough that the device starts while the host still records, and enough to hide the cost of a submission.
+const EAGER_COMMANDS: usize = 64;
+const GRAPH_COMMANDS: usize = 4096;
+const STAGED_BYTES: u64 = 8 << 20;
+
+/// One submission. It ends in a barrier, so hazards never cross from one to the next.
+pub struct Batch {
+    pub commands: CommandBuffer,
+    pub dispatches: u64,
+    pub barriers: u64,
+    pub timing: Option<Timing>,
+    /// Host-visible blocks that the commands use.
+    held: Vec<Arc<Block>>,
+    count: usize,
+    work: u64,
+    staged: u64,
+}
+
+pub struct Recorder {
+    /// Whether to time each command.
+    pub profiling: bool,
+    /// Batches to submit, in order.
+    pub finished: Vec<Batch>,
+    pub spare: Vec<CommandBuffer>,
+    gpu: Arc<Gpu>,
+    replayed: bool,
+    open: Option<Batch>,
+    arena: Arena,
+    hazards: Hazards,
+    checker: Option<Checker>,
+}
+
+impl Recorder {
+    pub fn new(gpu: &Arc<Gpu>, pool: &Arc<Pool>, verify: bool, replayed: bool) -> Self {
+        Self {
+            profiling: false,
+            finished: Vec::new(),
+            spare: Vec::new(),
+            gpu: gpu.clone(),
+            replayed,
+            open: None,
+            arena: Arena::new(pool.clone()),
+            hazards: Hazards::default(),
+            checker: verify.then(Checker::default),
+        }
+    }
+
+    /// `slot` is where a kernel reports a fault.
+    pub fn record(&mut self, command: &Command, pipelines: &Pipelines, slot: &Arc<Block>) -> Result<()> {
+        let (op, _) = command.names();
+        let (mut touches, mut placed) = (SmallVec::<[Touch; 16]>::new(), Ok(()));
+        command.each_access(|region, writes| match region.memory.block(op) {
+            Ok(block) => touches.push(Touch {
+                addresses: block.address + region.bytes.start..block.address + region.bytes.end,
+                writes,
+            }),
+            Err(error) => placed = Err(error),
+        });
+        placed?;
+
+        match command {
+            Command::Dispatch(dispatch) => return self.dispatch(command, dispatch, &touches, pipelines, slot),
+            Command::Upload { staging, to } => {
+                let batch = self.admit(command, &touches, to.len() * WORK_PER_BYTE, true)?;
+                batch.commands.copy((staging, 0), (to.memory.block(op)?, to.bytes.start), to.len());
+                batch.held.push(staging.clone());
+                batch.staged += staging.bytes;
+            }
+            Command::Download { from, staging } => {
+                let batch = self.admit(command, &touches, from.len() * WORK_PER_BYTE, true)?;
+                batch.commands.copy((from.memory.block(op)?, from.bytes.start), (staging, 0), from.len());
+                batch.held.push(staging.clone());
+            }
+            Command::Fill { to, word } => {
+                let batch = self.admit(command, &touches, to.len() * WORK_PER_BYTE, true)?;
+                batch.commands.fill(to.memory.block(op)?, to.bytes.start, to.len(), *word);
+            }
+        }
+        self.complete(command)
+    }
+
+    /// The one place where a grid is split: to the device's limit on workgroups, and to the budget of work.
+    fn dispatch(
+        &mut self,
+        command: &Command,
+        dispatch: &Dispatch,
+        touches: &[Touch],
+        pipelines: &Pipelines,
+        slot: &Arc<Block>,
+    ) -> Result<()> {
+        let pipeline = pipelines.compiled(&dispatch.pipeline)?;
+        let Encoded { mut push, arguments } = self.arena.encode(dispatch, slot.address)?;
+        let limits = self.gpu.capabilities.info.limits;
+        let pieces = dispatch.work.div_ceil(limits.work).clamp(1, dispatch.groups.into());
+        let step = dispatch.groups.div_ceil(pieces as u32).min(limits.groups);
+        for first in (0..dispatch.groups).step_by(step as usize) {
+            let groups = step.min(dispatch.groups - first);
+            let work = dispatch.work.div_ceil(dispatch.groups.into()).saturating_mul(groups.into());
+            let batch = self.admit(command, touches, work, first == 0)?;
+            push[FIRST_GROUP] = first;
+            batch.commands.dispatch(pipeline, &push, groups);
+            batch.dispatches += 1;
+            for block in arguments.iter().chain([slot]) {
+                if !batch.held.iter().rev().take(4).any(|held| Arc::ptr_eq(held, block)) {
+                    batch.held.push(block.clone());
+                }
+            }
+            self.complete(command)?;
+        }
+        Ok(())
+    }
+
+    /// The batch for the next piece of `command`, with a barrier if it needs one. Pieces need none between them.
+    fn admit(&mut self, command: &Command, touches: &[Touch], work: u64, first: bool) -> Result<&mut Batch> {
+        if self
+            .open
+            .as_ref()
+            .is_some_and(|batch| batch.work.saturating_add(work) > self.gpu.capabilities.info.limits.work)
+        {
+            self.close()?;
+        }
+        let batch = match self.open.take() {
+            Some(batch) => batch,
+            None => self.begin()?,
+        };
+        let batch = self.open.insert(batch);
+        if first || batch.count == 0 {
+            // A timed command must run alone.
+            let needed = batch.count > 0 && (self.profiling || self.hazards.conflict(touches));
+            #[cfg(test)]
+            let needed = needed && !super::verify::tests::DROP_BARRIERS.get();
+            if needed {
+                batch.commands.barrier();
+                batch.barriers += 1;
+                self.hazards.clear();
+                self.checker.iter_mut().for_each(Checker::barrier);
+            }
+            if let Some(checker) = &mut self.checker {
+                checker.command(command.names().0, touches)?;
+            }
+            self.hazards.add(touches);
+        }
+        if let Some(timing) = &mut batch.timing {
+            batch.commands.stamp(&mut timing.stamps);
+        }
+        batch.count += 1;
+        batch.work = batch.work.saturating_add(work);
+        Ok(batch)
+    }
+
+    fn complete(&mut self, command: &Command) -> Result<()> {
+        let Some(batch) = &mut self.open else { return Ok(()) };
+        if let Some(timing) = &mut batch.timing {
+            batch.commands.stamp(&mut timing.stamps);
+            timing.names.push(command.names());
+        }
+        let most = if self.replayed { GRAPH_COMMANDS } else { EAGER_COMMANDS };
+        if batch.count >= most || batch.staged >= STAGED_BYTES { self.close() } else { Ok(()) }
+    }
+
+    fn begin(&mut self) -> Result<Batch> {
+        let mut commands = self.spare.pop().map_or_else(|| CommandBuffer::new(&self.gpu), Ok)?;
+        commands.begin(self.replayed)?;
+        let stamps = self.profiling.then(|| commands.timestamps(2 * EAGER_COMMANDS as u32)).transpose()?;
+        let timing = stamps.map(|stamps| Timing { stamps, names: Vec::new() });
+        Ok(Batch { commands, dispatches: 0, barriers: 0, timing, held: Vec::new(), count: 0, work: 0, staged: 0 })
+    }
+
+    /// Moves the open batch, if there is one, to `finished`. If that fails, its commands are lost.
+    pub fn close(&mut self) -> Result<()> {
+        let Some(mut batch) = self.open.take() else { return Ok(()) };
+        self.hazards.clear();
+        self.checker.iter_mut().for_each(Checker::barrier);
+        batch.commands.end().map_err(|error| {
+            log::error!("{error}");
+            crate::Error::DeviceLost
+        })?;
+        self.finished.push(batch);
+        Ok(())
+    }
+}

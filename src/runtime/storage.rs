@@ -1,0 +1,128 @@
+//! The memory behind a tensor, and copies between it and the host.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+use super::command::{Command, Region};
+use super::pool::Block;
+use super::{Device, Mode, audit, capture};
+use crate::vulkan::Usage;
+use crate::{DType, Error, Result};
+
+/// Large transfers go through staging blocks of this size, so that copying overlaps and host memory stays bounded.
+const PIECE: usize = 8 << 20;
+
+/// Bytes that commands can refer to. Inside a capture they have no address yet.
+pub struct Memory {
+    pub bytes: u64,
+    block: OnceLock<Arc<Block>>,
+    version: AtomicU64,
+}
+
+impl Memory {
+    fn new(bytes: u64) -> Arc<Self> {
+        // Rounded so that a fill, which takes whole words, can reach every byte.
+        Arc::new(Self { bytes: bytes.next_multiple_of(4), block: OnceLock::new(), version: AtomicU64::new(0) })
+    }
+
+    pub fn place(&self, block: Arc<Block>) {
+        let _ = self.block.set(block);
+    }
+
+    pub fn block(&self, op: &'static str) -> Result<&Arc<Block>> {
+        self.block
+            .get()
+            .ok_or(Error::Capture { op, reason: "a tensor was made in a capture that failed or has not ended" })
+    }
+
+    pub fn note_write(&self) {
+        self.version.fetch_add(1, Relaxed);
+    }
+}
+
+/// The elements that a tensor and its views share.
+pub struct Storage {
+    pub(super) memory: Arc<Memory>,
+    /// Audit's word for each element.
+    pub(super) shadow: Option<Arc<Memory>>,
+    pub(super) element_bytes: usize,
+    device: Device,
+}
+
+impl Storage {
+    /// Uninitialised elements. In `Audit` they are NaNs, and a kernel that reads one faults.
+    pub fn new(op: &'static str, device: &Device, dtype: DType, len: usize) -> Result<Arc<Self>> {
+        let (bytes, audited) = (len as u64 * dtype.bytes() as u64, device.mode() == Mode::Audit);
+        let (limit, shadow_bytes) = (device.info().limits.tensor_bytes, 4 * len as u64);
+        if bytes > limit {
+            return Err(Error::Limit { op, what: "bytes in a tensor", limit, got: bytes.into() });
+        }
+        if audited && shadow_bytes > limit {
+            return Err(Error::Limit { op, what: "elements in an audited tensor", limit: limit / 4, got: len as u128 });
+        }
+        let shadow = audited.then(|| Memory::new(shadow_bytes));
+        let storage =
+            Arc::new(Self { memory: Memory::new(bytes), shadow, element_bytes: dtype.bytes(), device: device.clone() });
+        if !capture::defer(op, &storage)? {
+            for memory in storage.memories() {
+                memory.place(device.allocate(memory.bytes, Usage::Device)?);
+            }
+        }
+        if let (Some(shadow), true) = (&storage.shadow, len > 0) {
+            device.enqueue(
+                op,
+                [Command::fill(Region::whole(&storage.memory), !0), Command::fill(Region::whole(shadow), 0)],
+            )?;
+        }
+        Ok(storage)
+    }
+
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// Changes with every write.
+    pub fn version(&self) -> u64 {
+        self.memory.version.load(Relaxed)
+    }
+
+    pub(super) fn memories(&self) -> impl Iterator<Item = &Arc<Memory>> {
+        std::iter::once(&self.memory).chain(&self.shadow)
+    }
+
+    /// Writes `data` from element `offset` on, in stream order. A capture keeps a copy and writes it at each replay.
+    pub fn upload(&self, op: &'static str, offset: usize, data: &[u8]) -> Result<()> {
+        let size = self.element_bytes;
+        for (piece, at) in data.chunks(PIECE).zip((offset * size..).step_by(PIECE)) {
+            let staging = self.device.allocate(piece.len() as u64, Usage::Staging)?;
+            staging.write(0, piece);
+            let to = Region::new(&self.memory, at..at + piece.len());
+            let settle = self.shadow.as_ref().map(|shadow| audit::settle(shadow, at / size..(at + piece.len()) / size));
+            self.device.enqueue(op, std::iter::once(Command::Upload { staging, to }).chain(settle))?;
+        }
+        Ok(())
+    }
+
+    /// Fills `out` from element `offset` on. It waits for the device, and reports this thread's faults.
+    pub fn download(&self, op: &'static str, offset: usize, out: &mut [u8]) -> Result<()> {
+        capture::refuse(op, "reading a tensor would have to wait, which a capture cannot: return it from the closure")?;
+        let start = offset * self.element_bytes;
+        let request = |bytes: Range<usize>| {
+            let staging = self.device.allocate(bytes.len() as u64, Usage::Staging)?;
+            let from = Region::new(&self.memory, bytes);
+            self.device.enqueue(op, [Command::Download { from, staging: staging.clone() }])?;
+            Ok::<_, Error>((staging, self.device.flush()?))
+        };
+        let end = start + out.len();
+        let mut requests = (start..end).step_by(PIECE).map(|at| request(at..end.min(at + PIECE))).peekable();
+        for piece in out.chunks_mut(PIECE) {
+            let (staging, serial) = requests.next().expect("a request for each piece")?;
+            // The device copies the next piece while the host copies this one.
+            requests.peek();
+            self.device.wait(serial)?;
+            staging.read(0, piece);
+        }
+        if out.is_empty() { self.device.synchronize() } else { self.device.take_fault() }
+    }
+}

@@ -1,0 +1,91 @@
+//! A tensor whose element type is known only at run time.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::autograd::Edge;
+use super::{Element, Layout, Tensor};
+use crate::runtime::Storage;
+use crate::{DType, Device};
+
+/// A [`Tensor`] of any element type, as optimisers and [`Gradients`](crate::Gradients) hold them.
+#[derive(Clone)]
+pub struct AnyTensor {
+    pub(super) storage: Arc<Storage>,
+    pub(super) layout: Layout,
+    pub(super) dtype: DType,
+    pub(super) edge: Option<Edge>,
+}
+
+impl AnyTensor {
+    /// The element type.
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.layout.shape()
+    }
+
+    /// The device that holds it.
+    pub fn device(&self) -> &Device {
+        self.storage.device()
+    }
+
+    /// The typed tensor, if the elements are `T`.
+    pub fn downcast<T: Element>(&self) -> Option<Tensor<T>> {
+        (self.dtype == T::DTYPE).then(|| Tensor::from_any(self.clone()))
+    }
+
+    /// For callers that have matched on the element type.
+    pub(crate) fn typed<T: Element>(&self) -> Tensor<T> {
+        self.downcast().expect("the element type was checked")
+    }
+}
+
+/// Evaluates `$body` with `$T` as the float type that `$dtype` names. Only floats are ever tracked.
+macro_rules! with_float {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        match $dtype {
+            $crate::DType::F16 => {
+                type $T = $crate::f16;
+                $body
+            }
+            $crate::DType::Bf16 => {
+                type $T = $crate::bf16;
+                $body
+            }
+            _ => {
+                type $T = f32;
+                $body
+            }
+        }
+    };
+}
+pub(crate) use with_float;
+
+impl<T: Element> From<Tensor<T>> for AnyTensor {
+    fn from(tensor: Tensor<T>) -> Self {
+        tensor.any
+    }
+}
+
+impl<T: Element> From<&Tensor<T>> for AnyTensor {
+    fn from(tensor: &Tensor<T>) -> Self {
+        tensor.any.clone()
+    }
+}
+
+impl From<&AnyTensor> for AnyTensor {
+    fn from(tensor: &Self) -> Self {
+        tensor.clone()
+    }
+}
+
+impl fmt::Debug for AnyTensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let tracked = if self.edge.is_some() { ", tracked" } else { "" };
+        write!(f, "Tensor<{}>({:?}{tracked})", self.dtype, self.shape())
+    }
+}

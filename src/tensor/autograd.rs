@@ -1,0 +1,213 @@
+//! The tape. Tensors own it, and nothing here recurses, so a chain of any length is fine.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::{AnyTensor, Element, Float, Gradients, Tensor};
+use crate::{Error, Result};
+
+/// From the gradient of each output that has one, and whether each input needs one, to the inputs' gradients.
+type Rule = Box<dyn FnOnce(Vec<Option<AnyTensor>>, &[bool]) -> Result<Vec<Option<AnyTensor>>> + Send>;
+
+/// One output of a node.
+#[derive(Clone)]
+pub struct Edge {
+    node: Arc<Node>,
+    output: usize,
+}
+
+struct Node {
+    /// Rises with time, so a node's inputs all have lower ids.
+    id: u64,
+    op: &'static str,
+    outputs: usize,
+    state: Mutex<State>,
+}
+
+enum State {
+    Leaf,
+    Recorded { inputs: Vec<Option<Edge>>, rule: Rule },
+    Released,
+}
+
+impl Node {
+    fn new(op: &'static str, outputs: usize, state: State) -> Arc<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Arc::new(Self { id: NEXT.fetch_add(1, Relaxed), op, outputs, state: Mutex::new(state) })
+    }
+
+    fn take_inputs(&mut self) -> Vec<Option<Edge>> {
+        match self.state.get_mut() {
+            State::Recorded { inputs, .. } => std::mem::take(inputs),
+            _ => Vec::new(),
+        }
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        let mut edges = self.take_inputs();
+        while let Some(edge) = edges.pop() {
+            if let Some(mut node) = edge.and_then(|edge| Arc::into_inner(edge.node)) {
+                edges.append(&mut node.take_inputs());
+            }
+        }
+    }
+}
+
+thread_local! {
+    static RECORDING: Cell<bool> = const { Cell::new(true) };
+}
+
+/// Runs `body` without recording gradients on this thread, as for evaluation.
+pub fn no_grad<R>(body: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            RECORDING.set(self.0);
+        }
+    }
+    let _restore = Restore(RECORDING.replace(false));
+    body()
+}
+
+impl AnyTensor {
+    /// The key of its gradient, if `requires_grad` made this tensor.
+    pub(crate) fn leaf_id(&self) -> Option<u64> {
+        let node = &self.edge.as_ref()?.node;
+        matches!(*node.state.lock(), State::Leaf).then_some(node.id)
+    }
+}
+
+/// A tensor that a gradient rule will need. It is detached, so it forms no cycle with its own node.
+pub struct Saved<T: Element> {
+    tensor: Tensor<T>,
+    version: u64,
+}
+
+impl<T: Element> Saved<T> {
+    pub fn get(&self, op: &'static str) -> Result<&Tensor<T>> {
+        match self.tensor.storage().version() == self.version {
+            true => Ok(&self.tensor),
+            false => Err(Error::Gradient { op, reason: "a tensor that its gradient needs was overwritten in place" }),
+        }
+    }
+}
+
+impl<T: Float> Tensor<T> {
+    /// Makes this a tensor whose gradient [`backward`](Self::backward) computes. It forgets how it was computed.
+    #[must_use]
+    pub fn requires_grad(mut self) -> Self {
+        if self.any.leaf_id().is_none() {
+            self.any.edge = Some(Edge { node: Node::new("requires_grad", 1, State::Leaf), output: 0 });
+        }
+        self
+    }
+}
+
+impl<T: Element> Tensor<T> {
+    /// Whether a gradient flows through this tensor.
+    pub fn is_tracked(&self) -> bool {
+        self.any.edge.is_some()
+    }
+
+    /// Whether an op on this tensor goes on the tape.
+    pub(crate) fn records(&self) -> bool {
+        self.is_tracked() && RECORDING.get()
+    }
+
+    pub(crate) fn save(&self) -> Saved<T> {
+        Saved { tensor: self.detach(), version: self.storage().version() }
+    }
+
+    /// For an op without a gradient.
+    pub(crate) fn expect_untracked(&self, op: &'static str) -> Result<()> {
+        let reason = "it has no gradient, and an input is tracked: use `detach` or `no_grad`";
+        if self.records() { Err(Error::Gradient { op, reason }) } else { Ok(()) }
+    }
+
+    /// Puts this result on the tape. `rule` gets its gradient and which inputs need theirs.
+    /// It must hold tensors only as [`Saved`], or untracked ones that nobody else can write.
+    pub(crate) fn with_gradient<U: Element, const N: usize>(
+        self,
+        op: &'static str,
+        inputs: [Option<&Tensor<U>>; N],
+        rule: impl FnOnce(Self, [bool; N]) -> Result<[Option<Tensor<U>>; N]> + Send + 'static,
+    ) -> Self {
+        if !inputs.iter().flatten().any(|input| input.records()) {
+            return self;
+        }
+        let rule = move |mut dy: Vec<Option<Self>>, needs: &[bool]| match dy.pop().flatten() {
+            Some(dy) => Ok(rule(dy, std::array::from_fn(|input| needs[input]))?.into()),
+            None => Ok(Vec::new()),
+        };
+        Self::with_gradients(vec![self], op, inputs, rule).swap_remove(0)
+    }
+
+    /// As [`Self::with_gradient`], for any number of results and inputs. A result that was not used has no gradient.
+    pub(crate) fn with_gradients<'a, U: Element>(
+        mut outputs: Vec<Self>,
+        op: &'static str,
+        inputs: impl IntoIterator<Item = Option<&'a Tensor<U>>>,
+        rule: impl FnOnce(Vec<Option<Self>>, &[bool]) -> Result<Vec<Option<Tensor<U>>>> + Send + 'static,
+    ) -> Vec<Self> {
+        let inputs: Vec<_> =
+            inputs.into_iter().map(|input| input.filter(|input| input.records())?.any.edge.clone()).collect();
+        if T::DTYPE.is_float() && inputs.iter().any(Option::is_some) {
+            let rule: Rule = Box::new(|dy, needs| {
+                let dx = rule(dy.into_iter().map(|dy| dy.map(Self::from_any)).collect(), needs)?;
+                Ok(dx.into_iter().map(|dx| dx.map(AnyTensor::from)).collect())
+            });
+            let node = Node::new(op, outputs.len(), State::Recorded { inputs, rule });
+            for (output, tensor) in outputs.iter_mut().enumerate() {
+                tensor.any.edge = Some(Edge { node: node.clone(), output });
+            }
+        }
+        outputs
+    }
+}
+
+/// Runs the tape back from `root`, newest node first, releasing each. `add` sums two gradients of one tensor.
+pub fn backward(
+    root: &AnyTensor,
+    seed: AnyTensor,
+    add: fn(&AnyTensor, &AnyTensor) -> Result<AnyTensor>,
+) -> Result<Gradients> {
+    let reason = "the tensor does not depend on any that `requires_grad`";
+    let root = root.edge.clone().ok_or(Error::Gradient { op: "backward", reason })?;
+    let mut pending: BTreeMap<u64, (Arc<Node>, Vec<Option<AnyTensor>>)> = BTreeMap::new();
+    let mut arriving = vec![(root, seed)];
+    let mut leaves = BTreeMap::new();
+    no_grad(|| {
+        loop {
+            for (Edge { node, output }, gradient) in arriving.drain(..) {
+                let sum =
+                    &mut pending.entry(node.id).or_insert_with(|| (node.clone(), vec![None; node.outputs])).1[output];
+                *sum = Some(if let Some(sum) = sum { add(sum, &gradient)? } else { gradient });
+            }
+            let Some((id, (node, mut gradients))) = pending.pop_last() else { return Ok(Gradients(leaves)) };
+            let state = match &mut *node.state.lock() {
+                State::Leaf => State::Leaf,
+                state => std::mem::replace(state, State::Released),
+            };
+            match state {
+                State::Leaf => {
+                    leaves.extend(gradients.pop().flatten().map(|gradient| (id, AnyTensor { edge: None, ..gradient })))
+                }
+                State::Released => {
+                    let reason = "an earlier `backward` has released what its gradient needs: compute it again";
+                    return Err(Error::Gradient { op: node.op, reason });
+                }
+                State::Recorded { inputs, rule } => {
+                    let needs: Vec<bool> = inputs.iter().map(Option::is_some).collect();
+                    let results = rule(gradients, &needs)?;
+                    arriving.extend(inputs.into_iter().zip(results).filter_map(|(edge, gradient)| edge.zip(gradient)));
+                }
+            }
+        }
+    })
+}

@@ -1,0 +1,256 @@
+//! The physical devices: which there are, which can be used, and what each offers.
+
+use std::ffi::{CStr, CString};
+
+use ash::vk;
+
+use super::extensions::{self as ext, Bfloat16Features, FlexibleDimensions, Matrix2Features};
+use super::instance::{self, INSTALL_HINT, Instance, LIFETIMES, offers};
+use super::{Capabilities, DeviceInfo, DeviceKind, Limits, MatrixShape, Tier};
+use crate::{Error, Result};
+
+pub struct Adapter {
+    pub(super) instance: &'static Instance,
+    pub(super) raw: vk::PhysicalDevice,
+    pub(super) family: u32,
+    pub(super) extensions: Vec<CString>,
+    pub capabilities: Capabilities,
+}
+
+/// Everything that is asked of a device in one query.
+#[derive(Default)]
+struct Offer {
+    core: vk::PhysicalDeviceProperties,
+    v11: vk::PhysicalDeviceVulkan11Properties<'static>,
+    v12: vk::PhysicalDeviceVulkan12Properties<'static>,
+    v13: vk::PhysicalDeviceVulkan13Properties<'static>,
+    features11: vk::PhysicalDeviceVulkan11Features<'static>,
+    features12: vk::PhysicalDeviceVulkan12Features<'static>,
+    features13: vk::PhysicalDeviceVulkan13Features<'static>,
+    matrix: vk::PhysicalDeviceCooperativeMatrixFeaturesKHR<'static>,
+    matrix2: Matrix2Features,
+    bfloat16: Bfloat16Features,
+}
+
+impl Adapter {
+    /// The best device, or the best of those that `wanted` names by index or by a part of their name.
+    pub fn choose(wanted: Option<&str>) -> Result<Self> {
+        let instance = Instance::shared()?;
+        let _lock = LIFETIMES.lock();
+        // SAFETY: the instance is alive. The loader fails this call when no driver has a device.
+        let devices = unsafe { instance.raw.enumerate_physical_devices() }.unwrap_or_default();
+        let (mut usable, mut refusals) = (Vec::new(), Vec::new());
+        for (index, raw) in devices.into_iter().enumerate() {
+            // SAFETY: `raw` is a device of this instance.
+            let core = unsafe { instance.raw.get_physical_device_properties(raw) };
+            let name = text(core.device_name_as_c_str().ok());
+            let matches = |wanted: &str| match wanted.parse::<usize>() {
+                Ok(wanted) => wanted == index,
+                Err(_) => name.to_lowercase().contains(&wanted.to_lowercase()),
+            };
+            let adapter = match wanted {
+                Some(wanted) if !matches(wanted) => Err(format!("is not the device asked for, {wanted:?}")),
+                _ => Self::examine(instance, raw, index, core),
+            };
+            match adapter {
+                Ok(adapter) => usable.push(adapter),
+                Err(why) => refusals.push(format!("device {index} ({name}) {why}")),
+            }
+        }
+        let rank = |adapter: &Self| {
+            let info = &adapter.capabilities.info;
+            (info.kind, std::cmp::Reverse(info.tiers.len()))
+        };
+        usable.into_iter().min_by_key(rank).ok_or_else(|| match refusals.is_empty() {
+            true => Error::NoDevice { reason: format!("no driver has a device. {INSTALL_HINT}") },
+            false => Error::NoDevice { reason: refusals.join("; ") },
+        })
+    }
+
+    fn examine(
+        instance: &'static Instance,
+        raw: vk::PhysicalDevice,
+        index: usize,
+        core: vk::PhysicalDeviceProperties,
+    ) -> Result<Self, String> {
+        if core.api_version < vk::API_VERSION_1_3 {
+            return Err(format!("has Vulkan 1.{}, not 1.3", vk::api_version_minor(core.api_version)));
+        }
+        // SAFETY: `raw` is a device of this instance.
+        let (extensions, families) = unsafe {
+            let extensions = instance.raw.enumerate_device_extension_properties(raw).unwrap_or_default();
+            (instance::names(&extensions), instance.raw.get_physical_device_queue_family_properties(raw))
+        };
+        let offer = Offer::query(instance, raw, core, &extensions);
+        let required = [
+            ("bufferDeviceAddress", offer.features12.buffer_device_address),
+            ("storageBuffer8BitAccess", offer.features12.storage_buffer8_bit_access),
+            ("storageBuffer16BitAccess", offer.features11.storage_buffer16_bit_access),
+        ];
+        if let Some((name, _)) = required.iter().find(|(_, has)| *has == vk::FALSE) {
+            return Err(format!("lacks the feature {name}"));
+        }
+        // A queue without graphics answers sooner, and does not hold up the desktop.
+        let compute =
+            families.iter().zip(0..).filter(|(family, _)| family.queue_flags.contains(vk::QueueFlags::COMPUTE));
+        let (queues, family) = compute
+            .min_by_key(|(family, _)| {
+                (family.timestamp_valid_bits == 0, family.queue_flags.contains(vk::QueueFlags::GRAPHICS))
+            })
+            .ok_or("has no compute queue")?;
+
+        let mut adapter = Self { instance, raw, family, extensions, capabilities: offer.capabilities(index, queues) };
+        adapter.add_matrix_tiers(&offer);
+        adapter.capabilities.info.retain_tiers(|_| true);
+        Ok(adapter)
+    }
+
+    fn add_matrix_tiers(&mut self, offer: &Offer) {
+        if offer.matrix.cooperative_matrix == vk::FALSE || offer.features12.shader_float16 == vk::FALSE {
+            return;
+        }
+        let functions = ash::khr::cooperative_matrix::Instance::new(&self.instance.entry, &self.instance.raw);
+        // SAFETY: the device has the extension.
+        let listed =
+            unsafe { functions.get_physical_device_cooperative_matrix_properties(self.raw) }.unwrap_or_default();
+        let shapes = |operands| {
+            let fits = move |p: &&vk::CooperativeMatrixPropertiesKHR| {
+                [p.a_type, p.b_type, p.c_type, p.result_type] == with_f32_sums(operands)
+                    && p.scope == vk::ScopeKHR::SUBGROUP
+                    && [p.m_size, p.n_size, p.k_size].iter().all(|size| matches!(size, 8 | 16))
+            };
+            listed.iter().filter(fits).map(|p| MatrixShape { m: p.m_size, n: p.n_size, k: p.k_size })
+        };
+        let Some(shape) = shapes(vk::ComponentTypeKHR::FLOAT16).max_by_key(|s| s.m * s.n * s.k) else { return };
+        let bfloat16 = [offer.bfloat16.bfloat16_type, offer.bfloat16.cooperative_matrix] == [vk::TRUE; 2]
+            && shapes(ext::COMPONENT_BFLOAT16).any(|other| other == shape);
+
+        let flexible = if offer.matrix2.each == [vk::TRUE; 7] { self.flexible_dimensions() } else { Vec::new() };
+        // The workgroup sizes and granularities that the tier's tile tables rely on.
+        let spans_workgroups = |operands| {
+            [(128, [32, 16, 16]), (256, [32, 32, 16])].iter().all(|(invocations, steps)| {
+                flexible.iter().any(|p| {
+                    (p.types, p.scope) == (with_f32_sums(operands), vk::ScopeKHR::WORKGROUP)
+                        && p.workgroup_invocations == *invocations
+                        && p.granularity.iter().zip(steps).all(|(granularity, step)| granularity <= step)
+                })
+            })
+        };
+        let matrix2 =
+            spans_workgroups(vk::ComponentTypeKHR::FLOAT16) && (!bfloat16 || spans_workgroups(ext::COMPONENT_BFLOAT16));
+
+        self.capabilities.matrix = shape;
+        let tiers = &mut self.capabilities.info.tiers;
+        tiers.push(Tier::CooperativeMatrix);
+        tiers.extend(matrix2.then_some(Tier::CooperativeMatrix2));
+        tiers.extend(bfloat16.then_some(Tier::Bfloat16));
+    }
+
+    fn flexible_dimensions(&self) -> Vec<FlexibleDimensions> {
+        let (Instance { entry, raw }, name) = (self.instance, ext::GET_FLEXIBLE_DIMENSIONS);
+        // SAFETY: the device has the extension, the registry gives the function this type, and it fills at most
+        // `count` entries.
+        unsafe {
+            let Some(function) = entry.get_instance_proc_addr(raw.handle(), name.as_ptr()) else { return Vec::new() };
+            let get = std::mem::transmute::<unsafe extern "system" fn(), ext::GetFlexibleDimensions>(function);
+            let mut count = 0;
+            let _ = get(self.raw, &mut count, std::ptr::null_mut());
+            let mut listed = vec![FlexibleDimensions::default(); count as usize];
+            let _ = get(self.raw, &mut count, listed.as_mut_ptr());
+            listed
+        }
+    }
+}
+
+fn with_f32_sums(operands: vk::ComponentTypeKHR) -> [vk::ComponentTypeKHR; 4] {
+    [operands, operands, vk::ComponentTypeKHR::FLOAT32, vk::ComponentTypeKHR::FLOAT32]
+}
+
+fn text(name: Option<&CStr>) -> String {
+    name.unwrap_or_default().to_string_lossy().into_owned()
+}
+
+impl Offer {
+    fn query(
+        instance: &Instance,
+        raw: vk::PhysicalDevice,
+        core: vk::PhysicalDeviceProperties,
+        has: &[CString],
+    ) -> Self {
+        let mut offer = Self { core, ..Self::default() };
+        let mut properties = vk::PhysicalDeviceProperties2::default()
+            .push_next(&mut offer.v11)
+            .push_next(&mut offer.v12)
+            .push_next(&mut offer.v13);
+        let mut features = vk::PhysicalDeviceFeatures2::default()
+            .push_next(&mut offer.features11)
+            .push_next(&mut offer.features12)
+            .push_next(&mut offer.features13);
+        if offers(has, ash::khr::cooperative_matrix::NAME) {
+            features = features.push_next(&mut offer.matrix);
+        }
+        if offers(has, ext::COOPERATIVE_MATRIX_2) {
+            features = features.push_next(&mut offer.matrix2);
+        }
+        if offers(has, ext::BFLOAT16) {
+            features = features.push_next(&mut offer.bfloat16);
+        }
+        // SAFETY: the chains hold only structures of Vulkan 1.3 and of extensions that the device has.
+        unsafe {
+            instance.raw.get_physical_device_properties2(raw, &mut properties);
+            instance.raw.get_physical_device_features2(raw, &mut features);
+        }
+        offer
+    }
+
+    fn capabilities(&self, index: usize, queues: &vk::QueueFamilyProperties) -> Capabilities {
+        let Self { core, v11, v12, v13, .. } = self;
+        let kind = match core.device_type {
+            vk::PhysicalDeviceType::DISCRETE_GPU => DeviceKind::Discrete,
+            vk::PhysicalDeviceType::INTEGRATED_GPU => DeviceKind::Integrated,
+            vk::PhysicalDeviceType::CPU => DeviceKind::Software,
+            _ => DeviceKind::Other,
+        };
+        let pins_subgroup_size = v13.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE);
+        let subgroup_size = v11.subgroup_size;
+        let mut invocations =
+            core.limits.max_compute_work_group_invocations.min(core.limits.max_compute_work_group_size[0]);
+        if pins_subgroup_size {
+            invocations = invocations.min(v13.max_compute_workgroup_subgroups.saturating_mul(subgroup_size).max(128));
+        }
+        type Has = vk::SubgroupFeatureFlags;
+        let subgroups =
+            v11.subgroup_supported_operations.contains(Has::ARITHMETIC | Has::BALLOT | Has::SHUFFLE | Has::VOTE)
+                && [self.features13.subgroup_size_control, self.features13.compute_full_subgroups] == [vk::TRUE; 2]
+                && (4..=128).contains(&subgroup_size)
+                && match pins_subgroup_size {
+                    true => v13.max_compute_workgroup_subgroups >= 128 / subgroup_size,
+                    false => v13.min_subgroup_size == v13.max_subgroup_size,
+                };
+        let dot = v13.integer_dot_product4x8_bit_packed_signed_accelerated == vk::TRUE;
+        let tiers = [(Tier::Subgroup, subgroups), (Tier::IntegerDot, dot)];
+
+        let limits = Limits {
+            invocations,
+            shared_bytes: core.limits.max_compute_shared_memory_size,
+            groups: core.limits.max_compute_work_group_count[0],
+            // Drivers may compute an element's offset in 32 bits.
+            tensor_bytes: v11.max_memory_allocation_size.min(v13.max_buffer_size).min(u32::MAX.into()) / 256 * 256,
+            work: if kind == DeviceKind::Discrete { 1 << 38 } else { 1 << 35 },
+        };
+        let name = text(core.device_name_as_c_str().ok());
+        let driver = format!("{} {}", text(v12.driver_name_as_c_str().ok()), text(v12.driver_info_as_c_str().ok()));
+        let tiers = tiers.iter().filter(|(_, has)| *has).map(|(tier, _)| *tier).collect();
+        let (bits, uuid) = (queues.timestamp_valid_bits, u128::from_be_bytes(core.pipeline_cache_uuid));
+        Capabilities {
+            info: DeviceInfo { index, name, driver, kind, tiers, subgroup_size, limits },
+            matrix: MatrixShape::default(),
+            pins_subgroup_size,
+            // Mesa 22.3 has the cap and 26.2 does not. The versions between are presumed to have it.
+            loop_cap: v12.driver_id == vk::DriverId::MESA_LLVMPIPE
+                && core.driver_version < vk::make_api_version(0, 26, 2, 0),
+            clock: (bits > 0).then(|| (core.limits.timestamp_period.into(), u64::MAX >> (64 - bits))),
+            cache_key: format!("{:x}-{:x}-{uuid:032x}", core.vendor_id, core.device_id),
+        }
+    }
+}

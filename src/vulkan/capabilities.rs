@@ -1,0 +1,153 @@
+//! What a device can do, resolved once when it is opened.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::Error;
+
+/// A set of device features that some kernels have a faster variant for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Tier {
+    /// Vulkan's guaranteed limits. Every op has such a kernel, so this tier cannot be switched off.
+    Baseline,
+    /// Arithmetic, shuffles, votes and ballots in subgroups of a known size. The tiers below need it.
+    Subgroup,
+    /// Accelerated dot products of packed 8-bit integers.
+    IntegerDot,
+    /// `VK_KHR_cooperative_matrix`, with f16 operands and f32 sums.
+    CooperativeMatrix,
+    /// `VK_NV_cooperative_matrix2`: matrices that span a workgroup.
+    CooperativeMatrix2,
+    /// `VK_KHR_shader_bfloat16`: bf16 operands on the two matrix tiers.
+    Bfloat16,
+}
+
+const TIER_NAMES: [(Tier, &str); 6] = [
+    (Tier::Baseline, "baseline"),
+    (Tier::Subgroup, "subgroup"),
+    (Tier::IntegerDot, "integer_dot"),
+    (Tier::CooperativeMatrix, "cooperative_matrix"),
+    (Tier::CooperativeMatrix2, "cooperative_matrix2"),
+    (Tier::Bfloat16, "bfloat16"),
+];
+
+impl Tier {
+    fn needs(self) -> Option<Self> {
+        match self {
+            Self::Baseline | Self::Subgroup => None,
+            Self::IntegerDot | Self::CooperativeMatrix => Some(Self::Subgroup),
+            Self::CooperativeMatrix2 | Self::Bfloat16 => Some(Self::CooperativeMatrix),
+        }
+    }
+
+    pub(crate) fn has_matrices(self) -> bool {
+        matches!(self, Self::CooperativeMatrix | Self::CooperativeMatrix2)
+    }
+}
+
+impl fmt::Display for Tier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(TIER_NAMES[*self as usize].1)
+    }
+}
+
+impl FromStr for Tier {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        let known = TIER_NAMES.iter().find(|(_, known)| known.eq_ignore_ascii_case(name.trim()));
+        let expected = || format!("one of {}", TIER_NAMES.map(|(_, name)| name).join(", "));
+        known.map(|(tier, _)| *tier).ok_or_else(|| Error::argument("Device", "tier", expected(), name))
+    }
+}
+
+/// The kinds of device, the preferred one first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// A GPU with its own memory.
+    Discrete,
+    /// A GPU that shares the host's memory.
+    Integrated,
+    /// A virtual GPU, or one of unknown kind.
+    Other,
+    /// A driver that runs on the CPU, such as lavapipe.
+    Software,
+}
+
+/// The limits that launches on a device keep to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Invocations in a workgroup.
+    pub invocations: u32,
+    /// Bytes of shared memory in a workgroup.
+    pub shared_bytes: u32,
+    /// Workgroups in a dispatch. Larger grids are split.
+    pub groups: u32,
+    /// Bytes in a tensor.
+    pub tensor_bytes: u64,
+    /// Estimated multiply-adds in a submission, which keeps each one well under a driver's watchdog.
+    pub work: u64,
+}
+
+/// A device's name and abilities, with the options applied.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// The position in Vulkan's list of devices.
+    pub index: usize,
+    /// The name that the driver gives it.
+    pub name: String,
+    /// The driver's name and version.
+    pub driver: String,
+    /// Whether it is a GPU, and of what kind.
+    pub kind: DeviceKind,
+    /// The tiers in use, in the order of [`Tier`].
+    pub tiers: Vec<Tier>,
+    /// Lanes in a subgroup.
+    pub subgroup_size: u32,
+    /// The limits in force.
+    pub limits: Limits,
+}
+
+impl DeviceInfo {
+    /// Whether kernels of `tier` run on this device.
+    pub fn has(&self, tier: Tier) -> bool {
+        self.tiers.contains(&tier)
+    }
+
+    /// Keeps the tiers that `keep` accepts and that have what they need.
+    pub(crate) fn retain_tiers(&mut self, keep: impl Fn(Tier) -> bool) {
+        let offered = std::mem::take(&mut self.tiers);
+        for (tier, _) in TIER_NAMES {
+            let usable = offered.contains(&tier) && keep(tier) && tier.needs().is_none_or(|base| self.has(base));
+            if usable || tier == Tier::Baseline {
+                self.tiers.push(tier);
+            }
+        }
+    }
+}
+
+/// The size of one cooperative multiply-add: m×k by k×n.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct MatrixShape {
+    pub m: u32,
+    pub n: u32,
+    pub k: u32,
+}
+
+#[derive(Debug, Clone)]
+pub struct Capabilities {
+    pub info: DeviceInfo,
+    pub matrix: MatrixShape,
+    /// Whether a pipeline can ask for its subgroup size. Otherwise the device has only one.
+    pub pins_subgroup_size: bool,
+    /// Lavapipe used to end all loops, silently, once an invocation had made 65,535 trips in total.
+    pub loop_cap: bool,
+    /// Nanoseconds in a timestamp's tick, and the mask of its valid bits. `None` without timestamps.
+    pub clock: Option<(f64, u64)>,
+    /// Identifies the driver builds that can share a pipeline cache.
+    pub cache_key: String,
+}

@@ -1,0 +1,41 @@
+//! The only user of `ash`: owned wrappers around the few Vulkan objects that compute needs.
+//!
+//! # Safety contract
+//!
+//! Each wrapper keeps its [`Gpu`] alive and destroys its object when dropped. The runtime, their only caller, promises:
+//!
+//! - A [`Buffer`], [`Pipeline`], [`Timestamps`] or [`CommandBuffer`] that a submission uses is not dropped, and the
+//!   command buffer not recorded again, before the timeline passes that submission.
+//! - The host touches no bytes of a buffer that a submission in flight may touch, but for [`Buffer::peek`].
+//! - Ranges given to a command lie in their buffer, and a dispatch's arguments meet its kernel's contract.
+//! - SPIR-V comes from `vulkern-build`, and needs only what [`Capabilities`] reports.
+
+mod adapter;
+mod buffer;
+mod capabilities;
+mod commands;
+mod device;
+mod extensions;
+mod instance;
+mod memory_types;
+mod pipeline;
+
+pub use adapter::Adapter;
+pub use buffer::Buffer;
+pub use capabilities::{Capabilities, DeviceInfo, DeviceKind, Limits, MatrixShape, Tier};
+pub use commands::{CommandBuffer, Timestamps};
+pub use device::Gpu;
+pub use memory_types::Usage;
+pub use pipeline::{Pipeline, PipelineCache};
+
+use crate::Error;
+
+/// The push constants that every Vulkan device has.
+pub const PUSH_BYTES: usize = 128;
+
+fn failed(call: &'static str) -> impl Fn(ash::vk::Result) -> Error {
+    move |code| match code {
+        ash::vk::Result::ERROR_DEVICE_LOST => Error::DeviceLost,
+        _ => Error::Vulkan { call, code: format!("{code:?}") },
+    }
+}

@@ -1,0 +1,83 @@
+//! Compute pipelines and the driver's cache of them.
+
+use std::sync::Arc;
+
+use ash::vk;
+
+use super::{Gpu, failed};
+use crate::Result;
+
+pub struct PipelineCache {
+    gpu: Arc<Gpu>,
+    raw: vk::PipelineCache,
+}
+
+pub struct Pipeline {
+    gpu: Arc<Gpu>,
+    pub(super) raw: vk::Pipeline,
+}
+
+impl PipelineCache {
+    /// `saved` is empty, or exactly what [`Self::data`] gave on this driver.
+    pub fn new(gpu: &Arc<Gpu>, saved: &[u8]) -> Result<Self> {
+        let info = vk::PipelineCacheCreateInfo::default().initial_data(saved);
+        // SAFETY: the caller has verified the data.
+        let raw = unsafe { gpu.raw.create_pipeline_cache(&info, None) }.map_err(failed("vkCreatePipelineCache"))?;
+        Ok(Self { gpu: gpu.clone(), raw })
+    }
+
+    pub fn data(&self) -> Result<Vec<u8>> {
+        // SAFETY: the cache is this device's, and synchronises itself.
+        unsafe { self.gpu.raw.get_pipeline_cache_data(self.raw) }.map_err(failed("vkGetPipelineCacheData"))
+    }
+
+    /// `constants` are the specialisation constants by id. With `subgroups`, these are full and of the device's size.
+    pub fn compile(&self, spirv: &[u8], constants: &[u32], subgroups: bool) -> Result<Pipeline> {
+        let (device, capabilities) = (&self.gpu.raw, &self.gpu.capabilities);
+        let words: Vec<u32> = spirv.chunks_exact(4).map(bytemuck::pod_read_unaligned).collect();
+        // SAFETY: by the module's contract the SPIR-V is valid for this device.
+        let module = unsafe { device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&words), None) }
+            .map_err(failed("vkCreateShaderModule"))?;
+
+        let entry = |id| vk::SpecializationMapEntry { constant_id: id, offset: 4 * id, size: 4 };
+        let entries: Vec<_> = (0..constants.len() as u32).map(entry).collect();
+        let specialisation =
+            vk::SpecializationInfo::default().map_entries(&entries).data(bytemuck::cast_slice(constants));
+        let mut size = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default()
+            .required_subgroup_size(capabilities.info.subgroup_size);
+        let mut stage = vk::PipelineShaderStageCreateInfo::default()
+            .stage(vk::ShaderStageFlags::COMPUTE)
+            .module(module)
+            .name(c"main")
+            .specialization_info(&specialisation);
+        if subgroups {
+            stage = stage.flags(vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS);
+            if capabilities.pins_subgroup_size {
+                stage = stage.push_next(&mut size);
+            }
+        }
+        let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(self.gpu.layout);
+        // SAFETY: the description outlives the call, and a pipeline does not need its module afterwards.
+        let made = unsafe {
+            let made = device.create_compute_pipelines(self.raw, &[info], None);
+            device.destroy_shader_module(module, None);
+            made
+        };
+        let raw = made.map_err(|(_, code)| failed("vkCreateComputePipelines")(code))?[0];
+        Ok(Pipeline { gpu: self.gpu.clone(), raw })
+    }
+}
+
+impl Drop for PipelineCache {
+    fn drop(&mut self) {
+        // SAFETY: nothing else refers to the cache.
+        unsafe { self.gpu.raw.destroy_pipeline_cache(self.raw, None) }
+    }
+}
+
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        // SAFETY: by the module's contract no submission still uses the pipeline.
+        unsafe { self.gpu.raw.destroy_pipeline(self.raw, None) }
+    }
+}

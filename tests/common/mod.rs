@@ -1,0 +1,100 @@
+//! What the test binaries share: the devices to run on, and the record of which artifacts ran.
+#![allow(dead_code)] // Each binary uses its own part.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::{LazyLock, Once};
+
+use vulkern::{Device, DeviceOptions, Mode, Tier};
+
+/// Options for a test's own device: every schedule is verified, and nothing is cached on disk.
+pub fn options(mode: Mode) -> DeviceOptions {
+    record_artifacts();
+    DeviceOptions::default().mode(mode).verify_schedule(true).cache_dir(None)
+}
+
+/// Vulkan's guaranteed limits, and no faster tier.
+pub fn smallest(options: DeviceOptions) -> DeviceOptions {
+    options.disable(Tier::Subgroup).max_invocations(128).max_shared_bytes(16 << 10).max_groups(65_535)
+}
+
+/// The device in `Audit` and in `Fast`, with all its tiers first and then with fewer and fewer.
+pub fn devices() -> &'static [Device] {
+    static DEVICES: LazyLock<Vec<Device>> = LazyLock::new(|| {
+        let mut devices: Vec<Device> = Vec::new();
+        for mode in [Mode::Audit, Mode::Fast] {
+            let without = |tier| options(mode).disable(tier);
+            let fewer = [without(Tier::CooperativeMatrix2), without(Tier::CooperativeMatrix), smallest(options(mode))];
+            for options in [options(mode)].into_iter().chain(fewer) {
+                let device = Device::with_options(options).expect("the tests need a Vulkan device");
+                if !devices.iter().any(|known| (known.mode(), &known.info().tiers) == (mode, &device.info().tiers)) {
+                    devices.push(device);
+                }
+            }
+        }
+        devices
+    });
+    &DEVICES
+}
+
+/// The device with all its tiers, in `Audit` and in `Fast`: enough for what no tier changes.
+pub fn both_modes() -> [&'static Device; 2] {
+    [Mode::Audit, Mode::Fast].map(|mode| devices().iter().find(|device| device.mode() == mode).unwrap())
+}
+
+/// Runs `body` on each device, and names the device if it fails.
+pub fn on<'a>(devices: impl IntoIterator<Item = &'a Device>, body: impl Fn(&Device) -> vulkern::Result<()>) {
+    for device in devices {
+        println!("on {device:?}");
+        if let Err(error) = body(device).and_then(|()| device.synchronize()) {
+            panic!("{error}\non {device:?}");
+        }
+    }
+}
+
+/// A file under tests/fixtures. Tests run in the package's folder, or in a bundle, which has the same layout.
+pub fn fixture(name: &str) -> PathBuf {
+    PathBuf::from("tests/fixtures").join(name)
+}
+
+/// A file of the outside data, or `None` after saying that the test is skipped.
+pub fn outside_data(name: &str) -> Option<PathBuf> {
+    let path = PathBuf::from(std::env::var_os("VULKERN_TEST_DATA").unwrap_or("../shared/data".into())).join(name);
+    if !path.exists() {
+        skip(&format!("{} is missing; set VULKERN_TEST_DATA", path.display()));
+    }
+    path.exists().then_some(path)
+}
+
+/// Says that a test could not run. It writes past the harness, which hides what passing tests print.
+pub fn skip(reason: &str) {
+    let _ = writeln!(std::io::stderr(), "skipped {}: {reason}", std::thread::current().name().unwrap_or("a test"));
+}
+
+/// Appends a line for each compiled pipeline, its artifact's SHA-256 first, to the file `VULKERN_TEST_ARTIFACTS`.
+fn record_artifacts() {
+    struct Recorder(std::fs::File);
+
+    impl log::Log for Recorder {
+        fn enabled(&self, metadata: &log::Metadata) -> bool {
+            metadata.target() == "vulkern::pipelines"
+        }
+
+        fn log(&self, record: &log::Record) {
+            if self.enabled(record.metadata()) {
+                (&self.0).write_all(format!("{}\n", record.args()).as_bytes()).unwrap();
+            }
+        }
+
+        fn flush(&self) {}
+    }
+
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        if let Some(path) = std::env::var_os("VULKERN_TEST_ARTIFACTS") {
+            let file = std::fs::File::options().create(true).append(true).open(path).unwrap();
+            log::set_logger(Box::leak(Box::new(Recorder(file)))).unwrap();
+            log::set_max_level(log::LevelFilter::Debug);
+        }
+    });
+}

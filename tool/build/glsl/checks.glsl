@@ -1,0 +1,120 @@
+// What the accessors of a checked artifact test, and how any artifact notes a fault.
+// The kinds and the shadow word are mirrored in vulkern's runtime/faults.rs and runtime/audit.rs.
+
+#define FAULT_READ 1u
+#define FAULT_WRITE 2u
+#define FAULT_MISALIGNED 3u
+#define FAULT_SECOND_WRITER 4u
+#define FAULT_LEFT_UNWRITTEN 5u
+#define FAULT_UNWRITTEN_READ 6u
+#define FAULT_RACE 7u
+#define FAULT_OUTSIDE_VIEW 8u
+#define FAULT_SIGNED_INDEX 9u
+#define FAULT_UNSIGNED_INDEX 10u
+#define FAULT_LOOP_CAP 11u
+
+uint vk_group, vk_lane;
+
+// An invocation's first fault: kind and buffer, index, length. `main` reports it, so each check stays small.
+uvec3 vk_fault = uvec3(0u);
+
+void raise_fault(uint kind, uint which, uint index, uint size) {
+    if (vk_fault.x == 0u) vk_fault = uvec3(kind | which << 8, index, size);
+}
+
+// Tests an index that came from a tensor, in every mode.
+bool check_index(uint index, uint size) {
+    if (index >= size) raise_fault(FAULT_UNSIGNED_INDEX, 0u, index, size);
+    return index < size;
+}
+
+bool check_index(int index, uint size) {
+    if (uint(index) >= size) raise_fault(FAULT_SIGNED_INDEX, 0u, uint(index), size);
+    return uint(index) < size;
+}
+
+// A shadow word is 0 for memory never written, SHADOW_SETTLED for memory that an earlier dispatch wrote,
+// and during a dispatch names its reader or its writer.
+#define SHADOW_SETTLED 0x80000000u
+#define SHADOW_WRITER 0x40000000u
+#define SHADOW_ID 0x3fffffffu
+
+#if VK_CHECKED
+
+#define VK_READ_ONLY 0u
+#define VK_ALIASED 1u
+#define VK_INVOCATION 2u
+#define VK_WORKGROUP 3u
+#define VK_SHARED 4u
+
+// The shadow's address and the length of each buffer.
+uvec3 vk_bounds[VK_BUFFERS];
+
+// Ids start at WORKGROUP, leaving 0 for nobody and 1 for several workgroups.
+uint vk_group_id() { return (vk_group % (SHADOW_ID / WORKGROUP - 1u) + 1u) * WORKGROUP; }
+bool vk_foreign(uint word) { return (word & SHADOW_ID) != 0u && (word & SHADOW_ID) - vk_group_id() >= WORKGROUP; }
+
+// Reads of memory that the dispatch may write leave a mark, so that a race shows whichever access comes first.
+void vk_audit_read(uint which, uint contract, uint i) {
+    vk_Rw4 shadow = vk_Rw4(vk_bounds[which].xy);
+    uint word;
+    if (contract == VK_READ_ONLY || contract == VK_SHARED) {
+        word = shadow.at[i];
+    } else {
+        word = atomicCompSwap(shadow.at[i], SHADOW_SETTLED, SHADOW_SETTLED | vk_group_id());
+        if ((word & SHADOW_WRITER) == 0u && vk_foreign(word)) word = atomicCompSwap(shadow.at[i], word, SHADOW_SETTLED | 1u);
+        if ((word & SHADOW_WRITER) != 0u && vk_foreign(word)) raise_fault(FAULT_RACE, which, i, vk_bounds[which].z);
+    }
+    if (word == 0u) raise_fault(FAULT_UNWRITTEN_READ, which, i, vk_bounds[which].z);
+}
+
+void vk_audit_write(uint which, uint contract, uint i) {
+    uint own = SHADOW_WRITER | (vk_group_id() + (contract == VK_INVOCATION ? vk_lane : 0u));
+    uint word = atomicExchange(vk_Rw4(vk_bounds[which].xy).at[i], own);
+    bool written = (word & SHADOW_WRITER) != 0u;
+    if (written ? word != own : vk_foreign(word)) {
+        raise_fault(written ? FAULT_SECOND_WRITER : FAULT_RACE, which, i, vk_bounds[which].z);
+    }
+}
+
+bool vk_inside(uint kind, uint which, uint i, uint count) {
+    uint size = vk_bounds[which].z;
+    bool inside = size >= count && i <= size - count;
+    if (!inside) raise_fault(kind, which, max(i, size), size);
+    return inside;
+}
+
+bool vk_read(uint which, uint contract, uint i, uint count) {
+    bool inside = vk_inside(FAULT_READ, which, i, count);
+    if (VK_AUDIT && inside) {
+        if (count == 1u) vk_audit_read(which, contract, i);
+        else [[dont_unroll]] for (uint k = 0u; k < count; ++k) vk_audit_read(which, contract, i + k);
+    }
+    return inside;
+}
+
+bool vk_write(uint which, uint contract, uint i, uint count) {
+    bool inside = vk_inside(FAULT_WRITE, which, i, count);
+    if (VK_AUDIT && inside) {
+        if (count == 1u) vk_audit_write(which, contract, i);
+        else [[dont_unroll]] for (uint k = 0u; k < count; ++k) vk_audit_write(which, contract, i + k);
+    }
+    return inside;
+}
+
+bool vk_aligned(uint which, uint contract, uint i, uvec2 address, uint bytes, uint count) {
+    bool aligned = (address.x / bytes | i) % count == 0u;
+    if (!aligned) raise_fault(FAULT_MISALIGNED, which, i, vk_bounds[which].z);
+    return aligned;
+}
+
+// An element past its block, or a block whose index would wrap, lands past every buffer.
+uint vk_in_block(uint which, uint block, uint i, uint size) {
+    return i < size && block <= vk_bounds[which].z / size ? block * size + i : 0xffffffffu;
+}
+
+#else
+
+#define vk_in_block(which, block, i, size) ((block) * (size) + (i))
+
+#endif

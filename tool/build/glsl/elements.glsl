@@ -1,0 +1,63 @@
+// How elements are stored: pointer types, and conversions that need no half or 64-bit arithmetic.
+
+#define VK_ARRAYS(ro, rw, unit, bytes) \
+    layout(buffer_reference, std430, buffer_reference_align = bytes) readonly buffer ro { unit at[]; }; \
+    layout(buffer_reference, std430, buffer_reference_align = bytes) buffer rw { unit at[]; };
+VK_ARRAYS(vk_Ro1, vk_Rw1, uint8_t, 1)
+VK_ARRAYS(vk_Ro2, vk_Rw2, uint16_t, 2)
+VK_ARRAYS(vk_Ro4, vk_Rw4, uint, 4)
+VK_ARRAYS(vk_Ro8, vk_Rw8, uvec2, 8)
+VK_ARRAYS(vk_Ro16, vk_Rw16, uvec4, 16)
+layout(buffer_reference, std430, buffer_reference_align = 4) buffer vk_RwInt { int at[]; };
+
+#define UNROLLED(i, count) [[unroll]] for (uint i = 0u; i < (count); ++i)
+uint ceil_div(uint a, uint b) { return a / b + uint(a % b != 0u); }
+
+#define decode_b8(bits) (bits)
+#define decode_b16(bits) (bits)
+#define decode_b32(bits) (bits)
+#define decode_bool(bits) (bits)
+#define decode_i32(bits) int(bits)
+#define decode_f32(bits) uintBitsToFloat(bits)
+float decode_bf16(uint bits) { return uintBitsToFloat(bits << 16); }
+float decode_f16(uint bits) { return unpackHalf2x16(bits).x; }
+
+#define encode_b8(v) ((v) & 0xffu)
+#define encode_b16(v) ((v) & 0xffffu)
+#define encode_b32(v) (v)
+#define encode_bool(v) min(v, 1u)
+#define encode_i32(v) uint(v)
+#define encode_f32(v) floatBitsToUint(v)
+
+uint encode_bf16(float v) {
+    uint bits = floatBitsToUint(v);
+    return bits << 1 > 0xff000000u ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+}
+
+// To nearest even. packHalf2x16 may round either way and flush subnormals.
+uint encode_f16(float v) {
+    uint bits = floatBitsToUint(v), size = bits & 0x7fffffffu;
+    uint normal = min((size - (112u << 23) + 0xfffu + (size >> 13 & 1u)) >> 13, 0x7c00u);
+    uint subnormal = uint(roundEven(min(abs(v), 1.0) * 16777216.0));
+    return (size > 0x7f800000u ? 0x7e00u : size < 113u << 23 ? subnormal : normal) | (bits >> 16 & 0x8000u);
+}
+
+uvec4 unpack_b8(uint bits) { return uvec4(bits) >> uvec4(0, 8, 16, 24) & 0xffu; }
+uvec4 unpack_b16(uvec2 bits) { return bits.xxyy >> uvec4(0, 16, 0, 16) & 0xffffu; }
+#define unpack_b32(bits) (bits)
+#define unpack_bool(bits) unpack_b8(bits)
+#define unpack_i32(bits) ivec4(bits)
+#define unpack_f32(bits) uintBitsToFloat(bits)
+vec4 unpack_f16(uvec2 bits) { return vec4(unpackHalf2x16(bits.x), unpackHalf2x16(bits.y)); }
+vec4 unpack_bf16(uvec2 bits) {
+    return uintBitsToFloat(uvec4(bits.x << 16, bits.x & 0xffff0000u, bits.y << 16, bits.y & 0xffff0000u));
+}
+
+uint pack_b8(uvec4 v) { v &= 0xffu; return v.x | v.y << 8 | v.z << 16 | v.w << 24; }
+uvec2 pack_b16(uvec4 v) { return v.xz & 0xffffu | v.yw << 16; }
+#define pack_b32(v) (v)
+#define pack_bool(v) pack_b8(min(v, 1u))
+#define pack_i32(v) uvec4(v)
+#define pack_f32(v) floatBitsToUint(v)
+uvec2 pack_f16(vec4 v) { return pack_b16(uvec4(encode_f16(v.x), encode_f16(v.y), encode_f16(v.z), encode_f16(v.w))); }
+uvec2 pack_bf16(vec4 v) { return pack_b16(uvec4(encode_bf16(v.x), encode_bf16(v.y), encode_bf16(v.z), encode_bf16(v.w))); }

@@ -1,0 +1,173 @@
+//! The GLSL functions through which a shader reaches one buffer. Only those that it names are generated.
+
+use crate::element::Element;
+use crate::kernel::{Access, Buffer, Variant};
+use crate::schema::Owner;
+
+/// The pieces of text that one buffer's accessors share.
+struct Target<'a> {
+    name: &'a str,
+    /// The arguments that identify the buffer to checks.glsl.
+    id: String,
+    element: Element,
+    contested: bool,
+    checked: bool,
+}
+
+pub fn generate(index: usize, buffer: &Buffer, variant: &Variant, checked: bool) -> String {
+    let contract = match buffer.write {
+        None if buffer.contested => "VK_ALIASED",
+        None => "VK_READ_ONLY",
+        Some((Owner::Invocation, _)) => "VK_INVOCATION",
+        Some((Owner::Workgroup, _)) => "VK_WORKGROUP",
+        Some((Owner::Shared, _)) => "VK_SHARED",
+    };
+    let (name, element) = (buffer.name.as_str(), variant.element(buffer));
+    let target = Target { name, id: format!("{index}u, {contract}"), element, contested: buffer.contested, checked };
+    let uses = |forms: &[&str]| forms.iter().any(|form| variant.source.uses(&format!("{form}_{name}")));
+    let owner = buffer.write.map(|(owner, _)| owner);
+    let reads = buffer.access != Access::Write;
+    let writes = matches!(owner, Some(Owner::Invocation | Owner::Workgroup));
+
+    let mut text = Vec::new();
+    text.extend((reads && uses(&["load", "load4", "load_block"])).then(|| target.load()));
+    text.extend((reads && uses(&["load4"])).then(|| target.load4()));
+    text.extend((reads && uses(&["load16"])).then(|| target.load16()));
+    text.extend((reads && uses(&["load_tile"])).then(|| target.load_tile()));
+    text.extend((writes && uses(&["store", "store4", "store_block"])).then(|| target.store()));
+    text.extend((writes && uses(&["store4"])).then(|| target.store4()));
+    text.extend((writes && uses(&["store16"])).then(|| target.store16()));
+    text.extend((owner == Some(Owner::Workgroup) && uses(&["store_tile"])).then(|| target.store_tile()));
+    if let Some(block) = buffer.block {
+        let (value, at) = (element.values().0, format!("vk_in_block({index}u, block, i, {block}u)"));
+        text.extend(
+            (reads && uses(&["load_block"]))
+                .then(|| format!("{value} load_block_{name}(uint block, uint i) {{ return load_{name}({at}); }}")),
+        );
+        text.extend(
+            (writes && uses(&["store_block"])).then(|| {
+                format!("void store_block_{name}(uint block, uint i, {value} v) {{ store_{name}({at}, v); }}")
+            }),
+        );
+    }
+    for operation in ["Add", "Min", "Max", "Or", "And"] {
+        let form = format!("atomic_{}", operation.to_lowercase());
+        text.extend((owner == Some(Owner::Shared) && uses(&[&form])).then(|| target.atomic(&form, operation)));
+    }
+    text.join("\n")
+}
+
+impl Target<'_> {
+    /// The buffer as an array of units of `bytes`.
+    fn array(&self, bytes: u32) -> String {
+        format!("vk_{}{bytes}(args.vk_at_{}).at", if self.contested { "Rw" } else { "Ro" }, self.name)
+    }
+
+    /// `if (…)` in a checked artifact, for an access to `count` elements from `i`.
+    fn guard(&self, verb: &str, count: u32) -> String {
+        let (Self { id, name, .. }, bytes) = (self, self.element.bytes());
+        match (self.checked, count) {
+            (false, _) => String::new(),
+            (true, 1) => format!("if (vk_{verb}({id}, i, 1u))"),
+            (true, _) => format!(
+                "if (vk_aligned({id}, i, args.vk_at_{name}, {bytes}u, {count}u) && vk_{verb}({id}, i, {count}u))"
+            ),
+        }
+    }
+
+    fn load(&self) -> String {
+        let (name, value, codec) = (self.name, self.element.values().0, self.element.codec());
+        let (guard, array) = (self.guard("read", 1), self.array(self.element.bytes()));
+        format!(
+            "{value} load_{name}(uint i) {{ uint bits = 0u; {guard} bits = uint({array}[i]); return decode_{codec}(bits); }}"
+        )
+    }
+
+    fn store(&self) -> String {
+        let (name, value, codec) = (self.name, self.element.values().0, self.element.codec());
+        let (guard, array) = (self.guard("write", 1), self.array(self.element.bytes()));
+        let narrow = ["uint8_t", "uint16_t", "uint"][self.element.bytes() as usize / 2];
+        format!("void store_{name}(uint i, {value} v) {{ {guard} {array}[i] = {narrow}(encode_{codec}(v)); }}")
+    }
+
+    /// Decoding stays outside the branch, so that several loads can be in flight at once.
+    fn load4(&self) -> String {
+        let (name, (value, quad), codec) = (self.name, self.element.values(), self.element.codec());
+        let (guard, array) = (self.guard("read", 4), self.array(4 * self.element.bytes()));
+        let packed = ["uint", "uvec2", "uvec4"][self.element.bytes() as usize / 2];
+        let each = |k: u32| format!("count > {k} ? load_{name}(i + {k}u * stride) : {value}(0)");
+        format!(
+            "{quad} vk_gather_{name}(uint i, uint stride, int count) {{ return {quad}({}); }}
+{quad} load4_{name}(uint i, int count) {{
+    if (!WIDE) return vk_gather_{name}(i, 1u, count);
+    {packed} bits = {packed}(0u);
+    if (count > 0) {guard} bits = {array}[i >> 2];
+    return unpack_{codec}(bits);
+}}
+{quad} load4_{name}(uint i, uint stride, int count) {{
+    return WIDE && stride == 1u ? load4_{name}(i, count) : vk_gather_{name}(i, stride, count);
+}}",
+            [0, 1, 2, 3].map(each).join(", ")
+        )
+    }
+
+    fn store4(&self) -> String {
+        let (name, quad, codec) = (self.name, self.element.values().1, self.element.codec());
+        let (guard, array) = (self.guard("write", 4), self.array(4 * self.element.bytes()));
+        let each = |k: u32| format!("if (count > {k}) store_{name}(i + {k}u * stride, v[{k}]);");
+        format!(
+            "void vk_scatter_{name}(uint i, uint stride, int count, {quad} v) {{ {} }}
+void store4_{name}(uint i, int count, {quad} v) {{
+    if (!WIDE) vk_scatter_{name}(i, 1u, count, v);
+    else if (count > 0) {guard} {array}[i >> 2] = pack_{codec}(v);
+}}
+void store4_{name}(uint i, uint stride, int count, {quad} v) {{
+    if (WIDE && stride == 1u) store4_{name}(i, count, v); else vk_scatter_{name}(i, stride, count, v);
+}}",
+            [0, 1, 2, 3].map(each).join(" ")
+        )
+    }
+
+    fn load16(&self) -> String {
+        let (name, count) = (self.name, 16 / self.element.bytes());
+        let (guard, array) = (self.guard("read", count), self.array(16));
+        format!(
+            "uvec4 load16_{name}(uint i) {{ uvec4 bits = uvec4(0u); {guard} bits = {array}[i / {count}u]; return bits; }}"
+        )
+    }
+
+    fn store16(&self) -> String {
+        let (name, count) = (self.name, 16 / self.element.bytes());
+        let (guard, array) = (self.guard("write", count), self.array(16));
+        format!("void store16_{name}(uint i, uvec4 bits) {{ {guard} {array}[i / {count}u] = bits; }}")
+    }
+
+    /// Tiles are macros, since each use has its own matrix type.
+    fn tile_arguments(&self) -> String {
+        format!("{}, args.vk_at_{}, {}, {}u", self.id, self.name, self.array(16), self.element.bytes())
+    }
+
+    fn load_tile(&self) -> String {
+        let (name, own) = (self.name, self.tile_arguments());
+        format!(
+            "#define load_tile_{name}(m, tile, clamped, transposed) VK_LOAD_TILE({own}, m, tile, clamped, transposed)"
+        )
+    }
+
+    fn store_tile(&self) -> String {
+        let (name, own) = (self.name, self.tile_arguments());
+        format!("#define store_tile_{name}(m, tile, clamped) VK_STORE_TILE({own}, m, tile, clamped)")
+    }
+
+    fn atomic(&self, form: &str, operation: &str) -> String {
+        let (name, value, guard) = (self.name, self.element.values().0, self.guard("read", 1));
+        let array = if value == "int" { format!("vk_RwInt(args.vk_at_{name}).at") } else { self.array(4) };
+        format!(
+            "{value} {form}_{name}(uint i, {value} v) {{
+    {value} old = {value}(0);
+    {guard} old = atomic{operation}({array}[i], v);
+    return old;
+}}"
+        )
+    }
+}

@@ -1,0 +1,86 @@
+//! GLSL to SPIR-V, through shaderc or through its front end glslang.
+//!
+//! Neither runs an optimiser. Kernels are mostly shaped by specialisation constants, which only the driver sees.
+
+use crate::error::{Error, Result};
+
+/// Uses every extension that a tier needs, so that an old compiler is named as the cause.
+const PROBE: &str = "#version 460
+#extension GL_KHR_memory_scope_semantics : require
+#extension GL_KHR_cooperative_matrix : require
+#extension GL_NV_cooperative_matrix2 : require
+#extension GL_EXT_bfloat16 : require
+#extension GL_EXT_integer_dot_product : require
+void main() {}";
+
+/// Compiles the probe. Its bytes hold the compiler's generator version, so they also identify it to the cache.
+pub fn identity() -> Result<Vec<u8>> {
+    let probe = backend::compile(PROBE).map_err(|log| {
+        Error::new(format!(
+            "the shader compiler ({}) lacks cooperative matrices or bf16. Point SHADERC_LIB_DIR at shaderc 2025.2 or \
+             later (conda-forge and the Vulkan SDK have it), or depend on vulkern with \
+             `default-features = false, features = [\"glslang\"]`.\n{log}",
+            backend::NAME
+        ))
+    })?;
+    Ok([backend::NAME.as_bytes(), &probe].concat())
+}
+
+pub fn compile(text: &str) -> Result<Vec<u8>> {
+    backend::compile(text).map_err(|log| Error::new(log.trim()))
+}
+
+#[cfg(feature = "shaderc")]
+mod backend {
+    pub const NAME: &str = "shaderc";
+
+    pub fn compile(text: &str) -> Result<Vec<u8>, String> {
+        let run = || {
+            let mut options = shaderc::CompileOptions::new()?;
+            options.set_target_env(shaderc::TargetEnv::Vulkan, shaderc::EnvVersion::Vulkan1_3 as u32);
+            let kind = shaderc::ShaderKind::Compute;
+            shaderc::Compiler::new()?.compile_into_spirv(text, kind, "kernel", "main", Some(&options))
+        };
+        match run() {
+            Ok(artifact) => Ok(artifact.as_binary_u8().to_vec()),
+            Err(shaderc::Error::CompilationError(_, log)) => Err(log),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+}
+
+#[cfg(all(feature = "glslang", not(feature = "shaderc")))]
+mod backend {
+    use glslang::error::GlslangError;
+    use glslang::{
+        Compiler, CompilerOptions, ShaderInput, ShaderSource, ShaderStage, SpirvVersion, Target, VulkanVersion,
+    };
+
+    pub const NAME: &str = "glslang";
+
+    pub fn compile(text: &str) -> Result<Vec<u8>, String> {
+        let compiler = Compiler::acquire().ok_or("glslang did not start")?;
+        let source = ShaderSource::from(text);
+        let target = Target::Vulkan { version: VulkanVersion::Vulkan1_3, spirv_version: SpirvVersion::SPIRV1_6 };
+        let options = CompilerOptions { target, ..Default::default() };
+        let run = || {
+            let input =
+                ShaderInput::new(&source, ShaderStage::Compute, &options, None::<&[(&str, Option<&str>)]>, None)?;
+            compiler.create_shader(input)?.compile()
+        };
+        match run() {
+            Ok(words) => Ok(words.iter().flat_map(|word| word.to_ne_bytes()).collect()),
+            Err(GlslangError::ParseError(logs)) => Err(logs.log.replace("ERROR: ", "")),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+}
+
+#[cfg(not(any(feature = "shaderc", feature = "glslang")))]
+mod backend {
+    pub const NAME: &str = "none";
+
+    pub fn compile(_: &str) -> Result<Vec<u8>, String> {
+        Err("neither the feature `shaderc` nor `glslang` is on".into())
+    }
+}

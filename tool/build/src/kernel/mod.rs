@@ -1,0 +1,213 @@
+//! Kernels with every name resolved and every rule of the schema format checked.
+
+mod buffer;
+mod variant;
+
+use std::path::Path;
+
+use indexmap::IndexMap;
+
+pub use buffer::{Access, Buffer, Extent, Typing};
+pub use variant::Variant;
+
+use crate::error::{Error, Result};
+use crate::expr::{Expr, Scope, Symbol};
+use crate::schema::{self, File};
+
+/// Vulkan's guaranteed push constants, less the header that every launch has.
+const PUSH_WORDS: usize = (128 - 16) / 4;
+/// A bit of one word tells whether each buffer is present.
+const MAX_BUFFERS: usize = 32;
+const MAX_ARRAY: usize = 64;
+
+pub struct Catalogue {
+    pub enums: IndexMap<String, Vec<String>>,
+    pub kernels: Vec<Kernel>,
+}
+
+pub struct Kernel {
+    pub name: String,
+    pub doc: String,
+    pub list: bool,
+    pub type_names: Vec<String>,
+    pub params: Vec<Param>,
+    pub constants: Vec<(String, Constant)>,
+    pub buffers: Vec<Buffer>,
+    pub workgroup: Expr,
+    pub groups: Expr,
+    pub work: Expr,
+    pub variants: Vec<Variant>,
+}
+
+pub struct Param {
+    pub name: String,
+    pub kind: ParamKind,
+}
+
+#[derive(Clone, Copy)]
+pub enum ParamKind {
+    U32,
+    I32,
+    F32,
+    Array(usize),
+}
+
+impl Param {
+    pub fn words(&self) -> usize {
+        if let ParamKind::Array(len) = self.kind { len } else { 1 }
+    }
+}
+
+pub enum Constant {
+    Fixed(u32),
+    U32,
+    Bool,
+    Enum { name: String, cases: Vec<String> },
+}
+
+impl Kernel {
+    /// Whether the arguments go to an argument buffer and not to push constants.
+    pub fn spills(&self) -> bool {
+        self.list || 2 * self.buffers.len() + self.params.iter().map(Param::words).sum::<usize>() > PUSH_WORDS
+    }
+
+    /// The constants that a launch chooses.
+    pub fn specialised(&self) -> impl Iterator<Item = &(String, Constant)> {
+        self.constants.iter().filter(|(_, constant)| !matches!(constant, Constant::Fixed(_)))
+    }
+}
+
+pub fn resolve(files: &[File], root: &Path) -> Result<Catalogue> {
+    let mut catalogue = Catalogue { enums: IndexMap::new(), kernels: Vec::new() };
+    for file in files {
+        for (name, cases) in &file.content.enums {
+            if !is_name(name) || cases.is_empty() || !cases.iter().all(|case| is_name(case)) {
+                return Err(file.error(&[name], format!("enum `{name}` needs a name and cases that are identifiers")));
+            }
+            if catalogue.enums.insert(name.clone(), cases.clone()).is_some() {
+                return Err(file.error(&[name], format!("there is already an enum `{name}`")));
+            }
+        }
+    }
+    for file in files {
+        for schema in &file.content.kernels {
+            let mut context = Context { file, schema, scope: Scope::new() };
+            if catalogue.kernels.iter().any(|kernel| kernel.name == schema.name) {
+                return Err(context.error(&[], "another kernel has this name"));
+            }
+            let kernel = context.kernel(&catalogue.enums, root)?;
+            catalogue.kernels.push(kernel);
+        }
+    }
+    Ok(catalogue)
+}
+
+fn is_name(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_ascii_alphabetic()) && name.chars().all(crate::source::is_word)
+}
+
+/// One kernel's schema while it is resolved.
+struct Context<'a> {
+    file: &'a File,
+    schema: &'a schema::Kernel,
+    scope: Scope,
+}
+
+impl Context<'_> {
+    fn error(&self, keys: &[&str], message: impl std::fmt::Display) -> Error {
+        let name = self.schema.name.as_str();
+        self.file.error(&[&["kernels", name], keys].concat(), format!("kernel `{name}`: {message}"))
+    }
+
+    fn expr(&self, keys: &[&str], text: &str) -> Result<Expr> {
+        Expr::parse(text, &self.scope).map_err(|why| self.error(keys, why))
+    }
+
+    fn kernel(&mut self, enums: &IndexMap<String, Vec<String>>, root: &Path) -> Result<Kernel> {
+        let schema = self.schema;
+        self.check_names()?;
+        let params = self.params()?;
+        let constants = self.constants(enums, params.iter().map(Param::words).sum())?;
+        let buffers = self.buffers()?;
+        Ok(Kernel {
+            name: schema.name.clone(),
+            doc: schema.doc.clone(),
+            list: schema.list,
+            type_names: schema.types.keys().cloned().collect(),
+            workgroup: self.expr(&["constants"], "WORKGROUP")?,
+            groups: self.expr(&["groups"], &schema.groups)?,
+            work: self.expr(&["work"], schema.work.as_deref().unwrap_or("0"))?,
+            variants: self.variants(&buffers, root)?,
+            params,
+            constants,
+            buffers,
+        })
+    }
+
+    /// Parameters, constants and buffers all become fields of one struct.
+    fn check_names(&self) -> Result<()> {
+        let schema = self.schema;
+        let fields = schema.params.keys().chain(schema.constants.keys()).chain(schema.buffers.keys());
+        if let Some(name) = fields.clone().chain(schema.types.keys()).chain([&schema.name]).find(|n| !is_name(n)) {
+            return Err(self.error(&[name], format!("`{name}` is not an identifier")));
+        }
+        let mut seen = std::collections::HashSet::new();
+        if let Some(name) = fields.into_iter().find(|name| !seen.insert(name.to_lowercase())) {
+            return Err(self.error(&[name], format!("`{name}` names two arguments")));
+        }
+        if schema.buffers.values().all(|buffer| buffer.scratch.is_some()) || schema.buffers.len() > MAX_BUFFERS {
+            return Err(self.error(&["buffers"], format!("a kernel takes 1 to {MAX_BUFFERS} buffers")));
+        }
+        Ok(())
+    }
+
+    fn params(&mut self) -> Result<Vec<Param>> {
+        let (mut params, mut first) = (Vec::new(), 0);
+        for (name, kind) in &self.schema.params {
+            let len = kind.strip_prefix("u32[").and_then(|rest| rest.strip_suffix(']')?.parse().ok());
+            let (kind, symbol) = match (kind.as_str(), len) {
+                ("u32", _) => (ParamKind::U32, Some(Symbol::Value(first))),
+                ("i32", _) => (ParamKind::I32, None),
+                ("f32", _) => (ParamKind::F32, None),
+                (_, Some(len @ 1..=MAX_ARRAY)) => (ParamKind::Array(len), Some(Symbol::Array { first, len })),
+                _ => {
+                    let why = format!("`{name}` is `{kind}`, not u32, i32, f32 or u32[N] with N up to {MAX_ARRAY}");
+                    return Err(self.error(&["params", name], why));
+                }
+            };
+            self.scope.extend(symbol.map(|symbol| (name.clone(), symbol)));
+            let param = Param { name: name.clone(), kind };
+            first += param.words();
+            params.push(param);
+        }
+        Ok(params)
+    }
+
+    fn constants(&mut self, enums: &IndexMap<String, Vec<String>>, mut next: usize) -> Result<Vec<(String, Constant)>> {
+        let mut constants = Vec::new();
+        if !self.schema.constants.contains_key("WORKGROUP") {
+            constants.push(("WORKGROUP".to_owned(), Constant::Fixed(128)));
+        }
+        for (name, constant) in &self.schema.constants {
+            let constant = match constant {
+                schema::Constant::Fixed(value) => Constant::Fixed(*value),
+                schema::Constant::Typed(kind) => match (kind.as_str(), enums.get(kind)) {
+                    ("u32", _) => Constant::U32,
+                    ("bool", _) => Constant::Bool,
+                    (_, Some(cases)) => Constant::Enum { name: kind.clone(), cases: cases.clone() },
+                    _ => return Err(self.error(&["constants", name], format!("`{kind}` is not u32, bool or an enum"))),
+                },
+            };
+            constants.push((name.clone(), constant));
+        }
+        for (name, constant) in &constants {
+            let symbol = match constant {
+                Constant::Fixed(value) => Symbol::Fixed(u64::from(*value)),
+                _ => Symbol::Value(next),
+            };
+            next += usize::from(matches!(symbol, Symbol::Value(_)));
+            self.scope.insert(name.clone(), symbol);
+        }
+        Ok(constants)
+    }
+}

@@ -1,0 +1,145 @@
+//! A schema file as it is written. docs/adding-a-kernel.md describes each field.
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use crate::element::Element;
+use crate::error::{Error, Result};
+
+pub struct File {
+    pub path: String,
+    text: String,
+    pub content: Content,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Content {
+    #[serde(default)]
+    pub enums: IndexMap<String, Vec<String>>,
+    pub kernels: Vec<Kernel>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Kernel {
+    pub name: String,
+    pub doc: String,
+    pub source: String,
+    #[serde(default)]
+    pub list: bool,
+    #[serde(default)]
+    pub types: IndexMap<String, Vec<Element>>,
+    #[serde(default)]
+    pub tiers: IndexMap<Tier, TierOverrides>,
+    #[serde(default)]
+    pub constants: IndexMap<String, Constant>,
+    #[serde(default)]
+    pub params: IndexMap<String, String>,
+    pub groups: String,
+    pub wide: Option<String>,
+    pub work: Option<String>,
+    pub shared: Option<String>,
+    #[serde(default)]
+    pub requires: Vec<String>,
+    pub buffers: IndexMap<String, Buffer>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tier {
+    Baseline,
+    Subgroup,
+    IntegerDot,
+    CooperativeMatrix,
+    CooperativeMatrix2,
+}
+
+impl Tier {
+    pub fn has_matrices(self) -> bool {
+        self >= Self::CooperativeMatrix
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct TierOverrides {
+    pub source: Option<String>,
+    #[serde(default)]
+    pub types: IndexMap<String, Vec<Element>>,
+    pub wide: Option<String>,
+    pub shared: Option<String>,
+    #[serde(default)]
+    pub requires: Vec<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a number, \"u32\", \"bool\" or the name of an enum")]
+pub enum Constant {
+    Fixed(u32),
+    Typed(String),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Buffer {
+    #[serde(rename = "type")]
+    pub element: String,
+    pub read: Option<Extent>,
+    pub write: Option<Extent>,
+    pub update: Option<Extent>,
+    pub scratch: Option<Extent>,
+    pub owner: Option<Owner>,
+    pub covers: Option<Covers>,
+    #[serde(default)]
+    pub aliases: Vec<String>,
+    pub align: Option<String>,
+    pub block: Option<u32>,
+    #[serde(default)]
+    pub optional: bool,
+    #[serde(default)]
+    pub secret: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "an expression in quotes, or {\"shape\": …, \"strides\": …}")]
+pub enum Extent {
+    Dense(String),
+    Strided { shape: Axes, strides: Axes },
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+pub enum Axes {
+    Array(String),
+    Each(Vec<String>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Owner {
+    Invocation,
+    Workgroup,
+    Shared,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Covers {
+    All,
+    Some,
+}
+
+impl File {
+    pub fn parse(path: String, text: String) -> Result<Self> {
+        let content = serde_json::from_str(&text).map_err(|e| Error::at(&path, e.line(), &e))?;
+        Ok(Self { path, text, content })
+    }
+
+    /// An error at the line reached by finding each of the quoted `keys` after the one before.
+    pub fn error(&self, keys: &[&str], message: impl std::fmt::Display) -> Error {
+        let next = |from: usize, key: &&str| self.text[from..].find(&format!("\"{key}\"")).map_or(from, |at| from + at);
+        let line = 1 + self.text[..keys.iter().fold(0, next)].matches('\n').count();
+        Error::at(&self.path, line, message)
+    }
+}

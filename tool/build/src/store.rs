@@ -1,0 +1,65 @@
+//! Compiled artifacts on disk, named by the hash of their source, so that only changed shaders compile.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use sha2::{Digest, Sha256};
+
+use crate::compiler;
+use crate::error::{Error, Result};
+
+pub struct Artifact {
+    /// The file's name in the store.
+    pub file: PathBuf,
+    pub sha256: String,
+}
+
+/// An artifact for each text, and how many had to be compiled.
+pub fn compile_all(texts: &[String], folder: &Path) -> Result<(Vec<Artifact>, usize)> {
+    fs::create_dir_all(folder).map_err(|e| Error::io(folder, e))?;
+    let identity = compiler::identity()?;
+    let name =
+        |text| PathBuf::from(format!("{:x}.spv", Sha256::new_with_prefix(&identity).chain_update(text).finalize()));
+    let files: Vec<PathBuf> = texts.iter().map(name).collect();
+    let mut wanted = HashSet::new();
+    let missing: Vec<_> =
+        files.iter().zip(texts).filter(|(file, _)| wanted.insert(*file) && !folder.join(file).exists()).collect();
+
+    let (next, failure) = (AtomicUsize::new(0), OnceLock::new());
+    let cores = || std::thread::available_parallelism().map_or(1, usize::from);
+    let jobs = std::env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok()).unwrap_or_else(cores);
+    std::thread::scope(|scope| {
+        for _ in 0..jobs.max(1) {
+            scope.spawn(|| {
+                while let (Some((file, text)), None) = (missing.get(next.fetch_add(1, Relaxed)), failure.get()) {
+                    if let Err(error) = compiler::compile(text).and_then(|spirv| save(&folder.join(file), &spirv)) {
+                        let _ = failure.set(error);
+                    }
+                }
+            });
+        }
+    });
+    if let Some(error) = failure.into_inner() {
+        return Err(error);
+    }
+
+    for entry in fs::read_dir(folder).map_err(|e| Error::io(folder, e))?.flatten() {
+        if !wanted.contains(&PathBuf::from(entry.file_name())) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+    let describe = |file: &PathBuf| {
+        let spirv = fs::read(folder.join(file)).map_err(|e| Error::io(file, e))?;
+        Ok(Artifact { file: file.clone(), sha256: format!("{:x}", Sha256::digest(spirv)) })
+    };
+    Ok((files.iter().map(describe).collect::<Result<_>>()?, missing.len()))
+}
+
+/// Through a rename, so that an interrupted build leaves no half artifact to be taken for a whole one.
+fn save(path: &Path, spirv: &[u8]) -> Result<()> {
+    let partial = path.with_extension("partial");
+    fs::write(&partial, spirv).and_then(|()| fs::rename(&partial, path)).map_err(|e| Error::io(path, e))
+}
