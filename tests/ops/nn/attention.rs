@@ -1,0 +1,98 @@
+//! Attention.
+
+use vulkern::AttentionOptions;
+
+use crate::harness::*;
+
+cases! {
+    on devices(), rounded Throughout;
+    causal: |q, k, v| q.attention(&k, &v, plain().causal(true));
+    size_5: |q, k, v| q.attention(&k, &v, plain());
+    size_40_scaled: |q, k, v| q.attention(&k, &v, plain().scale(0.25));
+    size_64_causal: |q, k, v| q.attention(&k, &v, plain().causal(true));
+    size_128: |q, k, v| q.attention(&k, &v, plain());
+    size_256: |q, k, v| q.attention(&k, &v, plain());
+    grouped_heads: |q, k, v| q.attention(&k, &v, plain().causal(true));
+    one_query: |q, k, v| q.attention(&k, &v, plain());
+    causal_with_more_keys: |q, k, v| q.attention(&k, &v, plain().causal(true));
+    causal_with_more_queries: |q, k, v| q.attention(&k, &v, plain().causal(true));
+    past_512_queries: |q, k, v| q.attention(&k, &v, plain().causal(true));
+    masked: |q, k, v, mask: bool| q.attention(&k, &v, plain().mask(&mask));
+    masked_keys_and_causal: |q, k, v, mask: bool| q.attention(&k, &v, plain().mask(&mask).causal(true));
+    packed_projections: |x| {
+        let part = |i| x.narrow(2, i, 1)?.squeeze(2)?.transpose(1, 2);
+        part(0)?.attention(&part(1)?, &part(2)?, plain().causal(true))?.transpose(1, 2)?.flatten(2, 3)
+    };
+}
+
+fn plain<'a>() -> AttentionOptions<'a> {
+    AttentionOptions::default()
+}
+
+/// Rows of 16 equal elements, a size that every tier takes.
+fn rows(values: &[f64]) -> Array {
+    Array::from_fn(&[values.len(), 16], |i| values[i[0]])
+}
+
+#[test]
+fn a_query_that_sees_no_key_gives_zeros() {
+    on_runs(Run::some(devices(), 0), |run| {
+        with_float!(run.dtype, T => {
+            let tracked = |values| run.upload::<T>(&rows(values)).map(Tensor::requires_grad);
+            let (q, k, v) = (tracked(&[0.0, 0.0])?, tracked(&[1.0, 1.0])?, tracked(&[2.0, 4.0])?);
+            let mask = Tensor::from_slice(run.device, &[false, false, true, true], [2, 2])?;
+            let y = q.attention(&k, &v, plain().mask(&mask))?;
+            expect("y", &y, &rows(&[0.0, 3.0]), Tolerance::Rounded)?;
+            let gradients = y.backward_with(&run.upload(&rows(&[1.0, 1.0]))?)?;
+            assert!(gradients.get(&q).unwrap().to_vec()?.iter().all(|dq| dq.widen().abs() < 1e-5), "dq, {run:?}");
+            expect("dk", &gradients.get(&k).unwrap(), &rows(&[0.0, 0.0]), Tolerance::Exact)?;
+            expect("dv", &gradients.get(&v).unwrap(), &rows(&[0.5, 0.5]), Tolerance::Rounded)?;
+        });
+        Ok(())
+    });
+}
+
+#[test]
+fn nan_past_the_end_of_a_cache_does_not_leak() {
+    let cache = rows(&[&[5.0][..], &[f64::NAN; 63]].concat());
+    on_runs(Run::some(devices(), 0), |run| {
+        with_float!(run.dtype, T => {
+            let used = run.upload::<T>(&cache)?.narrow(0, 0, 1)?;
+            expect("y", &used.attention(&used, &used, plain())?, &rows(&[5.0]), Tolerance::Rounded)?;
+        });
+        Ok(())
+    });
+}
+
+#[test]
+fn large_scores_do_not_overflow() {
+    on_runs(Run::some(devices(), 0), |run| {
+        with_float!(run.dtype, T => {
+            let [q, k, v] = [[256.0, -256.0], [128.0, 256.0], [2.0, 4.0]].map(|values| run.upload::<T>(&rows(&values)));
+            expect("y", &q?.attention(&k?, &v?, plain())?, &rows(&[4.0, 2.0]), Tolerance::Rounded)?;
+        });
+        Ok(())
+    });
+}
+
+#[test]
+fn empty_sequences_give_zeros() -> Result<()> {
+    let (some, none) = (ones([2, 16]).requires_grad(), ones([0, 16]));
+    expect_values(&some.attention(&none, &none, plain())?, &[0.0; 32])?;
+    expect_values(&gradient(&none.attention(&some, &some, plain())?, &none, &some)?, &[0.0; 32])
+}
+
+#[test]
+fn bad_shapes_are_refused() -> Result<()> {
+    let (x, mask) = (ones([1, 4, 3, 8]), Tensor::<bool>::ones(both_modes()[0], [3, 2])?);
+    for other in [ones([1, 3, 3, 8]), ones([1, 0, 3, 8]), ones([1, 4, 3, 4]), ones([2, 4, 3, 8]), ones([3, 8])] {
+        refused!(x.attention(&other, &other, plain()), Shape, "attention");
+    }
+    refused!(x.attention(&x, &ones([1, 4, 2, 8]), plain()), Shape, "attention");
+    refused!(x.attention(&x, &x, plain().mask(&mask)), Shape, "attention");
+    refused!(x.attention(&x, &x, plain().mask(&elsewhere([3, 3]))), WrongDevice, "attention");
+    refused!(x.attention(&x, &elsewhere([1, 4, 3, 8]), plain()), WrongDevice, "attention");
+    let wide = ones([1, 257]);
+    refused!(wide.attention(&wide, &wide, plain()), Limit, "attention");
+    Ok(())
+}

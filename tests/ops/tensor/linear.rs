@@ -1,0 +1,58 @@
+//! The linear layer and its epilogue.
+
+use vulkern::{Activation, LinearOptions};
+
+use crate::harness::*;
+
+cases! {
+    on both_modes(), rounded Once;
+    with_bias: |x, weight, bias| x.linear(&weight, &bias);
+    without_bias: |x, weight| x.linear(&weight, None);
+    of_a_vector: |x, weight, bias| x.linear(&weight, &bias);
+}
+
+cases! {
+    on devices(), rounded InGradient;
+    fused: |x, weight, bias, residual| x.linear_with(&weight, then(&bias, Activation::Gelu).residual(&residual));
+    fused_unaligned: |x, weight, bias, residual| {
+        x.linear_with(&weight, then(&bias, Activation::Gelu).residual(&residual))
+    };
+    fused_long_rows: |x, weight, bias, residual| {
+        x.linear_with(&weight, then(&bias, Activation::Gelu).residual(&residual))
+    };
+    relu: |x, weight, bias| x.linear_with(&weight, then(&bias, Activation::Relu));
+    gelu: |x, weight, bias| x.linear_with(&weight, then(&bias, Activation::Gelu));
+    gelu_tanh: |x, weight, bias| x.linear_with(&weight, then(&bias, Activation::GeluTanh));
+    silu: |x, weight, bias| x.linear_with(&weight, then(&bias, Activation::Silu));
+    sigmoid: |x, weight, bias| x.linear_with(&weight, then(&bias, Activation::Sigmoid));
+    tanh: |x, weight, bias| x.linear_with(&weight, then(&bias, Activation::Tanh));
+}
+
+fn then<T: Float>(bias: &Tensor<T>, activation: Activation) -> LinearOptions<'_, T> {
+    LinearOptions::default().bias(bias).activation(activation)
+}
+
+#[test]
+fn a_residual_alone_has_its_gradient() -> Result<()> {
+    let (bias, residual) = (ones([2]), ones([2]).requires_grad());
+    let y = ones([3]).linear_with(&ones([2, 3]), then(&bias, Activation::Relu).residual(&residual))?;
+    expect_values(&y, &[5.0, 5.0])?;
+    expect_values(&gradient(&y, &vector(y.device(), &[2.0, 3.0])?, &residual)?, &[2.0, 3.0])
+}
+
+#[test]
+fn empty_axes_leave_the_bias_and_zero_gradients() -> Result<()> {
+    expect_values(&ones([2, 0]).linear(&ones([3, 0]), &ones([3]))?, &[1.0; 6])?;
+    let weight = ones([3, 2]).requires_grad();
+    expect_values(&gradient(&ones([0, 2]).linear(&weight, None)?, &ones([0, 3]), &weight)?, &[0.0; 6])
+}
+
+#[test]
+fn bad_layers_are_refused() {
+    let (x, weight) = (ones([2, 3]), ones([4, 3]));
+    refused!(x.linear(&ones([3, 4]), None), Shape, "linear");
+    refused!(ones([]).linear(&weight, None), Shape, "linear");
+    refused!(x.linear(&weight, &ones([3])), Shape, "linear");
+    refused!(x.linear(&weight, &elsewhere([4])), WrongDevice, "linear");
+    refused!(x.linear_with(&weight, LinearOptions::default().residual(&x)), Shape, "linear");
+}

@@ -1,0 +1,142 @@
+//! Matrix products.
+
+use vulkern::DeviceKind;
+
+use crate::common;
+use crate::harness::*;
+
+cases! {
+    on devices(), rounded Once;
+    aligned: |a, b| a.matmul(&b);
+    unaligned: |a, b| a.matmul(&b);
+    batched: |a, b| a.matmul(&b);
+    batch_by_matrix: |a, b| a.matmul(&b);
+    vector_by_vector: |a, b| a.matmul(&b);
+    matrix_by_vector: |a, b| a.matmul(&b);
+    transposed: |a, b| a.transpose(1, 2)?.matmul(&b.transpose(1, 2)?);
+}
+
+// The gradient of an operand that broadcasts is a sum of stored products.
+cases! {
+    on both_modes(), rounded InGradient;
+    broadcast: |a, b| a.matmul(&b);
+    broadcast_on_three_axes: |a, b| a.matmul(&b);
+    matrix_by_batch: |a, b| a.matmul(&b);
+    vector_by_batch: |a, b| a.matmul(&b);
+}
+
+const TRANSPOSITIONS: [[bool; 2]; 4] = [[false, false], [false, true], [true, false], [true, true]];
+
+/// Checks an m × k by k × n product with each operand stored as it is or transposed. The sums are exact in `f32`.
+fn check_product([m, k, n]: [usize; 3], transposed: [bool; 2], runs: Vec<Run>) {
+    let mut rng = fastrand::Rng::with_seed((m + k + n) as u64);
+    let (a, b) = (Array::random(&mut rng, &[m, k]), Array::random(&mut rng, &[k, n]));
+    // Of a large product: the last row, the last column and a scattering that touches every tile.
+    let entries: Vec<usize> =
+        (0..m * n).filter(|i| m * k * n < 1 << 24 || i / n == m - 1 || i % n == n - 1 || rng.u8(..) == 0).collect();
+    let dot = |i: usize| (0..k).map(|j| a.values[i / n * k + j] * b.values[j * n + i % n]).sum();
+    let sums: Vec<f64> = entries.iter().map(|&i| dot(i)).collect();
+    let stored = [(&a, transposed[0]), (&b, transposed[1])].map(|(x, flip)| x.permute(&[flip.into(), (!flip).into()]));
+    on_runs(runs, |run| {
+        with_float!(run.dtype, T => {
+            let operand = |i: usize| run.upload::<T>(&stored[i])?.transpose(0, transposed[i].into());
+            let y = operand(0)?.matmul(&operand(1)?)?;
+            assert_eq!(y.shape(), [m, n]);
+            let got = y.to_vec()?;
+            for (&i, &sum) in entries.iter().zip(&sums) {
+                let (got, expected, at) = (got[i], T::narrow(sum), [i / n, i % n]);
+                assert!(
+                    got == expected,
+                    "{m}x{k}x{n}, transposed {transposed:?}, {run:?}: at {at:?}, got {got}, expected {expected}"
+                );
+            }
+        });
+        Ok(())
+    });
+}
+
+#[test]
+fn every_transposition_matches_a_loop() {
+    for (turn, transposed) in TRANSPOSITIONS.into_iter().enumerate() {
+        for sizes in [[65, 33, 31], [63, 17, 129], [72, 40, 136], [64, 64, 64]] {
+            check_product(sizes, transposed, Run::some(devices(), turn));
+        }
+    }
+}
+
+#[test]
+fn awkward_sizes_match_a_loop() {
+    let mut rng = fastrand::Rng::with_seed(8);
+    let fixed = [[2, 0, 3], [8, 0, 8], [0, 3, 2], [3, 2, 0], [1, 1, 1], [1, 64, 64], [64, 64, 1], [64, 1, 64]];
+    let random: Vec<[usize; 3]> =
+        (0..12).map(|_| [(); 3].map(|()| [1, 2, 7, 15, 31, 33, 67][rng.usize(..7)])).collect();
+    for (i, sizes) in fixed.into_iter().chain(random).enumerate() {
+        check_product(sizes, TRANSPOSITIONS[i % 4], Run::some(devices(), i % 4));
+    }
+}
+
+#[test]
+fn a_long_inner_axis_is_split() {
+    check_product([8, 2048, 8], [false, false], Run::all(both_modes(), &[Layout::Contiguous]));
+    check_product([8, 2056, 16], [true, false], Run::some(devices(), 0));
+    check_product([5, 1031, 7], [false, true], Run::some(devices(), 1));
+}
+
+#[test]
+fn large_products_match_a_loop() {
+    if devices()[0].info().kind == DeviceKind::Software {
+        return common::skip("a software device never takes the large tiles");
+    }
+    for transposed in TRANSPOSITIONS {
+        for sizes in [[1025, 1031, 1033], [2048, 512, 1024], [2056, 264, 1032], [264, 8200, 520], [2049, 67, 1025]] {
+            check_product(sizes, transposed, Run::all(devices(), &[Layout::Contiguous]));
+        }
+    }
+}
+
+#[test]
+fn the_identity_changes_nothing() {
+    let mut rng = fastrand::Rng::with_seed(9);
+    for size in [33, 45, 129] {
+        let (identity, b) =
+            (Array::from_fn(&[size; 2], |i| (i[0] == i[1]).into()), Array::random(&mut rng, &[size; 2]));
+        on(devices(), |device| {
+            let y =
+                identity.upload::<f16>(device, Layout::Contiguous)?.matmul(&b.upload(device, Layout::Contiguous)?)?;
+            expect("identity × b", &y, &b, Tolerance::Exact)
+        });
+    }
+}
+
+#[test]
+fn f32_keeps_all_its_bits() {
+    on(devices(), |device| {
+        let value = 1.0 + f32::EPSILON;
+        assert_eq!(Tensor::full(device, [1], value)?.matmul(&Tensor::ones(device, [1])?)?.item()?, value);
+        Ok(())
+    });
+}
+
+#[test]
+fn views_do_not_read_past_their_edges() {
+    on(both_modes(), |device| {
+        for size in [13, 16] {
+            let framed = Array::from_fn(&[24, 24], |i| if i[0].max(i[1]) < size { 1.0 } else { f64::NAN });
+            let x = framed.upload::<f16>(device, Layout::Contiguous)?.narrow(0, 0, size)?.narrow(1, 0, size)?;
+            let expected = Array::from_fn(&[size, size], |_| size as f64);
+            expect("a framed view", &x.matmul(&x)?, &expected, Tolerance::Exact)?;
+            let expanded = x.narrow(0, 0, 1)?.expand([size, size])?;
+            expect("an expanded view", &expanded.matmul(&expanded)?, &expected, Tolerance::Exact)?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn bad_operands_are_refused() {
+    refused!(ones([2, 3]).matmul(&ones([2, 3])), Shape, "matmul");
+    refused!(ones([2, 2, 3]).matmul(&ones([3, 3, 2])), Shape, "matmul");
+    refused!(ones([]).matmul(&ones([1])), Shape, "matmul");
+    refused!(ones([1]).matmul(&ones([])), Shape, "matmul");
+    refused!(ones([2]).matmul(&elsewhere([2])), WrongDevice, "matmul");
+}
