@@ -1,0 +1,66 @@
+"""Runs the benchmarks and the same work in PyTorch on CUDA, and prints both times side by side."""
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+
+
+def benchmark_command() -> list[str]:
+    """A bundle has the binary beside this script. In a checkout, Cargo builds it."""
+    binary = HERE / "workloads"
+    return [str(binary), "--bench"] if binary.is_file() else ["cargo", "bench", "--bench", "workloads", "--"]
+
+
+def run_ours(pattern: str) -> tuple[str, dict[str, float]]:
+    """The device, and each workload's time in microseconds."""
+    command = [*benchmark_command(), "--output-format", "bencher", "--", f"^(?:{pattern})/time$"]
+    done = subprocess.run(command, cwd=HERE.parent, stdout=subprocess.PIPE, text=True)
+    device = re.search(r"^device: (.*)$", done.stdout, re.M)
+    if done.returncode != 0 or not device:
+        sys.exit(f"error: the benchmarks failed after printing:\n{done.stdout}")
+    rows = re.findall(r"^test (\S+)/time \.\.\. bench: +([\d,]+) ns", done.stdout, re.M)
+    if not rows:
+        sys.exit(f"error: no workload matches {pattern!r}")
+    return device[1], {name: int(nanoseconds.replace(",", "")) / 1e3 for name, nanoseconds in rows}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default=".*", help="a regular expression for whole workload names")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the times to FILE")
+    parser.add_argument("--bandwidth", type=float, metavar="TB/S", help="the ceiling of memory (default: a CUDA copy)")
+    parser.add_argument("--tflops", type=float, help="the ceiling of bf16 products (default: a large one in cuBLAS)")
+    arguments = parser.parse_args()
+    try:
+        import peer
+    except ImportError as error:
+        sys.exit(f"error: the comparison needs PyTorch for CUDA: {error}")
+    if not peer.available():
+        sys.exit("error: PyTorch finds no CUDA device")
+
+    device, ours = run_ours(arguments.pattern)
+    ceilings = peer.ceilings()
+    ceilings["bytes"] = arguments.bandwidth * 1e6 if arguments.bandwidth else ceilings["bytes"]
+    ceilings["bf16"] = arguments.tflops * 1e6 if arguments.tflops else ceilings["bf16"]
+    print(f"{device}, against {peer.describe()}")
+    memory, halves, floats = (ceilings[kind] / 1e6 for kind in ("bytes", "bf16", "f32"))
+    print(f"ceilings: {memory:.2f} TB/s, {halves:.0f} TFLOP/s in bf16, {floats:.0f} in f32\n")
+    print(f"{'workload':<42} {'ours µs':>10} {'peer µs':>10} {'ratio':>7} {'ceiling':>8}")
+    workloads = {}
+    for name, ours_us in ours.items():
+        timing = peer.measure(name.partition("@")[0])
+        workloads[name] = {"ours_us": ours_us, "peer_us": timing.microseconds}
+        share = f"{timing.amount / ours_us / ceilings[timing.kind]:.0%}" if timing.amount else ""
+        ratio = timing.microseconds / ours_us
+        print(f"{name:<42} {ours_us:>10.1f} {timing.microseconds:>10.1f} {ratio:>7.2f} {share:>8}", flush=True)
+    if arguments.json:
+        arguments.json.write_text(json.dumps({"device": device, "workloads": workloads}, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()

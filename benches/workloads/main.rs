@@ -1,0 +1,50 @@
+//! Every workload of docs/performance.md, on random data. Each checks its result once before it is timed.
+//!
+//! `NAME@TIER` is the same work with all faster tiers switched off, and `NAME@MODE` the same in that mode.
+
+mod kernels;
+mod products;
+mod steps;
+mod workload;
+
+use std::time::Duration;
+
+use criterion::{Criterion, SamplingMode};
+use vulkern::{Device, DeviceOptions, Mode, Tier};
+
+use workload::{Setup, Workload};
+
+fn main() -> vulkern::Result<()> {
+    let info = Device::new()?.info().clone();
+    println!("device: {} ({})", info.name, info.driver);
+    let short = Duration::from_millis(300);
+    let mut criterion =
+        Criterion::default().sample_size(10).warm_up_time(short).measurement_time(3 * short).configure_from_args();
+    let mut bench = |name: &str, setup: Setup, options: DeviceOptions| {
+        // Made on first use, so that a workload that is filtered out costs nothing.
+        let mut made: Option<Workload> = None;
+        criterion.benchmark_group(name).sampling_mode(SamplingMode::Flat).bench_function("time", |bencher| {
+            let make = || setup(&Device::with_options(options.clone())?);
+            let workload = made.get_or_insert_with(|| make().unwrap_or_else(|error| panic!("{name}: {error}")));
+            bencher.iter_custom(|runs| workload(runs).unwrap_or_else(|error| panic!("{name}: {error}")));
+        });
+    };
+
+    let all = DeviceOptions::default;
+    for &(name, setup) in kernels::WORKLOADS.iter().chain(products::WORKLOADS).chain(steps::WORKLOADS) {
+        bench(name, setup, all());
+    }
+    for &(name, setup) in products::WORKLOADS.iter().filter(|(name, _)| *name != "matmul-f32") {
+        for (tier, faster) in
+            [(Tier::CooperativeMatrix, Tier::CooperativeMatrix2), (Tier::Baseline, Tier::CooperativeMatrix)]
+        {
+            if info.has(faster) && info.has(Tier::Bfloat16) {
+                bench(&format!("{name}@{tier}"), setup, all().disable(faster));
+            }
+        }
+    }
+    bench("gpt-small@checked", steps::gpt_small, all().mode(Mode::Checked));
+    bench("gpt-small@audit", steps::gpt_small, all().mode(Mode::Audit));
+    criterion.final_summary();
+    Ok(())
+}
