@@ -74,7 +74,8 @@ float safe_pow(float base, float power) {
     bool whole = floor(power) == power, odd = whole && abs(power) < 16777216.0 && (int(power) & 1) == 1;
     if (base < 0.0 && is_finite(base) && !whole) return NAN;
     float size = base == -1.0 ? 1.0 : exp(power * safe_log(abs(base)));
-    return odd ? copy_sign(size, base) : size;
+    // Not `copy_sign`: with AVX-512, lavapipe on LLVM 15 drops its mask here when all lanes share the base.
+    return odd && is_negative(base) ? -size : size;
 }
 
 // The bits of 1 / 2π, after one word of zeros.
