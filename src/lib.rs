@@ -16,7 +16,7 @@
 //! ```
 //!
 //! Ops are methods of [`Tensor`] with PyTorch's names and meaning. [`Device::capture`] records a training step once
-//! for replay, [`optim`] updates the weights, and [`Mode`] has the kernels check themselves.
+//! for replay, [`nn`] has the layers, [`optim`] updates the weights, and [`Mode`] has the kernels check themselves.
 
 // Each module uses only those above it.
 mod error;
@@ -37,6 +37,8 @@ mod kernels {
 
 mod ops;
 
+pub mod nn;
+
 pub mod optim;
 
 pub use error::{Error, Fault, FaultKind, Result};
@@ -45,7 +47,7 @@ pub use kernel::DType;
 pub use ops::nn::{Activation, AttentionOptions, CrossEntropyOptions, Reduction};
 pub use ops::tensor::{Axes, LinearOptions, Operand, Rng};
 pub use runtime::{Device, DeviceOptions, Graph, Mode, Profile, Span, Statistics};
-pub use tensor::{AnyTensor, Element, Float, Gradients, Index, Number, Tensor, no_grad};
+pub use tensor::{AnyTensor, Element, Float, Gradients, Index, Number, StateDict, Tensor, no_grad};
 pub use vulkan::{DeviceInfo, DeviceKind, Limits, Tier};
 
 /// For the code that `vulkern-build` generates, and no part of the stable interface.
@@ -55,4 +57,12 @@ pub mod __private {
     pub use crate::runtime::{Binding, Item, launch};
 
     pub static KERNELS: &[&contract::Kernel] = crate::kernel::registry::ALL;
+
+    /// A tensor that a kernel must fill.
+    pub fn uninit<T: crate::Element>(
+        device: &crate::Device,
+        shape: impl AsRef<[usize]>,
+    ) -> crate::Result<crate::Tensor<T>> {
+        crate::Tensor::uninit("uninit", device, shape)
+    }
 }

@@ -7,6 +7,7 @@ use crate::schema::Owner;
 /// The pieces of text that one buffer's accessors share.
 struct Target<'a> {
     name: &'a str,
+    index: usize,
     /// The arguments that identify the buffer to checks.glsl.
     id: String,
     element: Element,
@@ -23,7 +24,8 @@ pub fn generate(index: usize, buffer: &Buffer, variant: &Variant, checked: bool)
         Some((Owner::Shared, _)) => "VK_SHARED",
     };
     let (name, element) = (buffer.name.as_str(), variant.element(buffer));
-    let target = Target { name, id: format!("{index}u, {contract}"), element, contested: buffer.contested, checked };
+    let target =
+        Target { name, index, id: format!("{index}u, {contract}"), element, contested: buffer.contested, checked };
     let uses = |forms: &[&str]| forms.iter().any(|form| variant.source.uses(&format!("{form}_{name}")));
     let owner = buffer.write.map(|(owner, _)| owner);
     let reads = buffer.access != Access::Write;
@@ -160,7 +162,13 @@ void store4_{name}(uint i, uint stride, int count, {quad} v) {{
     }
 
     fn atomic(&self, form: &str, operation: &str) -> String {
-        let (name, value, guard) = (self.name, self.element.values().0, self.guard("read", 1));
+        let (Self { id, name, .. }, value) = (self, self.element.values().0);
+        // It has many writers, so Audit only tests that the element has a value.
+        let guard = if self.checked {
+            format!("if (vk_inside(FAULT_WRITE, {}u, i, 1u) && vk_read({id}, i, 1u))", self.index)
+        } else {
+            String::new()
+        };
         let array = if value == "int" { format!("vk_RwInt(args.vk_at_{name}).at") } else { self.array(4) };
         format!(
             "{value} {form}_{name}(uint i, {value} v) {{

@@ -100,17 +100,14 @@ impl<'a> Parser<'a> {
     }
 
     fn atom(&mut self) -> Parsed {
+        if self.eat("!") { Ok(format!("u64::from({} == 0)", self.value()?)) } else { self.value() }
+    }
+
+    fn value(&mut self) -> Parsed {
         if self.eat("(") {
             let inner = self.choice()?;
             return self.expect(")").map(|()| inner);
         }
-        if self.eat("!") {
-            return Ok(format!("u64::from({} == 0)", self.value()?));
-        }
-        self.value()
-    }
-
-    fn value(&mut self) -> Parsed {
         let word = self.word();
         if let Ok(number) = word.parse::<u64>() {
             return Ok(format!("{number}u64"));

@@ -125,7 +125,8 @@ impl Build {
 
 fn read_text(root: &Path, path: &Path) -> Result<String> {
     let text = fs::read_to_string(root.join(path)).map_err(|e| Error::io(path, e))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    // GLSL ends a line at a lone carriage return too, so the checks of a shader must.
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// `layer_norm` as `LayerNorm`.

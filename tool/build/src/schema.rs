@@ -1,7 +1,10 @@
 //! A schema file as it is written. docs/adding-a-kernel.md describes each field.
 
+use std::fmt;
+use std::hash::Hash;
+
 use indexmap::IndexMap;
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer, de};
 
 use crate::element::Element;
 use crate::error::{Error, Result};
@@ -15,7 +18,7 @@ pub struct File {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Content {
-    #[serde(default)]
+    #[serde(default, deserialize_with = "unique")]
     pub enums: IndexMap<String, Vec<String>>,
     pub kernels: Vec<Kernel>,
 }
@@ -28,13 +31,13 @@ pub struct Kernel {
     pub source: String,
     #[serde(default)]
     pub list: bool,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "unique")]
     pub types: IndexMap<String, Vec<Element>>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "unique")]
     pub tiers: IndexMap<Tier, TierOverrides>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "unique")]
     pub constants: IndexMap<String, Constant>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "unique")]
     pub params: IndexMap<String, String>,
     pub groups: String,
     pub wide: Option<String>,
@@ -42,6 +45,7 @@ pub struct Kernel {
     pub shared: Option<String>,
     #[serde(default)]
     pub requires: Vec<String>,
+    #[serde(deserialize_with = "unique")]
     pub buffers: IndexMap<String, Buffer>,
 }
 
@@ -65,7 +69,7 @@ impl Tier {
 #[serde(deny_unknown_fields)]
 pub struct TierOverrides {
     pub source: Option<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "unique")]
     pub types: IndexMap<String, Vec<Element>>,
     pub wide: Option<String>,
     pub shared: Option<String>,
@@ -130,15 +134,55 @@ pub enum Covers {
     Some,
 }
 
+/// A map in which no key comes twice. Serde's own would keep the last silently.
+fn unique<'de, D, K, V>(deserializer: D) -> std::result::Result<IndexMap<K, V>, D::Error>
+where
+    D: Deserializer<'de>,
+    K: Deserialize<'de> + Hash + Eq,
+    V: Deserialize<'de>,
+{
+    struct Entries<K, V>(IndexMap<K, V>);
+
+    impl<'de, K: Deserialize<'de> + Hash + Eq, V: Deserialize<'de>> de::Visitor<'de> for Entries<K, V> {
+        type Value = IndexMap<K, V>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: de::MapAccess<'de>>(mut self, mut map: A) -> std::result::Result<Self::Value, A::Error> {
+            while let Some(name) = map.next_key::<String>()? {
+                let key = K::deserialize(de::value::StrDeserializer::new(&name))?;
+                if self.0.contains_key(&key) {
+                    return Err(de::Error::custom(format!("`{name}` is given twice")));
+                }
+                self.0.insert(key, map.next_value()?);
+            }
+            Ok(self.0)
+        }
+    }
+
+    deserializer.deserialize_map(Entries(IndexMap::new()))
+}
+
 impl File {
     pub fn parse(path: String, text: String) -> Result<Self> {
         let content = serde_json::from_str(&text).map_err(|e| Error::at(&path, e.line(), &e))?;
         Ok(Self { path, text, content })
     }
 
-    /// An error at the line reached by finding each of the quoted `keys` after the one before.
-    pub fn error(&self, keys: &[&str], message: impl std::fmt::Display) -> Error {
-        let next = |from: usize, key: &&str| self.text[from..].find(&format!("\"{key}\"")).map_or(from, |at| from + at);
+    /// An error at the line reached by finding each of the quoted `keys` after the one before. A definition wins
+    /// over an earlier mention.
+    pub fn error(&self, keys: &[&str], message: impl fmt::Display) -> Error {
+        let next = |from: usize, key: &&str| {
+            let quoted = format!("\"{key}\"");
+            let mut mentions = self.text[from..].match_indices(&quoted).map(|(at, _)| from + at);
+            let defines = |&at: &usize| {
+                let before = self.text[..at].trim_end().trim_end_matches(':').trim_end();
+                before.ends_with("\"name\"") || self.text[at + quoted.len()..].trim_start().starts_with(':')
+            };
+            mentions.clone().find(defines).or_else(|| mentions.next()).unwrap_or(from)
+        };
         let line = 1 + self.text[..keys.iter().fold(0, next)].matches('\n').count();
         Error::at(&self.path, line, message)
     }

@@ -19,6 +19,10 @@ const PUSH_WORDS: usize = (128 - 16) / 4;
 /// A bit of one word tells whether each buffer is present.
 const MAX_BUFFERS: usize = 32;
 const MAX_ARRAY: usize = 64;
+/// Rust's keywords, which no field of a launcher can be called.
+const KEYWORDS: &str = "abstract as async await become box break const continue crate do dyn else enum extern false \
+    final fn for gen if impl in let loop macro match mod move mut override priv pub ref return self static struct \
+    super trait true try type typeof unsafe unsized use virtual where while yield";
 
 pub struct Catalogue {
     pub enums: IndexMap<String, Vec<String>>,
@@ -150,6 +154,11 @@ impl Context<'_> {
         let fields = schema.params.keys().chain(schema.constants.keys()).chain(schema.buffers.keys());
         if let Some(name) = fields.clone().chain(schema.types.keys()).chain([&schema.name]).find(|n| !is_name(n)) {
             return Err(self.error(&[name], format!("`{name}` is not an identifier")));
+        }
+        let keyword = fields.clone().find(|name| KEYWORDS.split(' ').any(|word| name.eq_ignore_ascii_case(word)));
+        // The registry's list of kernels is called `ALL`.
+        if let Some(name) = keyword.or(schema.name.eq_ignore_ascii_case("all").then_some(&schema.name)) {
+            return Err(self.error(&[name], format!("`{name}` is reserved in the generated code")));
         }
         let mut seen = std::collections::HashSet::new();
         if let Some(name) = fields.into_iter().find(|name| !seen.insert(name.to_lowercase())) {

@@ -1,0 +1,1 @@
+void kernel(uint group, uint lane) { store_y(group, group + args.n[0]); }

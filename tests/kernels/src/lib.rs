@@ -1,0 +1,55 @@
+//! Tests of vulkern's checks and of the schema format, on kernels that are built as a user's would be.
+//!
+//! The kernels of schemas/broken.json keep or break their contracts as their arguments say.
+#![cfg(test)]
+
+#[path = "../../common/mod.rs"]
+mod common;
+
+mod kernels {
+    include!(concat!(env!("OUT_DIR"), "/registry.rs"));
+    include!(concat!(env!("OUT_DIR"), "/launchers.rs"));
+}
+
+mod audit;
+mod checked;
+mod contracts;
+mod features;
+
+use std::sync::LazyLock;
+
+use vulkern::{Device, Element, Error, Fault, FaultKind, Mode, Result, Tensor};
+
+fn open(mode: Mode) -> Device {
+    Device::with_options(common::options(mode)).expect("the tests need a Vulkan device")
+}
+
+/// `Fast` is among them because a user's kernel runs checked there too.
+fn all_modes() -> &'static [Device; 3] {
+    static DEVICES: LazyLock<[Device; 3]> = LazyLock::new(|| [Mode::Audit, Mode::Checked, Mode::Fast].map(open));
+    &DEVICES
+}
+
+fn audited() -> &'static Device {
+    &all_modes()[0]
+}
+
+fn tensor<T: Element>(device: &Device, data: &[T]) -> Result<Tensor<T>> {
+    Tensor::from_slice(device, data, [data.len()])
+}
+
+/// Waits for the device, which must report a fault.
+#[track_caller]
+fn next_fault(device: &Device) -> Fault {
+    match device.synchronize() {
+        Err(Error::Fault(fault)) => *fault,
+        other => panic!("expected a fault, got {other:?}"),
+    }
+}
+
+#[track_caller]
+fn expect_fault(device: &Device, kind: FaultKind, kernel: &str, buffer: &str, index: usize) -> Fault {
+    let fault = next_fault(device);
+    assert_eq!((fault.kind, fault.kernel, fault.buffer, fault.index), (kind, kernel, buffer, index), "{fault}");
+    fault
+}
