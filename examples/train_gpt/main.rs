@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
-use vulkern::{Device, DeviceKind, Float, Graph, Rng, Tensor, Tier, bf16, no_grad};
+use vulkern::nn::Module;
+use vulkern::{AnyTensor, Device, DeviceKind, Float, Graph, Rng, Tensor, Tier, bf16, no_grad};
 
 use model::{Config, Gpt};
 use text::{Text, windows};
@@ -106,7 +107,7 @@ fn train<T: Float>(args: &Args, device: &Device, plan: &Plan, text: &Text) -> Re
     let model = Gpt::<T>::new(plan.config, &Rng::new(device, args.seed)?)?;
     let mut optimizer = model.optimizer()?;
     let tiers: Vec<String> = device.info().tiers.iter().map(Tier::to_string).collect();
-    let parameters: usize = model.parameters().map(Tensor::numel).sum();
+    let parameters: usize = model.parameters().iter().map(AnyTensor::numel).sum();
     eprintln!("{} ({}): {parameters} parameters in {}", device.info().name, tiers.join(", "), T::DTYPE);
 
     let (ids, targets) = (Tensor::zeros(device, [batch, context])?, Tensor::zeros(device, [batch, context])?);

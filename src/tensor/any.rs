@@ -1,5 +1,6 @@
 //! A tensor whose element type is known only at run time.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -17,6 +18,9 @@ pub struct AnyTensor {
     pub(super) edge: Option<Edge>,
 }
 
+/// Tensors by name. They share their owner's storage, so writing to them changes it.
+pub type StateDict = BTreeMap<String, AnyTensor>;
+
 impl AnyTensor {
     /// The element type.
     pub fn dtype(&self) -> DType {
@@ -26,6 +30,11 @@ impl AnyTensor {
     /// The size of each axis.
     pub fn shape(&self) -> &[usize] {
         self.layout.shape()
+    }
+
+    /// The number of elements.
+    pub fn numel(&self) -> usize {
+        self.layout.numel()
     }
 
     /// The device that holds it.
@@ -85,7 +94,7 @@ impl From<&AnyTensor> for AnyTensor {
 
 impl fmt::Debug for AnyTensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let tracked = if self.edge.is_some() { ", tracked" } else { "" };
+        let tracked = if self.is_tracked() { ", tracked" } else { "" };
         write!(f, "Tensor<{}>({:?}{tracked})", self.dtype, self.shape())
     }
 }

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
@@ -25,6 +25,8 @@ struct Node {
     id: u64,
     op: &'static str,
     outputs: usize,
+    /// Only a leaf is ever frozen.
+    frozen: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -37,7 +39,7 @@ enum State {
 impl Node {
     fn new(op: &'static str, outputs: usize, state: State) -> Arc<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self { id: NEXT.fetch_add(1, Relaxed), op, outputs, state: Mutex::new(state) })
+        Arc::new(Self { id: NEXT.fetch_add(1, Relaxed), op, outputs, frozen: false.into(), state: Mutex::new(state) })
     }
 
     fn take_inputs(&mut self) -> Vec<Option<Edge>> {
@@ -81,6 +83,17 @@ impl AnyTensor {
         let node = &self.edge.as_ref()?.node;
         matches!(*node.state.lock(), State::Leaf).then_some(node.id)
     }
+
+    pub(super) fn is_tracked(&self) -> bool {
+        self.edge.as_ref().is_some_and(|edge| !edge.node.frozen.load(Relaxed))
+    }
+
+    /// Stops or resumes the tracking of a parameter and of all its clones. Any other tensor stays as it is.
+    pub(crate) fn set_frozen(&self, frozen: bool) {
+        if let (Some(edge), Some(_)) = (&self.edge, self.leaf_id()) {
+            edge.node.frozen.store(frozen, Relaxed);
+        }
+    }
 }
 
 /// A tensor that a gradient rule will need. It is detached, so it forms no cycle with its own node.
@@ -105,14 +118,26 @@ impl<T: Float> Tensor<T> {
         if self.any.leaf_id().is_none() {
             self.any.edge = Some(Edge { node: Node::new("requires_grad", 1, State::Leaf), output: 0 });
         }
+        self.any.set_frozen(false);
         self
+    }
+
+    /// Stops the gradient of this parameter and of its clones, so that optimisers pass over it, until
+    /// [`requires_grad`](Self::requires_grad) is called on one of them. A graph keeps what held at its capture.
+    ///
+    /// # Errors
+    /// [`Error::Gradient`] for the tracked result of an op.
+    pub fn freeze(&self) -> Result<()> {
+        self.any.set_frozen(true);
+        let reason = "only a parameter can be frozen: use `detach` for the result of an op";
+        if self.is_tracked() { Err(Error::Gradient { op: "freeze", reason }) } else { Ok(()) }
     }
 }
 
 impl<T: Element> Tensor<T> {
     /// Whether a gradient flows through this tensor.
     pub fn is_tracked(&self) -> bool {
-        self.any.edge.is_some()
+        self.any.is_tracked()
     }
 
     /// Whether an op on this tensor goes on the tape.

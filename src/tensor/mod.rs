@@ -9,8 +9,8 @@ mod layout;
 use std::fmt;
 use std::marker::PhantomData;
 
-pub use any::AnyTensor;
 pub(crate) use any::with_float;
+pub use any::{AnyTensor, StateDict};
 pub use autograd::no_grad;
 pub(crate) use autograd::{Saved, backward};
 pub use element::{Element, Float, Index, Number};
