@@ -1,4 +1,5 @@
-//! Optimisers and gradient clipping. Their state lives on the device, so a captured step replays correctly.
+//! Optimisers, schedules, loss scaling and gradient clipping. Their state lives on the device, so a captured step
+//! replays correctly.
 //!
 //! ```
 //! use vulkern::optim::{AdamW, AdamWOptions, clip_grad_norm};
@@ -21,13 +22,35 @@
 //! # Ok::<(), vulkern::Error>(())
 //! ```
 
-mod adamw;
+mod adam;
 mod clip;
+mod loss_scaler;
+mod muon;
+mod optimizer;
+mod schedule;
+mod sgd;
 
-pub use adamw::{AdamW, AdamWOptions};
+pub use adam::{Adam, AdamOptions, AdamW, AdamWOptions};
 pub use clip::clip_grad_norm;
+pub use loss_scaler::{LossScaler, LossScalerOptions};
+pub use muon::{AdjustLr, Muon, MuonOptions};
+pub use optimizer::{Optimizer, Options};
+pub use schedule::{Schedule, ScheduleOptions};
+pub use sgd::{Sgd, SgdOptions};
 
-use crate::DType;
+use crate::{DType, Error, Result};
 
 /// A list kernel takes one element type at a time.
 const FLOATS: [DType; 3] = [DType::F32, DType::F16, DType::Bf16];
+
+fn expect_no_capture(op: &'static str) -> Result<()> {
+    crate::runtime::refuse_in_capture(op, "each replay would start its state afresh: make it before the capture")
+}
+
+/// Settings that reach a kernel as `f32`.
+fn expect_sizes<const N: usize>(op: &'static str, settings: [(&'static str, f64); N]) -> Result<()> {
+    match settings.into_iter().find(|&(_, value)| !(value >= 0.0 && (value as f32).is_finite())) {
+        Some((name, value)) => Err(Error::argument(op, name, "finite and not negative", value)),
+        None => Ok(()),
+    }
+}

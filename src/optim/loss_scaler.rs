@@ -1,0 +1,153 @@
+//! Dynamic loss scaling, which keeps small gradients within the range of `f16`.
+
+use super::{Optimizer, Options, expect_no_capture};
+use crate::ops::setters;
+use crate::tensor::with_float;
+use crate::{Device, Error, Float, Gradients, Result, StateDict, Tensor, kernels};
+
+const OP: &str = "LossScaler";
+
+/// The settings of a [`LossScaler`], with PyTorch's defaults.
+#[derive(Debug, Clone, Copy)]
+pub struct LossScalerOptions {
+    init_scale: f32,
+    growth_factor: f32,
+    backoff_factor: f32,
+    growth_interval: usize,
+}
+
+impl Default for LossScalerOptions {
+    fn default() -> Self {
+        Self { init_scale: 65536.0, growth_factor: 2.0, backoff_factor: 0.5, growth_interval: 2000 }
+    }
+}
+
+impl LossScalerOptions {
+    setters! {
+        /// The first scale. The default is 65,536.
+        init_scale: f32;
+        /// Multiplies the scale after `growth_interval` good steps in a row. The default is 2.
+        growth_factor: f32;
+        /// Multiplies the scale after a step whose gradients overflowed. The default is 0.5.
+        backoff_factor: f32;
+        /// The default is 2,000.
+        growth_interval: usize;
+    }
+}
+
+/// `torch.amp.GradScaler`. It decides on the device whether to skip a step, so it never waits and it replays.
+///
+/// ```
+/// use vulkern::optim::{LossScaler, Sgd, SgdOptions};
+/// use vulkern::{Device, Tensor, f16};
+///
+/// let device = Device::new()?;
+/// let w = Tensor::<f16>::ones(&device, [3])?.requires_grad();
+/// let mut optimizer = Sgd::new([&w], SgdOptions::default())?;
+/// let mut scaler = LossScaler::new(&device, Default::default())?;
+/// let loss = w.square()?.cast::<f32>()?.sum(..)?;
+/// scaler.step(&mut optimizer, &mut scaler.scale(&loss)?.backward()?)?;
+/// scaler.update()?;
+/// assert_eq!(scaler.get_scale()?, 32768.0); // The gradient overflowed, so the step was skipped.
+/// # Ok::<(), vulkern::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct LossScaler {
+    options: LossScalerOptions,
+    scale: Tensor<f32>,
+    good_steps: Tensor<u32>,
+    /// Whether a gradient was infinite or NaN since the last update.
+    overflow: Tensor<u32>,
+    /// Whether this step's gradients have been unscaled.
+    unscaled: bool,
+}
+
+impl LossScaler {
+    /// A scaler at its first scale.
+    ///
+    /// # Errors
+    /// [`Error::Argument`] for a bad setting, and [`Error::Capture`] inside a capture.
+    pub fn new(device: &Device, options: LossScalerOptions) -> Result<Self> {
+        expect_no_capture(OP)?;
+        let LossScalerOptions { init_scale, growth_factor, backoff_factor, growth_interval } = options;
+        for (name, value, (above, below)) in [
+            ("init_scale", init_scale, (0.0, f32::INFINITY)),
+            ("growth_factor", growth_factor, (1.0, f32::INFINITY)),
+            ("backoff_factor", backoff_factor, (0.0, 1.0)),
+            ("growth_interval", growth_interval as f32, (0.0, u32::MAX as f32)),
+        ] {
+            if !(value > above && value < below) {
+                return Err(Error::argument(OP, name, format_args!("above {above} and below {below}"), value));
+            }
+        }
+        let (scale, zero) = (Tensor::full(device, [], init_scale)?, || Tensor::zeros(device, []));
+        Ok(Self { options, scale, good_steps: zero()?, overflow: zero()?, unscaled: false })
+    }
+
+    /// The loss times the scale, on which to call `backward`.
+    pub fn scale(&self, loss: &Tensor<f32>) -> Result<Tensor<f32>> {
+        loss.mul(&self.scale)
+    }
+
+    /// Divides the gradients by the scale, into `f32`, and notes whether any is infinite or NaN. Call it to clip or
+    /// read them before [`step`](Self::step), which otherwise does it.
+    ///
+    /// # Errors
+    /// [`Error::Gradient`] for a second call before [`update`](Self::update).
+    pub fn unscale(&mut self, gradients: &mut Gradients) -> Result<()> {
+        if self.unscaled {
+            return Err(Error::Gradient { op: OP, reason: "the gradients have been unscaled since the last `update`" });
+        }
+        let results = gradients.values_mut().map(|x| Tensor::uninit(OP, self.scale.device(), x.shape()));
+        let results: Vec<_> = results.collect::<Result<_>>()?;
+        for dtype in super::FLOATS {
+            with_float!(dtype, T => self.divide::<T>(gradients, &results))?;
+        }
+        gradients.values_mut().zip(results).for_each(|(gradient, result)| *gradient = result.into());
+        self.unscaled = true;
+        Ok(())
+    }
+
+    /// The optimiser's step, unless a gradient has overflowed. Several optimisers may share one `gradients`.
+    pub fn step<O: Options>(&mut self, optimizer: &mut Optimizer<O>, gradients: &mut Gradients) -> Result<()> {
+        self.scale.expect_device(OP, "optimizer", optimizer.device())?;
+        if !self.unscaled {
+            self.unscale(gradients)?;
+        }
+        optimizer.step_unless(gradients, Some(&self.overflow))
+    }
+
+    /// Ends a step: lowers the scale after an overflow, and raises it after enough steps without one.
+    ///
+    /// # Errors
+    /// [`Error::Gradient`] if nothing has been unscaled since the last call.
+    pub fn update(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.unscaled) {
+            return Err(Error::Gradient { op: OP, reason: "`update` must follow `step` or `unscale`" });
+        }
+        let Self { options, scale, good_steps, overflow, .. } = &*self;
+        let LossScalerOptions { growth_factor, backoff_factor, growth_interval, .. } = *options;
+        kernels::UpdateLossScale { scale, good_steps, overflow, growth_factor, backoff_factor, growth_interval }
+            .launch_as(OP)
+    }
+
+    /// The present scale. It waits for the device.
+    pub fn get_scale(&self) -> Result<f32> {
+        self.scale.item()
+    }
+
+    /// The `scale`, and the good steps since it changed, `_growth_tracker`.
+    pub fn state_dict(&self) -> StateDict {
+        [("scale".into(), (&self.scale).into()), ("_growth_tracker".into(), (&self.good_steps).into())].into()
+    }
+
+    fn divide<T: Float>(&self, gradients: &mut Gradients, results: &[Tensor<f32>]) -> Result<()> {
+        let typed = gradients.values_mut().zip(results).filter_map(|(x, y)| Some((x.downcast::<T>()?, y)));
+        let pairs: Vec<_> = typed.map(|(x, y)| Ok((x.dense(OP)?, y))).collect::<Result<_>>()?;
+        let Self { scale, overflow, .. } = self;
+        kernels::Unscale::launch_all(
+            OP,
+            pairs.iter().map(|(x, y)| kernels::Unscale { x, scale, y, overflow, count: x.numel() }),
+        )
+    }
+}
