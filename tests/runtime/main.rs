@@ -1,0 +1,42 @@
+//! Tests of all that surrounds the ops: the runtime, training, files and the examples.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod artifacts;
+mod capture;
+mod faults;
+mod gpt;
+mod lifecycle;
+mod limits;
+mod memory;
+mod nn;
+mod optim;
+mod process;
+mod profile;
+mod reference;
+mod train_gpt;
+
+use vulkern::{Device, DeviceOptions, Element, Mode, Result, Tensor};
+
+/// A device of the test's own, for its settings or because the test counts what the device does.
+fn open(settings: impl FnOnce(DeviceOptions) -> DeviceOptions) -> Result<Device> {
+    Device::with_options(settings(common::options(Mode::Fast)))
+}
+
+/// The shared device in `Fast`.
+fn fast() -> &'static Device {
+    common::both_modes()[1]
+}
+
+fn vector<T: Element>(device: &Device, data: &[T]) -> Result<Tensor<T>> {
+    Tensor::from_slice(device, data, [data.len()])
+}
+
+/// Asserts that a result is an error whose message has all of `words`.
+#[track_caller]
+fn refused<T>(result: Result<T>, words: &[&str]) {
+    let Err(error) = result else { panic!("expected an error with {words:?}") };
+    let message = error.to_string();
+    assert!(words.iter().all(|word| message.contains(word)), "expected {words:?} in: {message}");
+}
