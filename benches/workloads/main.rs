@@ -5,6 +5,7 @@
 mod kernels;
 mod products;
 mod steps;
+mod tensor;
 mod workload;
 
 use std::time::Duration;
@@ -31,7 +32,9 @@ fn main() -> vulkern::Result<()> {
     };
 
     let all = DeviceOptions::default;
-    for &(name, setup) in kernels::WORKLOADS.iter().chain(products::WORKLOADS).chain(steps::WORKLOADS) {
+    for &(name, setup) in
+        kernels::WORKLOADS.iter().chain(products::WORKLOADS).chain(steps::WORKLOADS).chain(tensor::WORKLOADS)
+    {
         bench(name, setup, all());
     }
     for &(name, setup) in products::WORKLOADS.iter().filter(|(name, _)| *name != "matmul-f32") {

@@ -46,6 +46,10 @@ pub fn take(slot: &Block, pipelines: &Pipelines) -> Result<()> {
         8 => FaultKind::OutsideView,
         9 => return Err(Error::Index { op, index: (index as i32).into(), size }),
         10 => return Err(Error::Index { op, index: index.into(), size }),
+        12 => {
+            let expected = ["numbers that give finite, non-negative weights", "rows of positive, finite total weight"];
+            return Err(Error::argument(op, "input", expected[usize::from(len != 0)], f32::from_bits(index)));
+        }
         _ => {
             let reason = "the input needs more than this driver's 65,535 loop trips an invocation; update lavapipe";
             return Err(Error::Unsupported { op, reason: reason.into() });

@@ -14,16 +14,23 @@ mod nn {
 
 mod tensor {
     mod binary;
+    mod bincount;
+    mod compact;
     mod concat;
     mod copy;
+    mod cumsum;
     mod display;
     mod embedding;
     mod fill;
+    mod gather;
     mod linear;
     mod matmul;
     mod random;
     mod reduce;
+    mod sample;
+    mod scatter;
     mod softmax;
+    mod sort;
     mod transfer;
     mod unary;
     mod view;

@@ -18,7 +18,7 @@ impl<T: Element> Tensor<T> {
         Self::filled("ones", device, shape.as_ref(), T::nearest(1.0))
     }
 
-    fn filled(op: &'static str, device: &Device, shape: &[usize], value: T) -> Result<Self> {
+    pub(crate) fn filled(op: &'static str, device: &Device, shape: &[usize], value: T) -> Result<Self> {
         let y = Self::uninit(op, device, shape)?;
         let bits = bytemuck::bytes_of(&value).iter().rev().fold(0, |bits, &byte| bits << 8 | usize::from(byte));
         kernels::Fill { y: &y, count: y.numel(), bits }.launch_as(op)?;

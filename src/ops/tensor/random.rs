@@ -1,6 +1,7 @@
 //! Random numbers from a counter on the device.
 
-use crate::{Device, Error, Float, Result, Tensor, kernels};
+use super::radix_sort::{Key, Words};
+use crate::{Device, Error, Float, Index, Result, Tensor, kernels};
 
 /// A source of random numbers: Philox4x32-10, with the seed as its key.
 ///
@@ -48,6 +49,41 @@ impl Rng {
         self.sample("normal", shape.as_ref(), true, mean, std)
     }
 
+    /// Whole numbers spread evenly over `low..high`. Each takes 64 random bits, so no chance is off by 2⁻³² of itself.
+    ///
+    /// # Errors
+    /// [`Error::Argument`] unless the range has a value, and `T` holds all of them.
+    pub fn randint<T: Index>(&self, shape: impl AsRef<[usize]>, low: i64, high: i64) -> Result<Tensor<T>> {
+        const OP: &str = "randint";
+        let fits = |value: i64| T::nearest(value as f64).as_f64() == value as f64;
+        if !(low < high && fits(low) && fits(high - 1)) {
+            return Err(Error::argument(OP, "low..high", format_args!("some values of {}", T::DTYPE), low..high));
+        }
+        let words = self.integers(OP, shape.as_ref(), low as u32, (high - 1 - low) as u32)?;
+        if T::DTYPE.bytes() == 4 { Ok(words.reinterpret()) } else { words.converted(OP) }
+    }
+
+    /// The numbers below `len`, in a random order. It makes two draws.
+    pub fn randperm(&self, len: usize) -> Result<Tensor<i32>> {
+        const OP: &str = "randperm";
+        // One round of 32-bit keys would leave many ties in their first order.
+        let shuffle = |order| {
+            let words = self.integers(OP, &[len], 0, u32::MAX)?;
+            Words { words, order }.sort(OP, &Key::up_to(u32::MAX), len).map(|(_, order)| order)
+        };
+        Ok(shuffle(Some(shuffle(None)?))?.reinterpret())
+    }
+
+    fn integers(&self, op: &'static str, shape: &[usize], low: u32, most: u32) -> Result<Tensor<u32>> {
+        let (y, low, most) = (Tensor::uninit(op, self.device(), shape)?, low as usize, most as usize);
+        kernels::RandomIntegers { draw: &self.draw(op)?, y: &y, count: y.numel(), low, most }.launch_as(op)?;
+        Ok(y)
+    }
+
+    pub(super) fn expect_device(&self, op: &'static str, device: &Device) -> Result<()> {
+        self.state.expect_device(op, "rng", device)
+    }
+
     fn sample<T: Float>(
         &self,
         op: &'static str,
@@ -77,7 +113,7 @@ impl<T: Float> Tensor<T> {
         if !(0.0..=1.0).contains(&p) {
             return Err(Error::argument("dropout", "p", "a probability", p));
         }
-        rng.state.expect_device("dropout", "rng", self.device())?;
+        rng.expect_device("dropout", self.device())?;
         if p == 0.0 {
             return Ok(self.clone());
         }

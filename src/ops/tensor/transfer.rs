@@ -44,7 +44,7 @@ impl<T: Element> Tensor<T> {
         }
     }
 
-    fn read(&self, op: &'static str) -> Result<Vec<T>> {
+    pub(crate) fn read(&self, op: &'static str) -> Result<Vec<T>> {
         let dense = self.dense(op)?;
         T::read(dense.numel(), |bytes| dense.storage().download(op, dense.layout().offset, bytes))
     }

@@ -16,7 +16,7 @@ cases! {
 #[test]
 fn skewed_ids_match_a_loop() {
     let mut rng = fastrand::Rng::with_seed(10);
-    // Past 255 and 65,535 rows the sort takes another pass, and past 1,024 ids another tile.
+    // Past 255 and 65,535 rows the sort takes another pass, and past 2,048 ids it goes by digits.
     let problems = [[5, 3, 0], [5, 0, 3], [1, 4, 1025], [256, 5, 1023], [300, 132, 3001], [65_537, 1, 2500]];
     for (turn, [rows, width, count]) in problems.into_iter().enumerate() {
         let ids = Array::from_fn(&[count], |_| (rows - 1) as f64 - (rng.f64().powi(6) * rows as f64).floor());

@@ -49,6 +49,20 @@ fn uniform_draws_are_philox_words() {
 }
 
 #[test]
+fn integers_are_philox_words_scaled_to_their_range() {
+    let word = |draw, half, i: usize| philox([i as u32 / 4, half, draw, 0], [SEED as u32, (SEED >> 32) as u32])[i % 4];
+    on(both_modes(), |device| {
+        let rng = Rng::new(device, SEED)?;
+        for (draw, (low, high)) in (0..).zip([(-1 << 31, 1 << 31), (-7, 2_000_000_000), (5, 6)]) {
+            let fraction = |i| i128::from(word(draw, 0, i)) << 32 | i128::from(word(draw, 1, i));
+            let expected = Array::from_fn(&[1001], |i| (low + ((fraction(i[0]) * (high - low)) >> 64)) as f64);
+            expect("randint", &rng.randint::<i32>([1001], low as i64, high as i64)?, &expected, Tolerance::Exact)?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn uniform_never_rounds_up_to_its_end() {
     on(both_modes(), |device| {
         each_type!(T in [f32, f16, bf16] => {
@@ -110,6 +124,10 @@ fn bad_settings_are_refused() -> Result<()> {
     let rng = Rng::new(both_modes()[0], SEED)?;
     refused!(rng.uniform::<f32>([2], 1.0, 0.0), Argument, "uniform");
     refused!(rng.normal::<f32>([2], 0.0, -1.0), Argument, "normal");
+    refused!(rng.randint::<i32>([2], 3, 3), Argument, "randint");
+    refused!(rng.randint::<u8>([2], 0, 257), Argument, "randint");
+    refused!(rng.randint::<u32>([2], i64::MIN, i64::MAX), Argument, "randint");
+    refused!(rng.randperm(usize::MAX), Limit, "randperm");
     refused!(ones([2]).dropout(f32::NAN, &rng), Argument, "dropout");
     refused!(elsewhere::<f32, 1>([2]).dropout(0.5, &rng), WrongDevice, "dropout");
     Ok(())

@@ -12,6 +12,7 @@
 #define FAULT_SIGNED_INDEX 9u
 #define FAULT_UNSIGNED_INDEX 10u
 #define FAULT_LOOP_CAP 11u
+#define FAULT_DISTRIBUTION 12u
 
 uint vk_group, vk_lane;
 

@@ -1,0 +1,104 @@
+//! What every indexing op comes down to: a table of rows, and for each entry the row that it reads or writes.
+//!
+//! Indices are tested here and nowhere else. The kernels that move data see only places, and skip those of bad indices.
+
+use super::strided::Walk;
+use crate::tensor::{Dims, Layout, MAX_RANK};
+use crate::{DType, Element, Error, Index, Result, Tensor, kernels};
+
+impl<I: Index> Tensor<I> {
+    /// The indices as contiguous words, and whether those are signed.
+    pub(crate) fn index_words(&self, op: &'static str) -> Result<(Tensor<u32>, bool)> {
+        match I::DTYPE {
+            DType::U8 => Ok((self.converted(op)?, false)),
+            dtype => Ok((self.dense(op)?.reinterpret(), dtype == DType::I32)),
+        }
+    }
+}
+
+/// What an index below zero means.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Negative {
+    Refused,
+    FromEnd,
+}
+
+pub struct Places {
+    /// For each entry a row, or for none a word that is at least `rows`. Nobody else can write them.
+    pub words: Tensor<u32>,
+    pub rows: usize,
+}
+
+impl Places {
+    /// Places in a table whose rows have the axes `table`.
+    ///
+    /// Each of `indices`, which is not empty, gives one axis and broadcasts to `entries`. Any other axis of the table
+    /// takes the entry's own coordinate on that axis, which the caller has checked.
+    pub fn locate<I: Index>(
+        op: &'static str,
+        table: &[usize],
+        entries: &[usize],
+        indices: &[(usize, &Tensor<I>)],
+        negative: Negative,
+    ) -> Result<Self> {
+        let layout = Layout::contiguous(op, table)?;
+        let own = |axis: &usize| *axis < table.len() && indices.iter().all(|(indexed, _)| indexed != axis);
+        let steps: Dims = (0..entries.len()).map(|axis| if own(&axis) { layout.strides()[axis] } else { 0 }).collect();
+        let Walk { shape, strides: [steps], .. } =
+            Walk::<MAX_RANK, 1>::new(Layout::contiguous(op, entries)?.shape(), [&steps]).expect("the rank was checked");
+
+        let (rows, mut located) = (layout.numel(), None);
+        for &(axis, index) in indices {
+            let (indices, signed) = &index.broadcast(op, "index", entries)?.index_words(op)?;
+            let (signed, wraps) = (*signed, *signed && negative == Negative::FromEnd);
+            let (count, size, step) = (indices.numel(), table[axis], layout.strides()[axis]);
+            let (earlier, places) = (located.as_ref(), &Tensor::uninit(op, index.device(), [count])?);
+            kernels::PlacesLocate { indices, earlier, places, shape, steps, count, size, step, rows, signed, wraps }
+                .launch_as(op)?;
+            located = Some(places.clone());
+        }
+        Ok(Self { words: located.expect("there is an index"), rows })
+    }
+
+    /// The elements of `table` that `index` names along `axis`, as in `torch.gather`.
+    pub fn along<I: Index>(op: &'static str, table: &[usize], axis: usize, index: &Tensor<I>) -> Result<Self> {
+        let fits = |own: usize| own == axis || index.shape()[own] <= table[own];
+        if index.rank() != table.len() || !(0..table.len()).all(fits) {
+            let expected = format_args!("the rank of {table:?}, and no longer axis but axis {axis}");
+            return Err(Error::shape(op, "index", expected, index.shape()));
+        }
+        Self::locate(op, table, index.shape(), &[(axis, index)], Negative::Refused)
+    }
+
+    pub fn count(&self) -> usize {
+        self.words.numel()
+    }
+
+    /// For each row, the last entry that has it as its place.
+    pub fn inverse(&self, op: &'static str) -> Result<Self> {
+        let (places, count, rows) = (&self.words, self.count(), self.rows);
+        let last = Tensor::filled(op, places.device(), &[rows], -1)?;
+        kernels::PlacesInvert { places, last: &last, count, rows }.launch_as(op)?;
+        Ok(Self { words: last.reinterpret(), rows: count })
+    }
+
+    /// Each entry's row of `table`, or for an entry without a place its own row of `rest`, in the given shape.
+    /// Either may be absent, and is then zero.
+    pub fn pick<T: Element>(
+        &self,
+        op: &'static str,
+        table: Option<&Tensor<T>>,
+        rest: Option<&Tensor<T>>,
+        shape: &[usize],
+    ) -> Result<Tensor<T>> {
+        let (places, count, rows) = (&self.words, self.count(), self.rows);
+        let y = Tensor::uninit(op, places.device(), shape)?;
+        if y.numel() > 0 {
+            let dense = |x: Option<&Tensor<T>>| x.map(|x| x.dense(op)).transpose();
+            let (table, rest, width) = (dense(table)?, dense(rest)?, y.numel() / count);
+            kernels::PlacesPick { places, table: table.as_ref(), rest: rest.as_ref(), y: &y, count, rows, width }
+                .launch_as(op)?;
+        }
+        Ok(y)
+    }
+}

@@ -1,0 +1,68 @@
+//! Sorting along an axis, and the greatest few elements.
+
+use super::places::Places;
+use super::radix_sort::{Key, Words};
+use crate::tensor::Dims;
+use crate::{DType, Element, Error, Result, Tensor};
+
+impl<T: Element> Tensor<T> {
+    /// The elements in order along `axis`, and the index that each had.
+    ///
+    /// The sort is stable in both directions. NaN is greater than any number, and the two zeros are equal.
+    pub fn sort(&self, axis: isize, descending: bool) -> Result<(Self, Tensor<i32>)> {
+        let axis = self.axis("sort", axis)?;
+        self.first_in_order("sort", axis, descending, self.shape()[axis])
+    }
+
+    /// The indices that [`sort`](Self::sort) gives.
+    pub fn argsort(&self, axis: isize, descending: bool) -> Result<Tensor<i32>> {
+        let axis = self.axis("argsort", axis)?;
+        Ok(self.detach().first_in_order("argsort", axis, descending, self.shape()[axis])?.1)
+    }
+
+    /// The `k` largest or smallest elements along `axis` and their indices: the first `k` of [`sort`](Self::sort), so
+    /// ties go to the lowest index.
+    ///
+    /// # Errors
+    /// [`Error::Argument`] if the axis has fewer than `k` elements.
+    pub fn top_k(&self, k: usize, axis: isize, largest: bool) -> Result<(Self, Tensor<i32>)> {
+        let axis = self.axis("top_k", axis)?;
+        if k > self.shape()[axis] {
+            return Err(Error::argument("top_k", "k", format_args!("at most {}", self.shape()[axis]), k));
+        }
+        self.first_in_order("top_k", axis, largest, k)
+    }
+
+    pub(super) fn first_in_order(
+        &self,
+        op: &'static str,
+        axis: usize,
+        descending: bool,
+        keep: usize,
+    ) -> Result<(Self, Tensor<i32>)> {
+        let last = self.rank() - 1;
+        let input = self.transposed(axis, last);
+        // Narrow elements sort as words, but only by the bits that they fill.
+        let (words, bits) = match T::DTYPE {
+            DType::F32 | DType::I32 | DType::U32 => (input.dense(op)?.reinterpret(), 0..32),
+            DType::F16 => (input.converted::<f32>(op)?.reinterpret(), 13..32),
+            DType::Bf16 => (input.converted::<f32>(op)?.reinterpret(), 16..32),
+            DType::U8 | DType::Bool => (input.converted(op)?, 0..8),
+        };
+        let sign = u32::from(T::DTYPE == DType::I32) << 31;
+        let key = Key { floats: T::DTYPE.is_float(), flip: if descending { !sign } else { sign }, bits };
+        let (words, order) = Words { words, order: None }.sort(op, &key, keep)?;
+        let values = match T::DTYPE.bytes() {
+            4 => words.reinterpret(),
+            2 => words.reinterpret::<f32>().converted(op)?,
+            _ => words.converted(op)?,
+        };
+
+        let (saved, shape) = (order.save(), Dims::from(input.shape()));
+        let values = values.with_gradient(op, [Some(&input)], move |dy, _| {
+            let places = Places::along(op, &shape, last, saved.get(op)?)?;
+            Ok([Some(places.inverse(op)?.pick(op, Some(&dy), None, &shape)?)])
+        });
+        Ok((values.transposed(axis, last), order.reinterpret().transposed(axis, last)))
+    }
+}
