@@ -9,7 +9,8 @@ void kernel(uint tile, uint lane) {
     UNROLLED(j, ITEMS) if ((bits & 1u << j) != 0u) chosen[slot++] = tile * TILE + lane * ITEMS + j;
     barrier();
 
-    uint start = end - total, live = min(end, args.capacity) - min(start, args.capacity), values[ITEMS];
+    // Another thread may have written the mask since it was counted, so `end` is not trusted to match.
+    uint start = end - total, live = min(total, args.capacity - min(start, args.capacity)), values[ITEMS];
     if (HAS_Y) UNROLLED(j, ITEMS) {
         slot = j * WORKGROUP + lane;
         values[j] = slot < live ? load_x(chosen[slot]) : 0u;

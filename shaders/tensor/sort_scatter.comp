@@ -95,11 +95,12 @@ void kernel(uint group, uint lane) {
     barrier();
     UNROLLED(j, ITEMS) {
         uint slot = j * WORKGROUP + lane, word = stage[slot];
-        places[j] = row_start + moves[digit_of(word)] + slot;
-        if (slot < live) store_sorted(places[j], word);
+        places[j] = slot < live ? moves[digit_of(word)] + slot : args.len;
+        // This test also keeps the stores in the row if another thread has written the words since they were counted.
+        if (places[j] < args.len) store_sorted(row_start + places[j], word);
     }
     barrier();
     UNROLLED(j, ITEMS) stage[slots[j]] = positions[j];
     barrier();
-    UNROLLED(j, ITEMS) if (j * WORKGROUP + lane < live) store_sorted_order(places[j], stage[j * WORKGROUP + lane]);
+    UNROLLED(j, ITEMS) if (places[j] < args.len) store_sorted_order(row_start + places[j], stage[j * WORKGROUP + lane]);
 }
