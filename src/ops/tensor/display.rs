@@ -40,7 +40,7 @@ impl<T: Element> Tensor<T> {
             _ => values.iter().map(|value| format!("{value:?}")).collect(),
         };
         if self.rank() == 0 {
-            return Ok(words[0].trim().to_owned() + if words[0].ends_with('.') { "0" } else { "" });
+            return Ok(words[0].trim().replace(".e", "e") + if words[0].ends_with('.') { "0" } else { "" });
         }
         let width = words.iter().map(String::len).max().unwrap_or(0);
         let words: Vec<String> = words.iter().map(|word| format!("{word:>width$}")).collect();
