@@ -45,7 +45,7 @@ pub use error::{Error, Fault, FaultKind, Result};
 pub use half::{bf16, f16};
 pub use kernel::DType;
 pub use ops::nn::{Activation, AttentionOptions, CrossEntropyOptions, Reduction};
-pub use ops::tensor::{Axes, LinearOptions, Operand, Rng, SampleOptions, ScatterReduction};
+pub use ops::tensor::{Axes, LinearOptions, Operand, Padding, Rng, SampleOptions, ScatterReduction, recompute};
 pub use runtime::{Device, DeviceOptions, Graph, Mode, Profile, Span, Statistics};
 pub use tensor::{AnyTensor, Element, Float, Gradients, Index, Number, StateDict, Tensor, no_grad};
 pub use vulkan::{DeviceInfo, DeviceKind, Limits, Tier};

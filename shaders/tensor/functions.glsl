@@ -28,6 +28,7 @@ float function_value(float x, vec2 settings) {
         case FUNCTION_FLOOR: return floor(x);
         case FUNCTION_CEIL: return ceil(x);
         case FUNCTION_ROUND: return roundEven(x);
+        case FUNCTION_CLAMP: return min_or_nan(max_or_nan(x, settings.x), settings.y);
         case FUNCTION_RELU: return max_or_nan(x, 0.0);
         case FUNCTION_GELU: return x * normal_cdf(x);
         case FUNCTION_GELU_TANH: return x * sigmoid(x * (GELU_A + GELU_B * x * x));
@@ -53,6 +54,7 @@ float function_slope(float x, vec2 settings) {
         case FUNCTION_COS: return -sin_cos(x).x;
         case FUNCTION_TANH: return 1.0 - square(safe_tanh(x));
         case FUNCTION_ERF: return 1.1283791670955126 * exp(-x * x);
+        case FUNCTION_CLAMP: return float(!is_nan(x) && matches(function_value(x, settings), x) && x >= settings.x);
         case FUNCTION_RELU: return is_nan(x) || x > 0.0 ? 1.0 : 0.0;
         case FUNCTION_GELU: return normal_cdf(x) + x * 0.3989422804014327 * exp(-0.5 * x * x);
         case FUNCTION_GELU_TANH: {

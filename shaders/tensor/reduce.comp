@@ -6,21 +6,38 @@
 #define VALUE uintBitsToFloat
 #define GREATER max_or_nan
 #define LESSER min_or_nan
-const uint LEAST = 0xff800000u, GREATEST = 0x7f800000u;
+const uint LEAST = 0xff800000u, GREATEST = 0x7f800000u, ONE = 0x3f800000u;
+
+// What is folded in place of x.
+float term(float x, float centre, float other) {
+    switch (TERM) {
+        case TERM_DEVIATION: return x - centre;
+        case TERM_SQUARED_DEVIATION: return square(x - centre);
+        case TERM_EXP: return is_nan(x) ? x : exp(x - (is_finite(centre) ? centre : 0.0));
+        case TERM_POWER: return args.power == 0.0 ? float(!matches(x, 0.0)) : safe_pow(abs(x), args.power);
+        case TERM_SIZE_MATCHES: return float(matches(abs(x), centre));
+        case TERM_NOT_ZERO: return matches(x, 0.0) ? 1.0 : x;
+        case TERM_TIMES_OTHER: return x * other;
+    }
+    return x;
+}
 #else
 #define BITS uint
 #define VALUE T
 #define GREATER max
 #define LESSER min
-const uint LEAST = T_IS_SIGNED != 0 ? 0x80000000u : 0u, GREATEST = ~LEAST;
+const uint LEAST = T_IS_SIGNED != 0 ? 0x80000000u : 0u, GREATEST = ~LEAST, ONE = 1u;
+T term(T x, float centre, T other) { return x; }
 bool matches(T a, T b) { return a == b; }
 #endif
 
-const uint NEUTRAL = FOLD == FOLD_SUM ? 0u : FOLD == FOLD_MAX ? LEAST : FOLD == FOLD_MIN ? GREATEST : 0xffffffffu;
+const uint NEUTRAL = FOLD == FOLD_SUM ? 0u
+    : FOLD == FOLD_PRODUCT ? ONE : FOLD == FOLD_MAX ? LEAST : FOLD == FOLD_MIN ? GREATEST : 0xffffffffu;
 
 uint fold(uint a, uint b) {
     switch (FOLD) {
         case FOLD_SUM: return BITS(VALUE(a) + VALUE(b));
+        case FOLD_PRODUCT: return BITS(VALUE(a) * VALUE(b));
         case FOLD_MAX: return BITS(GREATER(VALUE(a), VALUE(b)));
         case FOLD_MIN: return BITS(LESSER(VALUE(a), VALUE(b)));
     }
@@ -33,24 +50,23 @@ TEAM_REDUCTION(team_fold, uint, fold, uint, uint)
 shared uvec4 columns[ROWS ? 1u : WORKGROUP];
 
 // `positions` are the four elements' indices along the folded axis.
-uvec4 fetch(uint i, int count, uvec4 positions, T4 targets) {
+uvec4 fetch(uint i, int count, uvec4 positions, T4 targets, vec4 centres) {
     uvec4 bits;
     if (HAS_EARLIER) {
         bits = uvec4(load4_earlier(i, count));
     } else {
-        T4 x = load4_x(i, count);
+        T4 x = load4_x(i, count), other = HAS_OTHER ? load4_other(i, count) : T4(0);
+        if (TERM != TERM_ITSELF) UNROLLED(c, 4u) x[c] = term(x[c], centres[c], other[c]);
         UNROLLED(c, 4u) bits[c] = FOLD != FOLD_FIND ? BITS(x[c]) : matches(x[c], targets[c]) ? positions[c] : NEUTRAL;
     }
     return mix(uvec4(NEUTRAL), bits, WIDE ? bvec4(count > 0) : first(count));
 }
 
 void finish(uint i, uint bits) {
-    if (HAS_LATER) store_later(i, int(bits));
 #if T_IS_FLOAT
-    else store_y(i, args.divisor == 1.0 ? VALUE(bits) : VALUE(bits) / args.divisor);
-#else
-    else store_y(i, VALUE(bits));
+    if (FOLD == FOLD_SUM && args.divisor != 1.0) bits = BITS(VALUE(bits) / args.divisor);
 #endif
+    if (HAS_LATER) store_later(i, int(bits)); else store_y(i, VALUE(bits));
 }
 
 void kernel(uint group, uint lane) {
@@ -63,16 +79,19 @@ void kernel(uint group, uint lane) {
     uint end = width > 0 ? min(begin + args.chunk, args.len) : 0u;
 
     T4 targets = T4(0);
-    if (HAS_TARGETS) UNROLLED(c, 4u) {
-        if (ROWS ? width > 0 : c < width) targets[c] = load_targets(outer * args.inner + (ROWS ? 0u : column + c));
+    vec4 centres = vec4(0.0);
+    if (HAS_TARGETS || HAS_CENTRES) UNROLLED(c, 4u) if (ROWS ? width > 0 : c < width) {
+        uint i = outer * args.inner + (ROWS ? 0u : column + c);
+        if (HAS_TARGETS) targets[c] = load_targets(i);
+        if (HAS_CENTRES) centres[c] = load_centres(i);
     }
     uvec4 total = uvec4(NEUTRAL);
     for (uint start = begin + place * STEP; start < end; start += 4u * LANES * STEP) {
         uvec4 next[4];
         UNROLLED(j, 4u) {
             uint at = start + j * LANES * STEP, i = outer * args.len + at;
-            next[j] = ROWS ? fetch(i, int(end - at), at + uvec4(0, 1, 2, 3), targets)
-                           : fetch(i * args.inner + column, at < end ? width : 0, uvec4(at), targets);
+            next[j] = ROWS ? fetch(i, int(end - at), at + uvec4(0, 1, 2, 3), targets, centres)
+                           : fetch(i * args.inner + column, at < end ? width : 0, uvec4(at), targets, centres);
         }
         total = fold(total, fold(fold(next[0], next[1]), fold(next[2], next[3])));
     }

@@ -13,6 +13,8 @@ use crate::{Error, Result};
 pub struct Capture {
     device: Device,
     pub commands: Vec<Command>,
+    /// Positions in `commands`, in order. No later command is moved before an earlier one.
+    pub fences: Vec<usize>,
     /// The memory that still needs an address, with the storage through which a tensor may yet refer to it.
     pub made: Vec<(Arc<Memory>, Weak<Storage>)>,
 }
@@ -32,7 +34,7 @@ pub fn collect<R>(device: &Device, body: impl FnOnce() -> Result<R>) -> Result<(
     }
 
     refuse("capture", "captures cannot be nested")?;
-    OPEN.set(Some(Capture { device: device.clone(), commands: Vec::new(), made: Vec::new() }));
+    OPEN.set(Some(Capture { device: device.clone(), commands: Vec::new(), fences: Vec::new(), made: Vec::new() }));
     let _closer = Closer;
     let output = body()?;
     Ok((output, OPEN.take().expect("only this function closes a capture")))
@@ -62,6 +64,11 @@ pub fn defer(op: &'static str, storage: &Arc<Storage>) -> Result<bool> {
 /// Whether a capture took the commands.
 pub fn append(op: &'static str, device: &Device, commands: &mut SmallVec<[Command; 1]>) -> Result<bool> {
     with_open(op, device, |capture| capture.commands.extend(commands.drain(..)))
+}
+
+/// Keeps the commands that follow behind all those so far, as they are outside a capture.
+pub fn fence(op: &'static str, device: &Device) -> Result<()> {
+    with_open(op, device, |capture| capture.fences.push(capture.commands.len())).map(drop)
 }
 
 /// An error if this thread is capturing.

@@ -54,7 +54,7 @@ impl Device {
 
 impl Recording {
     fn new(device: &Device, capture: capture::Capture) -> Result<Self> {
-        let levels = plan::levels(capture.commands);
+        let levels = plan::levels(capture.commands, &capture.fences);
         let kept = plan::place(device, &levels, capture.made)?;
         let commands: Vec<Command> = levels.into_iter().flatten().collect();
         device.pipelines().compile_all(commands.iter().filter_map(|command| match command {

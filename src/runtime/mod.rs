@@ -25,6 +25,7 @@ mod stream;
 mod verify;
 
 pub use binding::{Binding, Item};
+pub(crate) use capture::fence as capture_fence;
 pub use capture::refuse as refuse_in_capture;
 pub use device::{Device, Statistics};
 pub use graph::Graph;

@@ -21,14 +21,20 @@ struct Earlier {
 }
 
 /// The commands in levels. Those of one level are independent, so one barrier serves them all.
-pub fn levels(commands: Vec<Command>) -> Vec<Vec<Command>> {
+pub fn levels(commands: Vec<Command>, fences: &[usize]) -> Vec<Vec<Command>> {
     let mut history: HashMap<*const Memory, Vec<Earlier>> = HashMap::new();
     let mut levels = Vec::with_capacity(commands.len());
     // The level of the first command to depend on each.
     let mut needed_at = vec![usize::MAX; commands.len()];
+    // Whether each reads nothing and depends on no other.
     let mut only_writes = vec![true; commands.len()];
+    // The first level open to a command, and the one after the last in use.
+    let (mut floor, mut end) = (0, 0);
     for (index, command) in commands.iter().enumerate() {
-        let (mut level, mut sources) = (0, Vec::new());
+        if fences.binary_search(&index).is_ok() {
+            floor = end;
+        }
+        let (mut level, mut sources) = (floor, Vec::new());
         command.each_access(|region, writes| {
             only_writes[index] &= writes;
             for earlier in history.get(&Arc::as_ptr(&region.memory)).into_iter().flatten() {
@@ -39,6 +45,8 @@ pub fn levels(commands: Vec<Command>) -> Vec<Vec<Command>> {
                 }
             }
         });
+        only_writes[index] &= sources.is_empty();
+        end = end.max(level + 1);
         for source in sources {
             needed_at[source] = needed_at[source].min(level);
         }
@@ -60,7 +68,7 @@ pub fn levels(commands: Vec<Command>) -> Vec<Vec<Command>> {
         (0..levels.iter().max().map_or(0, |last| last + 1)).map(|_| Vec::new()).collect();
     for (index, command) in commands.into_iter().enumerate() {
         // A fill that ran at the start would hold its memory all the way to its first use.
-        let waits = levels[index] == 0 && only_writes[index] && needed_at[index] != usize::MAX;
+        let waits = only_writes[index] && needed_at[index] != usize::MAX;
         grouped[if waits { needed_at[index] - 1 } else { levels[index] }].push(command);
     }
     grouped

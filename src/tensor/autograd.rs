@@ -1,7 +1,7 @@
 //! The tape. Tensors own it, and nothing here recurses, so a chain of any length is fine.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -11,13 +11,53 @@ use super::{AnyTensor, Element, Float, Gradients, Tensor};
 use crate::{Error, Result};
 
 /// From the gradient of each output that has one, and whether each input needs one, to the inputs' gradients.
-type Rule = Box<dyn FnOnce(Vec<Option<AnyTensor>>, &[bool]) -> Result<Vec<Option<AnyTensor>>> + Send>;
+pub(super) type Rule = Box<dyn FnOnce(Vec<Option<AnyTensor>>, &[bool]) -> Result<Vec<Option<AnyTensor>>> + Send>;
 
 /// One output of a node.
 #[derive(Clone)]
 pub struct Edge {
     node: Arc<Node>,
     output: usize,
+}
+
+/// Names an [`Edge`]: its node's id and its output.
+pub(super) type Key = (u64, usize);
+/// Sums two gradients of one tensor.
+pub type Add = fn(&AnyTensor, &AnyTensor) -> Result<AnyTensor>;
+
+static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+
+/// No node made from now on has a lower id.
+pub(super) fn next_id() -> u64 {
+    NEXT_ID.load(Relaxed)
+}
+
+impl Edge {
+    pub(super) fn key(&self) -> Key {
+        (self.node.id, self.output)
+    }
+
+    /// The leaves and the edges older than `start` that the newer part of the tape behind this edge uses.
+    pub(super) fn sources(self, start: u64) -> Vec<Self> {
+        let (mut seen, mut sources, mut next) = (BTreeSet::new(), Vec::new(), vec![self]);
+        while let Some(edge) = next.pop() {
+            if seen.insert(edge.key()) {
+                match &*edge.node.state.lock() {
+                    State::Recorded { inputs, .. } if edge.node.id >= start => {
+                        next.extend(inputs.iter().flatten().cloned())
+                    }
+                    _ => sources.push(edge.clone()),
+                }
+            }
+        }
+        sources
+    }
+
+    /// The one output of a new node.
+    pub(super) fn recorded(op: &'static str, inputs: Vec<Self>, rule: Rule) -> Self {
+        let inputs = inputs.into_iter().map(Some).collect();
+        Self { node: Node::new(op, 1, State::Recorded { inputs, rule }), output: 0 }
+    }
 }
 
 struct Node {
@@ -38,13 +78,14 @@ enum State {
 
 impl Node {
     fn new(op: &'static str, outputs: usize, state: State) -> Arc<Self> {
-        static NEXT: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self { id: NEXT.fetch_add(1, Relaxed), op, outputs, frozen: false.into(), state: Mutex::new(state) })
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        Arc::new(Self { id, op, outputs, frozen: false.into(), state: Mutex::new(state) })
     }
 
     fn take_inputs(&mut self) -> Vec<Option<Edge>> {
-        match self.state.get_mut() {
-            State::Recorded { inputs, .. } => std::mem::take(inputs),
+        // The rule goes first, since that of `recompute` holds its inputs too.
+        match std::mem::replace(self.state.get_mut(), State::Released) {
+            State::Recorded { inputs, .. } => inputs,
             _ => Vec::new(),
         }
     }
@@ -67,13 +108,17 @@ thread_local! {
 
 /// Runs `body` without recording gradients on this thread, as for evaluation.
 pub fn no_grad<R>(body: impl FnOnce() -> R) -> R {
+    with_recording(false, body)
+}
+
+pub(super) fn with_recording<R>(recording: bool, body: impl FnOnce() -> R) -> R {
     struct Restore(bool);
     impl Drop for Restore {
         fn drop(&mut self) {
             RECORDING.set(self.0);
         }
     }
-    let _restore = Restore(RECORDING.replace(false));
+    let _restore = Restore(RECORDING.replace(recording));
     body()
 }
 
@@ -196,14 +241,16 @@ impl<T: Element> Tensor<T> {
     }
 }
 
-/// Runs the tape back from `root`, newest node first, releasing each. `add` sums two gradients of one tensor.
-pub fn backward(
-    root: &AnyTensor,
-    seed: AnyTensor,
-    add: fn(&AnyTensor, &AnyTensor) -> Result<AnyTensor>,
-) -> Result<Gradients> {
+/// The gradients of all the leaves behind `root`.
+pub fn backward(root: &AnyTensor, seed: AnyTensor, add: Add) -> Result<Gradients> {
     let reason = "the tensor does not depend on any that `requires_grad`";
     let root = root.edge.clone().ok_or(Error::Gradient { op: "backward", reason })?;
+    Ok(Gradients(unwind(root, seed, add, 0)?.into_iter().map(|((id, _), gradient)| (id, gradient)).collect()))
+}
+
+/// Runs the tape back from `root`, newest node first, releasing each. It stops at leaves and at nodes older than
+/// `start`, and returns their gradients.
+pub(super) fn unwind(root: Edge, seed: AnyTensor, add: Add, start: u64) -> Result<BTreeMap<Key, AnyTensor>> {
     let mut pending: BTreeMap<u64, (Arc<Node>, Vec<Option<AnyTensor>>)> = BTreeMap::new();
     let mut arriving = vec![(root, seed)];
     let mut leaves = BTreeMap::new();
@@ -214,15 +261,19 @@ pub fn backward(
                     &mut pending.entry(node.id).or_insert_with(|| (node.clone(), vec![None; node.outputs])).1[output];
                 *sum = Some(if let Some(sum) = sum { add(sum, &gradient)? } else { gradient });
             }
-            let Some((id, (node, mut gradients))) = pending.pop_last() else { return Ok(Gradients(leaves)) };
+            let Some((id, (node, gradients))) = pending.pop_last() else { return Ok(leaves) };
             let state = match &mut *node.state.lock() {
                 State::Leaf => State::Leaf,
+                _ if id < start => State::Leaf,
                 state => std::mem::replace(state, State::Released),
             };
             match state {
-                State::Leaf => {
-                    leaves.extend(gradients.pop().flatten().map(|gradient| (id, AnyTensor { edge: None, ..gradient })))
-                }
+                State::Leaf => leaves.extend(
+                    gradients
+                        .into_iter()
+                        .enumerate()
+                        .filter_map(|(output, gradient)| Some(((id, output), AnyTensor { edge: None, ..gradient? }))),
+                ),
                 State::Released => {
                     let reason = "an earlier `backward` has released what its gradient needs: compute it again";
                     return Err(Error::Gradient { op: node.op, reason });

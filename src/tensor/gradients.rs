@@ -2,18 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::{AnyTensor, Float, Tensor};
+use super::AnyTensor;
 
-/// The gradient of each tensor that [`requires_grad`](Tensor::requires_grad) and that the result depends on.
+/// The gradient of each tensor that [`requires_grad`](crate::Tensor::requires_grad) and that the result depends on.
 #[derive(Debug, Clone, Default)]
-pub struct Gradients(pub(super) BTreeMap<u64, AnyTensor>);
+pub struct Gradients(pub(crate) BTreeMap<u64, AnyTensor>);
 
 impl Gradients {
-    /// The gradient of `tensor`, of the same shape and type. It may be a view that shares memory with another.
-    pub fn get<T: Float>(&self, tensor: &Tensor<T>) -> Option<Tensor<T>> {
-        self.of(&tensor.any)?.downcast()
-    }
-
     /// How many tensors have a gradient.
     pub fn len(&self) -> usize {
         self.0.len()

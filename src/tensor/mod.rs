@@ -5,6 +5,7 @@ mod autograd;
 mod element;
 mod gradients;
 mod layout;
+mod recompute;
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -16,6 +17,7 @@ pub(crate) use autograd::{Saved, backward};
 pub use element::{Element, Float, Index, Number};
 pub use gradients::Gradients;
 pub(crate) use layout::{Dims, Layout, MAX_RANK, axis, broadcast_shape};
+pub(crate) use recompute::{recompute, remembered};
 
 use crate::runtime::{Binding, Storage};
 use crate::{DType, Device, Error, Result};
@@ -80,6 +82,7 @@ impl<T: Element> Tensor<T> {
 
     #[doc(hidden)]
     pub fn binding(&self) -> Binding<'_> {
+        recompute::note_use(&self.any.storage);
         let layout = self.layout();
         Binding {
             storage: self.storage(),

@@ -13,9 +13,13 @@ mod nn {
 }
 
 mod tensor {
+    mod backward;
+    mod bad_arguments;
     mod binary;
     mod bincount;
+    mod clamp;
     mod compact;
+    mod compare;
     mod concat;
     mod copy;
     mod cumsum;
@@ -23,14 +27,23 @@ mod tensor {
     mod embedding;
     mod fill;
     mod gather;
+    mod lerp;
     mod linear;
     mod matmul;
+    mod one_hot;
+    mod pad;
+    mod ramp;
     mod random;
     mod reduce;
+    mod remap;
+    mod repeat;
     mod sample;
     mod scatter;
+    mod select;
+    mod slice_assign;
     mod softmax;
     mod sort;
+    mod statistics;
     mod transfer;
     mod unary;
     mod view;

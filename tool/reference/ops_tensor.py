@@ -74,6 +74,34 @@ def reduce() -> None:
         case("argmax_keepdim", lambda x: x.argmax(1, keepdim=True), x=tied)
         case("argmin", lambda x: x.argmin(), x=tied)
         case("argmin_keepdim", lambda x: x.argmin(2, keepdim=True), x=tied)
+        case("any", lambda x: x.relu().any(0), x=tied)
+        case("any_keepdim", lambda x: x.relu().any((0, 1), keepdim=True), x=halves(2, 1, 37))
+        case("all", lambda x: x.all(-1), x=halves(15, 8))
+        case("all_keepdim", lambda x: x.all(1, keepdim=True), x=tied)
+
+
+def statistics() -> None:
+    x, norm = normal(3, 5, 12), torch.linalg.vector_norm
+    with fixture("statistics") as case:
+        case("var", lambda x: x.var(-1), x=x)
+        case("var_keepdim", lambda x: x.var((0, 2), correction=0, keepdim=True), x=x)
+        case("std", lambda x: x.std(1), x=x)
+        case("std_keepdim", lambda x: x.std(-1, keepdim=True), x=given([[1.5, 1.5, 1.5], [1.0, 2.0, 4.0]]))
+        case("prod", lambda x: x.prod(1), x=x)
+        case("prod_keepdim", lambda x: x.prod(1, keepdim=True), x=given([[2.0, 0.0, 3.0], [0.0, 5.0, 0.0], [1, 2, 3]]))
+        case("norm", lambda x: norm(x), x=x)
+        case("norm_keepdim", lambda x: norm(x, 2, 1, keepdim=True), x=given([[0.0, 0.0, 0.0], [3.0, 0.0, -4.0]]))
+        case("norm_orders", lambda x: torch.stack([norm(x, p, -1) for p in [1, 3, 0.5, inf]]), x=halves(5, 7))
+        case("norm_negative", lambda x: torch.stack([norm(x, p, -1) for p in [-1, -inf]]), x=normal(5, 7))
+        case("norm_0", lambda x: norm(x, 0, -1), x=halves(5, 7), backward=False)
+        case("logsumexp", lambda x: x.logsumexp(-1), x=normal(5, 12, std=30))
+        case("logsumexp_keepdim", lambda x: x.logsumexp((0, 1), keepdim=True), x=x)
+        case(
+            "special_values",
+            lambda x: torch.stack([x.prod(1), x.var(1), norm(x, 2, 1), norm(x, inf, 1), x.logsumexp(1)]),
+            x=given([[1, nan, 2], [1, inf, 2], [-inf, -inf, -inf], [0, -inf, 1], [inf, 1, -inf]]),
+            backward=False,
+        )
 
 
 def softmax() -> None:
@@ -82,6 +110,12 @@ def softmax() -> None:
         case("softmax_first_axis", lambda x: x.softmax(0), x=normal(8, 3, 5))
         case("log_softmax", lambda x: x.log_softmax(-1), x=normal(5, 37, std=2))
         case("log_softmax_middle_axis", lambda x: x.log_softmax(1), x=normal(3, 8, 5))
+        case(
+            "special_values",
+            lambda x: torch.stack([x.softmax(0), x.log_softmax(0)]),
+            x=given([[1, 1, -inf, 0, 20000], [nan, inf, -inf, -inf, 20000]]),
+            backward=False,
+        )
 
 
 def layouts() -> None:
@@ -158,5 +192,5 @@ def embedding() -> None:
 
 
 if __name__ == "__main__":
-    for write in [unary, binary, reduce, softmax, layouts, products, embedding]:
+    for write in [unary, binary, reduce, statistics, softmax, layouts, products, embedding]:
         write()

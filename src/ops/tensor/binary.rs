@@ -1,51 +1,10 @@
 //! Arithmetic between a tensor and a tensor or a scalar.
 
+use super::operand::{Operand, Right, element};
 use super::strided::Operands;
 use crate::kernels::{self, Operator, Side};
-use crate::tensor::{Dims, broadcast_shape};
-use crate::{Error, Float, Number, Result, Tensor};
-
-/// The right side of an arithmetic op: a tensor, which broadcasts, or a scalar.
-///
-/// A scalar keeps `f32` precision beside halves. Beside integers it must be a whole number in their range.
-pub trait Operand<T: Number>: sealed::Sealed<T> {}
-
-mod sealed {
-    use crate::{Number, Tensor};
-
-    #[derive(Clone, Copy)]
-    pub enum Right<'a, T: Number> {
-        Tensor(&'a Tensor<T>),
-        Scalar(f64),
-    }
-
-    pub trait Sealed<T: Number> {
-        fn right(&self) -> Right<'_, T>;
-    }
-}
-pub(crate) use sealed::Right;
-
-macro_rules! operands {
-    ($($type:ty: |$this:ident| $right:expr;)*) => {$(
-        impl<T: Number> Operand<T> for $type {}
-
-        impl<T: Number> sealed::Sealed<T> for $type {
-            fn right(&self) -> Right<'_, T> {
-                let $this = self;
-                $right
-            }
-        }
-    )*};
-}
-
-operands! {
-    Tensor<T>: |tensor| Right::Tensor(tensor);
-    &Tensor<T>: |tensor| Right::Tensor(tensor);
-    f64: |value| Right::Scalar(*value);
-    f32: |value| Right::Scalar((*value).into());
-    i32: |value| Right::Scalar((*value).into());
-    u32: |value| Right::Scalar((*value).into());
-}
+use crate::tensor::Dims;
+use crate::{Element, Float, Number, Result, Tensor};
 
 macro_rules! operators {
     ($($(#[$doc:meta])* $name:ident => $operator:ident;)*) => {$(
@@ -75,13 +34,8 @@ impl<T: Number> Tensor<T> {
     }
 
     fn zip(&self, op: &'static str, backward: &'static str, operator: Operator, right: Right<T>) -> Result<Self> {
-        let (other, scalar) = match right {
-            Right::Tensor(other) => (Some(other), 0.0),
-            Right::Scalar(value) if T::DTYPE.is_float() || T::nearest(value).as_f64() == value => (None, value),
-            Right::Scalar(value) => {
-                return Err(Error::argument(op, "other", format_args!("a value of {}", T::DTYPE), value));
-            }
-        };
+        let (other, scalar) = (right.tensor(), right.scalar());
+        element::<T>(op, "other", scalar)?;
         let y = self.combine(op, operator, right, None)?;
         if !self.records() && !other.is_some_and(Self::records) {
             return Ok(y);
@@ -108,6 +62,13 @@ impl<T: Number> Tensor<T> {
             ])
         }))
     }
+}
+
+impl<T: Element> Tensor<T> {
+    /// An untracked sum, also for the gradient rules of ops that take any type: only floats reach those.
+    pub(crate) fn plus(&self, op: &'static str, other: &Self) -> Result<Self> {
+        self.combine(op, Operator::Add, Right::Tensor(other), None)
+    }
 
     /// The untracked result, or with `gradient` that of one side before its broadcast axes are summed.
     pub(crate) fn combine(
@@ -117,21 +78,8 @@ impl<T: Number> Tensor<T> {
         right: Right<T>,
         gradient: Option<(&Self, Side)>,
     ) -> Result<Self> {
-        let (other, value, shape) = match right {
-            Right::Scalar(value) => (None, value, Dims::from(self.shape())),
-            Right::Tensor(other) => {
-                other.expect_device(op, "other", self.device())?;
-                let mismatch = || {
-                    Error::shape(
-                        op,
-                        "other",
-                        format_args!("a shape that broadcasts with {:?}", self.shape()),
-                        other.shape(),
-                    )
-                };
-                (Some(other), 0.0, broadcast_shape(self.shape(), other.shape()).ok_or_else(mismatch)?)
-            }
-        };
+        let (other, value, shape) = (right.tensor(), right.scalar(), right.joined(op, "other", self.shape())?);
+        other.map_or(Ok(()), |other| other.expect_device(op, "other", self.device()))?;
         let (dy, side) = gradient.unzip();
         let Operands { tensors: [Some(a), b, dy], walk } = Operands::new(op, &shape, [Some(self), other, dy])? else {
             unreachable!("the first operand was given")

@@ -1,6 +1,6 @@
 //! Counting indices: by value, and those out of range.
 
-use super::binary::Right;
+use super::operand::Right;
 use super::places::{Negative, Places};
 use crate::kernels::{Merge, Operator};
 use crate::{Error, Index, Number, Result, Tensor};

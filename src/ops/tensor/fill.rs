@@ -1,5 +1,8 @@
 //! Tensors of one value.
+//!
+//! Reference: PyTorch.
 
+use super::operand::bits;
 use crate::{Device, Element, Result, Tensor, kernels};
 
 impl<T: Element> Tensor<T> {
@@ -20,8 +23,7 @@ impl<T: Element> Tensor<T> {
 
     pub(crate) fn filled(op: &'static str, device: &Device, shape: &[usize], value: T) -> Result<Self> {
         let y = Self::uninit(op, device, shape)?;
-        let bits = bytemuck::bytes_of(&value).iter().rev().fold(0, |bits, &byte| bits << 8 | usize::from(byte));
-        kernels::Fill { y: &y, count: y.numel(), bits }.launch_as(op)?;
+        kernels::Fill { y: &y, count: y.numel(), bits: bits(value) }.launch_as(op)?;
         Ok(y)
     }
 }

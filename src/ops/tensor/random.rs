@@ -99,9 +99,11 @@ impl Rng {
 
     /// Advances the counter. The result gives `random_words` the same numbers whenever it is used.
     pub(crate) fn draw(&self, op: &'static str) -> Result<Tensor<u32>> {
-        let draw = self.state.uninit_like(op)?;
-        kernels::RandomDraw { state: &self.state, draw: &draw }.launch_as(op)?;
-        Ok(draw)
+        crate::tensor::remembered(|| {
+            let draw = self.state.uninit_like(op)?;
+            kernels::RandomDraw { state: &self.state, draw: &draw }.launch_as(op)?;
+            Ok(draw)
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::borrow::Borrow;
 
-use super::binary::Right;
+use super::operand::Right;
 use super::places::Places;
 use super::segments::{Base, Segments};
 use crate::kernels::{Merge, Operator};

@@ -1,7 +1,12 @@
 //! Softmax and its logarithm.
 
+use super::folding::{Chosen, Folding, Terms};
 use super::rows::RowPlan;
+use crate::kernels::{Fold, Spreading, Term};
 use crate::{Float, Result, Tensor, kernels};
+
+/// Fewer rows than this leave a large GPU idle at a workgroup each, so long ones are shared out by the reduction kernel.
+const ENOUGH_ROWS: usize = 256;
 
 impl<T: Float> Tensor<T> {
     /// eˣ scaled to sum to 1 along `axis`.
@@ -17,9 +22,12 @@ impl<T: Float> Tensor<T> {
     fn normalised(&self, op: &'static str, backward: &'static str, axis: isize, logarithm: bool) -> Result<Self> {
         let (axis, last) = (self.axis(op, axis)?, self.rank() - 1);
         let input = self.transposed(axis, last);
-        let (x, (rows, width)) = (input.dense(op)?, input.rows_and_width(op)?);
+        let (rows, width) = input.rows_and_width(op)?;
         let RowPlan { workgroup, lanes, held } = RowPlan::new(self.device(), width);
-        let y = x.uninit_like(op)?;
+        if held == 0 && rows < ENOUGH_ROWS || self.is_contiguous() && !input.is_contiguous() {
+            return self.normalised_in_passes(op, backward, Chosen::only(axis), logarithm);
+        }
+        let (x, y) = (input.dense(op)?, input.uninit_like(op)?);
         kernels::Softmax { x: &x, y: &y, rows, width, logarithm, workgroup, lanes, held }.launch_as(op)?;
 
         let saved = y.save();
@@ -30,5 +38,28 @@ impl<T: Float> Tensor<T> {
             Ok([Some(dx)])
         });
         Ok(y.transposed(axis, last))
+    }
+
+    /// Reads the input three times, but along any axis and with any number of workgroups to a row.
+    fn normalised_in_passes(
+        &self,
+        op: &'static str,
+        backward: &'static str,
+        axis: Chosen,
+        logarithm: bool,
+    ) -> Result<Self> {
+        let x = Folding::new(op, self, axis)?;
+        let (tops, sums) = x.exponentials()?;
+        let (value, term, slope) = match logarithm {
+            true => (Spreading::LogSoftmax, Term::Itself, Spreading::LogSoftmaxSlope),
+            false => (Spreading::Softmax, Term::TimesOther, Spreading::SoftmaxSlope),
+        };
+        let y = x.spread(value, Terms::around(Term::Itself, &tops), Some(&sums))?;
+        let saved = y.save();
+        Ok(y.with_gradient(op, [Some(self)], move |dy, _| {
+            let (y, dy) = (Folding::new(backward, saved.get(op)?, axis)?, Folding::new(backward, &dy, axis)?);
+            let sums = dy.floats(Fold::Sum, Terms { other: (!logarithm).then_some(&y), ..Terms::of(term) }, 1.0)?;
+            Ok([Some(dy.spread(slope, Terms { other: Some(&y), ..Terms::around(term, &sums) }, None)?)])
+        }))
     }
 }

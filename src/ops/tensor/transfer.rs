@@ -1,7 +1,7 @@
 //! Moving elements between the host and a tensor.
 
 use crate::tensor::Layout;
-use crate::{Device, Element, Error, Result, Tensor};
+use crate::{Device, Element, Error, Index, Result, Tensor};
 
 impl<T: Element> Tensor<T> {
     /// A tensor with the elements of `data`, in row-major order.
@@ -44,10 +44,45 @@ impl<T: Element> Tensor<T> {
         }
     }
 
+    /// This tensor if it is on `device`, and otherwise a copy there. The copy goes through the host, so it waits.
+    pub fn to_device(&self, device: &Device) -> Result<Self> {
+        if self.device() == device {
+            return Ok(self.clone());
+        }
+        let (y, home) = (Self::from_slice(device, &self.read("to_device")?, self.shape())?, self.device().clone());
+        Ok(y.with_gradient("to_device", [Some(self)], move |dy, _| Ok([Some(dy.to_device(&home)?)])))
+    }
+
     pub(crate) fn read(&self, op: &'static str) -> Result<Vec<T>> {
         let dense = self.dense(op)?;
         T::read(dense.numel(), |bytes| dense.storage().download(op, dense.layout().offset, bytes))
     }
+}
+
+impl<I: Index> Tensor<I> {
+    /// As [`from_slice`](Self::from_slice), for the 64-bit labels and ids that other libraries store.
+    ///
+    /// # Errors
+    /// [`Error::Argument`] for a value that the element type does not hold.
+    pub fn from_i64(device: &Device, data: &[i64], shape: impl AsRef<[usize]>) -> Result<Self> {
+        expect_len("from_i64", data, &Layout::contiguous("from_i64", shape.as_ref())?)?;
+        Self::from_slice(device, &narrowed("from_i64", data)?, shape)
+    }
+
+    /// As [`write`](Self::write), converting as [`from_i64`](Self::from_i64) does. After an error nothing has changed.
+    pub fn write_i64(&self, data: &[i64]) -> Result<()> {
+        expect_len("write_i64", data, self.layout())?;
+        self.expect_writable("write_i64")?;
+        self.write(&narrowed("write_i64", data)?)
+    }
+}
+
+fn narrowed<I: Index>(op: &'static str, data: &[i64]) -> Result<Vec<I>> {
+    let narrow = |(at, &value): (usize, &i64)| match I::nearest(value as f64) {
+        near if near.as_f64() as i64 == value => Ok(near),
+        _ => Err(Error::argument(op, "data", format_args!("values of {}", I::DTYPE), format_args!("{value} at {at}"))),
+    };
+    data.iter().enumerate().map(narrow).collect()
 }
 
 fn expect_len<T>(op: &'static str, data: &[T], layout: &Layout) -> Result<()> {

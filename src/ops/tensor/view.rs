@@ -150,9 +150,21 @@ impl<T: Element> Tensor<T> {
     /// Every `step`th index of `axis` in `range`. As in Python, a negative bound counts from the end, and
     /// bounds are clipped to the axis.
     pub fn slice(&self, axis: isize, range: impl RangeBounds<isize>, step: usize) -> Result<Self> {
-        let axis = self.axis("slice", axis)?;
+        let (axis, start, len) = self.slice_bounds("slice", axis, range, step)?;
+        Ok(self.sliced("slice", axis, start, len, step))
+    }
+
+    /// The axis, the first index and the number of indices that [`Self::slice`] takes.
+    pub(super) fn slice_bounds(
+        &self,
+        op: &'static str,
+        axis: isize,
+        range: impl RangeBounds<isize>,
+        step: usize,
+    ) -> Result<(usize, usize, usize)> {
+        let axis = self.axis(op, axis)?;
         if step == 0 {
-            return Err(Error::argument("slice", "step", "at least 1", step));
+            return Err(Error::argument(op, "step", "at least 1", step));
         }
         let size = self.shape()[axis] as isize;
         let place =
@@ -163,7 +175,7 @@ impl<T: Element> Tensor<T> {
             Bound::Unbounded => unbounded,
         };
         let (start, end) = (bound(range.start_bound(), 0, 0) as usize, bound(range.end_bound(), 1, size) as usize);
-        Ok(self.sliced("slice", axis, start, end.saturating_sub(start).div_ceil(step), step))
+        Ok((axis, start, end.saturating_sub(start).div_ceil(step)))
     }
 
     pub(crate) fn sliced(&self, op: &'static str, axis: usize, start: usize, len: usize, step: usize) -> Self {

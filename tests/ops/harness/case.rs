@@ -91,6 +91,10 @@ pub struct Inputs<'a> {
 }
 
 impl Inputs<'_> {
+    pub fn device(&self) -> &'static Device {
+        self.run.device
+    }
+
     pub fn get<T: Value>(&mut self, name: &'static str) -> Result<Tensor<T>> {
         let mut tensor = AnyTensor::from(self.run.upload::<T>(self.case.array(&format!("input/{name}")))?);
         if self.case.arrays.contains_key(&format!("gradient/{name}")) {
@@ -120,6 +124,9 @@ impl Case {
         let checked = op(&mut inputs).and_then(|y| match y.dtype() {
             DType::I32 => {
                 expect(&self.label(run, "y"), &y.downcast::<i32>().unwrap(), self.array("y"), Tolerance::Exact)
+            }
+            DType::Bool => {
+                expect(&self.label(run, "y"), &y.downcast::<bool>().unwrap(), self.array("y"), Tolerance::Exact)
             }
             DType::F32 => self.check_floats::<T, f32>(&inputs, &y.downcast().unwrap()),
             _ => self.check_floats::<T, T>(&inputs, &y.downcast().expect("the result has the inputs' type")),

@@ -51,6 +51,23 @@ macro_rules! cases {
     (@element $type:ty) => { $type };
 }
 
+/// As [`cases!`], for ops that take no tensor.
+macro_rules! creation_cases {
+    ($($name:ident: |$device:ident| $body:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            fn op<T: Value + Float>(inputs: &mut Inputs) -> Result<vulkern::AnyTensor> {
+                let $device = inputs.device();
+                $body.map(Into::into)
+            }
+            let case = Case::load(module_path!(), stringify!($name), Rounding::Once);
+            for run in Run::all(both_modes(), &[Layout::Contiguous]) {
+                with_float!(run.dtype, T => case.check::<T>(run, op::<T>));
+            }
+        }
+    )*};
+}
+
 /// Evaluates `$body` with `$T` as the float type that `$dtype` names.
 macro_rules! with_float {
     ($dtype:expr, $T:ident => $body:expr) => {
@@ -80,7 +97,7 @@ macro_rules! refused {
     };
 }
 
-pub(crate) use {cases, each_type, refused, with_float};
+pub(crate) use {cases, creation_cases, each_type, refused, with_float};
 
 /// Ones on the first device, for tests of errors.
 pub fn ones<const N: usize>(shape: [usize; N]) -> Tensor<f32> {
@@ -102,6 +119,11 @@ pub fn on_runs(runs: Vec<Run>, mut body: impl FnMut(Run) -> Result<()>) {
     for run in runs {
         body(run).and_then(|()| run.device.synchronize()).unwrap_or_else(|error| panic!("{error}\n{run:?}"));
     }
+}
+
+/// Up to five axes, some empty, some of one element and some a multiple of four.
+pub fn awkward_shape(rng: &mut fastrand::Rng, least_rank: usize) -> Vec<usize> {
+    (0..rng.usize(least_rank..6)).map(|_| [0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 7, 8][rng.usize(..12)]).collect()
 }
 
 /// Shapes for the row kernels: empty, narrow, shared by a subgroup or a workgroup, and too long for registers.

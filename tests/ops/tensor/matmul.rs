@@ -83,6 +83,22 @@ fn a_long_inner_axis_is_split() {
 }
 
 #[test]
+fn sizes_past_65535_are_whole() {
+    on(both_modes(), |device| {
+        let ones = |shape: &[usize]| Tensor::<f32>::ones(device, shape);
+        expect_values(&ones(&[1, 70_000])?.matmul(&ones(&[70_000, 1])?)?, &[70_000.0])
+    });
+    // The checked artifact would take minutes over this many workgroups on a software device.
+    on([both_modes()[1]], |device| {
+        let x = Tensor::<f32>::ones(device, [70_000, 2, 2])?;
+        let (a, twos) = (x.clone().requires_grad(), Array::from_fn(x.shape(), |_| 2.0));
+        let y = a.matmul(&x)?;
+        expect("the product", &y, &twos, Tolerance::Exact)?;
+        expect("its gradient", &y.sum(..)?.backward()?.get(&a).unwrap(), &twos, Tolerance::Exact)
+    });
+}
+
+#[test]
 fn large_products_match_a_loop() {
     if devices()[0].info().kind == DeviceKind::Software {
         return common::skip("a software device never takes the large tiles");

@@ -17,6 +17,10 @@ cases! {
     argmax_keepdim: |x| x.argmax_keepdim(1);
     argmin: |x| x.argmin(..);
     argmin_keepdim: |x| x.argmin_keepdim(2);
+    any: |x| x.relu()?.any(0);
+    any_keepdim: |x| x.relu()?.any_keepdim([0, 1]);
+    all: |x| x.all(-1);
+    all_keepdim: |x| x.all_keepdim(1);
 }
 
 /// Applies `fold` to the elements behind each result, in row-major order.
@@ -79,6 +83,24 @@ fn integers_are_exact() {
         assert_eq!([x.sum(0)?.item()?, x.max(0)?.item()?, x.min(0)?.item()?], [(1 << 31) + 2, u32::MAX, 3]);
         Ok(())
     });
+}
+
+#[test]
+fn one_flag_among_many_decides() {
+    on(devices(), |device| {
+        let x = Tensor::from_slice(device, &(0..70_001).map(|i| i == 69_999).collect::<Vec<_>>(), [70_001])?;
+        let (head, none) = (x.narrow(0, 0, 69_999)?, x.narrow(0, 0, 0)?);
+        assert_eq!([x.any(0)?.item()?, head.any(0)?.item()?, none.any(0)?.item()?], [true, false, false]);
+        let all_false = |x: &Tensor<bool>| x.logical_not()?.all(0)?.item();
+        assert_eq!([all_false(&x)?, all_false(&head)?, all_false(&none)?], [false, true, true]);
+        assert_eq!(x.count_equal(false)?.item()?, 70_000);
+        Ok(())
+    });
+}
+
+#[test]
+fn an_expanded_view_past_32_bits_names_the_limit() {
+    refused!(ones([1, 1]).expand([65_537, 65_537]), Limit, "expand");
 }
 
 #[test]

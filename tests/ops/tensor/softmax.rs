@@ -8,12 +8,13 @@ cases! {
     softmax_first_axis: |x| x.softmax(0);
     log_softmax: |x| x.log_softmax(-1);
     log_softmax_middle_axis: |x| x.log_softmax(1);
+    special_values: |x| Tensor::stack(&[x.softmax(0)?, x.log_softmax(0)?], 0);
 }
 
 #[test]
 fn rows_of_any_width_match_a_loop() {
     let mut rng = fastrand::Rng::with_seed(3);
-    for (turn, shape @ [_, width]) in ROWS.into_iter().enumerate() {
+    for (turn, shape @ [_, width]) in ROWS.into_iter().chain([[256, 4100]]).enumerate() {
         let (x, dy) = (Array::random(&mut rng, &shape), Array::random(&mut rng, &shape));
         let totals = x.map(f64::exp).row_sums();
         let y = Array::from_fn(&shape, |i| x.at(i).exp() / totals[i[0]]);

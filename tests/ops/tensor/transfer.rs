@@ -42,3 +42,30 @@ fn wrong_lengths_are_refused() -> Result<()> {
     refused!(ones([0]).item(), Shape, "item");
     Ok(())
 }
+
+#[test]
+fn a_tensor_and_its_gradient_cross_devices() -> Result<()> {
+    let [home, away] = both_modes();
+    let x = tensor::<f32>(home, &[1.0, 2.0, 3.0, 4.0], [2, 2])?.requires_grad();
+    let y = x.transpose(0, 1)?.to_device(away)?;
+    expect_values(&y, &[1.0, 3.0, 2.0, 4.0])?;
+    let dx = y.square()?.sum(..)?.backward()?.get(&x).unwrap();
+    assert!(y.device() == away && dx.device() == home);
+    expect_values(&dx, &[2.0, 4.0, 6.0, 8.0])
+}
+
+#[test]
+fn wide_labels_convert_or_change_nothing() -> Result<()> {
+    let device = both_modes()[0];
+    let x = Tensor::<i32>::from_i64(device, &[i32::MIN.into(), i32::MAX.into()], [2])?;
+    for bad in [1 << 31, i64::MAX, i64::MIN] {
+        refused!(x.write_i64(&[0, bad]), Argument, "write_i64");
+    }
+    assert_eq!(x.to_vec()?, [i32::MIN, i32::MAX]);
+    x.write_i64(&[-100, 16_777_217])?;
+    assert_eq!(x.to_vec()?, [-100, 16_777_217]);
+    refused!(Tensor::<u32>::from_i64(device, &[-1], [1]), Argument, "from_i64");
+    refused!(Tensor::<u8>::from_i64(device, &[256], [1]), Argument, "from_i64");
+    refused!(Tensor::<u8>::from_i64(device, &[1], [2]), Shape, "from_i64");
+    Ok(())
+}

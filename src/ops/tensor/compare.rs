@@ -1,0 +1,109 @@
+//! Comparisons and logic.
+//!
+//! Reference: PyTorch.
+
+use super::operand::{Operand, Right, bits, element};
+use super::strided::Operands;
+use crate::{DType, Element, Result, Tensor, kernels};
+
+// The outcomes of comparing two elements, as in compare.comp.
+const LESS: usize = 1;
+const EQUAL: usize = 2;
+const GREATER: usize = 4;
+const UNORDERED: usize = 8;
+
+macro_rules! comparisons {
+    ($($(#[$doc:meta])* $name:ident => $accepted:expr;)*) => {$(
+        $(#[$doc])*
+        pub fn $name(&self, other: impl Operand<T>) -> Result<Tensor<bool>> {
+            self.compare(stringify!($name), other.right(), $accepted, false)
+        }
+    )*};
+}
+
+impl<T: Element> Tensor<T> {
+    comparisons! {
+        /// Where the two are equal. NaN equals nothing.
+        eq => EQUAL;
+        /// Where the two differ, or either is NaN.
+        ne => LESS | GREATER | UNORDERED;
+        /// Where this is less than `other`.
+        lt => LESS;
+        /// Where this is at most `other`.
+        le => LESS | EQUAL;
+        /// Where this is greater than `other`.
+        gt => GREATER;
+        /// Where this is at least `other`.
+        ge => GREATER | EQUAL;
+    }
+
+    /// Where this is NaN.
+    pub fn isnan(&self) -> Result<Tensor<bool>> {
+        self.compare("isnan", Right::Scalar(0.0), UNORDERED, false)
+    }
+
+    /// Where this is neither infinite nor NaN.
+    pub fn isfinite(&self) -> Result<Tensor<bool>> {
+        self.compare("isfinite", Right::Scalar(0.0), LESS | EQUAL | GREATER, true)
+    }
+
+    /// Where this is zero or `false`.
+    pub fn logical_not(&self) -> Result<Tensor<bool>> {
+        self.compare("logical_not", Right::Scalar(0.0), EQUAL, false)
+    }
+
+    /// Where neither of the two, broadcast, is zero or `false`.
+    pub fn logical_and(&self, other: &Self) -> Result<Tensor<bool>> {
+        let (a, b) = self.truths("logical_and", other)?;
+        a.select("logical_and", Right::Tensor(&b), Right::Scalar(0.0))
+    }
+
+    /// Where either of the two, broadcast, is not zero or `false`.
+    pub fn logical_or(&self, other: &Self) -> Result<Tensor<bool>> {
+        let (a, b) = self.truths("logical_or", other)?;
+        a.select("logical_or", Right::Scalar(1.0), Right::Tensor(&b))
+    }
+
+    /// How many elements equal `other`, as a tensor of rank 0.
+    ///
+    /// Reference: `(x == other).sum()` in PyTorch.
+    pub fn count_equal(&self, other: impl Operand<T>) -> Result<Tensor<i32>> {
+        self.compare("count_equal", other.right(), EQUAL, false)?.count_true("count_equal")
+    }
+
+    fn truths(&self, op: &'static str, other: &Self) -> Result<(Tensor<bool>, Tensor<bool>)> {
+        other.expect_device(op, "other", self.device())?;
+        Right::Tensor(other).joined(op, "other", self.shape())?;
+        Ok((self.cast()?, other.cast()?))
+    }
+
+    /// With `finite`, an infinity is unordered too.
+    fn compare(&self, op: &'static str, right: Right<T>, accepted: usize, finite: bool) -> Result<Tensor<bool>> {
+        right.tensor().map_or(Ok(()), |other| other.expect_device(op, "other", self.device()))?;
+        let (scalar, shape) =
+            (bits(element::<T>(op, "other", right.scalar())?), right.joined(op, "other", self.shape())?);
+        let Operands { tensors: [Some(a), b], walk } = Operands::new(op, &shape, [Some(self), right.tensor()])? else {
+            unreachable!("the first operand was given")
+        };
+        let (y, floats) = (Tensor::uninit(op, self.device(), shape)?, T::DTYPE.is_float());
+        let sign = if floats || T::DTYPE == DType::I32 { 1 << (8 * T::DTYPE.bytes() - 1) } else { 0 };
+        let greatest = bits(T::nearest(f64::INFINITY)) - usize::from(finite);
+        let ([a_strides, b_strides], shape, dense, b) = (walk.strides, walk.shape, walk.dense, b.as_ref());
+        kernels::Compare {
+            a: &a,
+            b,
+            y: &y,
+            shape,
+            a_strides,
+            b_strides,
+            scalar,
+            sign,
+            greatest,
+            accepted,
+            floats,
+            dense,
+        }
+        .launch_as(op)?;
+        Ok(y)
+    }
+}

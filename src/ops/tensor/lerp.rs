@@ -1,0 +1,48 @@
+//! Linear interpolation.
+
+use super::operand::{Operand, Right};
+use super::strided::{Operands, Walk};
+use crate::{Float, Result, Tensor, kernels};
+
+const OP: &str = "lerp";
+const BACKWARD: &str = "lerp backward";
+
+impl<T: Float> Tensor<T> {
+    /// self + weight · (end − self), all three broadcast. Weights of 0 and 1 give the two ends exactly.
+    pub fn lerp(&self, end: &Self, weight: impl Operand<T>) -> Result<Self> {
+        let weight = weight.right();
+        end.expect_device(OP, "end", self.device())?;
+        weight.tensor().map_or(Ok(()), |weight| weight.expect_device(OP, "weight", self.device()))?;
+        let y = self.towards(OP, Some(end), weight)?;
+
+        let shapes = [Right::Tensor(self), Right::Tensor(end), weight].map(Right::shape);
+        let (scalar, weights) = (weight.scalar(), weight.tensor().map(Self::save));
+        let ends = weight.tensor().is_some_and(Self::records).then(|| (self.save(), end.save()));
+        Ok(y.with_gradient(OP, [Some(self), Some(end), weight.tensor()], move |dy, needs| {
+            let weights = weights.as_ref().map(|weights| weights.get(OP)).transpose()?;
+            let weight = weights.map_or(Right::Scalar(scalar), Right::Tensor);
+            let scaled = || weights.map_or_else(|| dy.mul(scalar), |weights| dy.mul(weights));
+            Ok([
+                needs[0].then(|| dy.towards(BACKWARD, None, weight)?.sum_to(BACKWARD, &shapes[0])).transpose()?,
+                needs[1].then(|| scaled()?.sum_to(BACKWARD, &shapes[1])).transpose()?,
+                ends.map(|(a, b)| dy.mul(b.get(OP)?.sub(a.get(OP)?)?)?.sum_to(BACKWARD, &shapes[2])).transpose()?,
+            ])
+        }))
+    }
+
+    /// The untracked result. No `end` stands for 0.
+    fn towards(&self, op: &'static str, end: Option<&Self>, weight: Right<T>) -> Result<Self> {
+        let shape = end.map_or(Right::Scalar(0.0), Right::Tensor).joined(op, "end", self.shape())?;
+        let shape = weight.joined(op, "weight", &shape)?;
+        let Operands { tensors: [Some(a), b, w], walk } =
+            Operands::new(op, &shape, [Some(self), end, weight.tensor()])?
+        else {
+            unreachable!("the first operand was given")
+        };
+        let y = Self::uninit(op, self.device(), shape)?;
+        let Walk { shape, strides: [a_strides, b_strides, w_strides], dense } = walk;
+        let (b, w, weight) = (b.as_ref(), w.as_ref(), weight.scalar() as f32);
+        kernels::Lerp { a: &a, b, w, y: &y, shape, a_strides, b_strides, w_strides, weight, dense }.launch_as(op)?;
+        Ok(y)
+    }
+}

@@ -1,0 +1,21 @@
+//! One-hot encoding.
+
+use super::operand::bits;
+use crate::{Element, Error, Index, Result, Tensor, kernels};
+
+impl<I: Index> Tensor<I> {
+    /// Adds a last axis of size `classes`, with 1 at each of these ids and 0 elsewhere.
+    ///
+    /// # Errors
+    /// An id that is negative or not below `classes` gives a row of zeros, and [`Error::Index`] at the next read.
+    pub fn one_hot<U: Element>(&self, classes: usize) -> Result<Tensor<U>> {
+        const OP: &str = "one_hot";
+        if classes == 0 {
+            return Err(Error::argument(OP, "classes", "at least 1", classes));
+        }
+        let y = Tensor::uninit(OP, self.device(), [self.shape(), &[classes]].concat())?;
+        let ((ids, signed), one) = (self.index_words(OP)?, bits(U::nearest(1.0)));
+        kernels::OneHot { ids: &ids, y: &y, count: ids.numel(), classes, one, signed }.launch()?;
+        Ok(y)
+    }
+}

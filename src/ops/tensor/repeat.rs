@@ -1,0 +1,50 @@
+//! Repeating a tensor, or each of its elements. Both copy an expanded view, which also gives the gradient.
+
+use crate::tensor::{Dims, Layout};
+use crate::{Element, Error, Result, Tensor};
+
+impl<T: Element> Tensor<T> {
+    /// A copy tiled `repeats[i]` times along each axis `i`. More repeats than axes add leading axes.
+    pub fn repeat(&self, repeats: impl AsRef<[usize]>) -> Result<Self> {
+        const OP: &str = "repeat";
+        let repeats = repeats.as_ref();
+        let Some(added) = repeats.len().checked_sub(self.rank()) else {
+            return Err(Error::argument(OP, "repeats", format_args!("at least {} counts", self.rank()), repeats));
+        };
+        let own: Dims = std::iter::repeat_n(1, added).chain(self.shape().iter().copied()).collect();
+        Layout::contiguous(OP, &own.iter().zip(repeats).map(|(size, &n)| size.saturating_mul(n)).collect::<Dims>())?;
+        // The smallest counts first keep the copies on the way small.
+        let mut axes: Dims = (0..own.len()).filter(|&axis| repeats[axis] != 1).collect();
+        axes.sort_by_key(|&axis| repeats[axis]);
+        let y =
+            axes.into_iter().try_fold(self.reshaped(OP, own)?, |y, axis| y.repeated(OP, axis, axis, repeats[axis]))?;
+        y.apart_from(OP, self)
+    }
+
+    /// A copy with each index of `axis` repeated `repeats` times in a row.
+    ///
+    /// For a count of its own at each index, use [`index_select`](Self::index_select).
+    pub fn repeat_interleave(&self, repeats: usize, axis: isize) -> Result<Self> {
+        const OP: &str = "repeat_interleave";
+        let axis = self.axis(OP, axis)?;
+        self.repeated(OP, axis, axis + 1, repeats)?.apart_from(OP, self)
+    }
+
+    /// Lengthens `axis` by repeating each block of the axes from `block` on.
+    fn repeated(&self, op: &'static str, axis: usize, block: usize, repeats: usize) -> Result<Self> {
+        let mut shape = Dims::from(self.shape());
+        let [outer, inner] = [&shape[..block], &shape[block..]].map(|sizes| sizes.iter().product());
+        shape[axis] = shape[axis].saturating_mul(repeats);
+        let repeats = if self.numel() == 0 { 1 } else { repeats };
+        Layout::contiguous(op, &shape)?;
+        self.reshaped(op, [outer, 1, inner])?.expand([outer, repeats, inner])?.reshaped(op, shape)
+    }
+
+    /// A copy if this is still a view of `other`, since the result may be written in place.
+    fn apart_from(self, op: &'static str, other: &Self) -> Result<Self> {
+        if self.is_contiguous() && !self.shares_storage(other) {
+            return Ok(self);
+        }
+        Ok(self.converted::<T>(op)?.with_gradient(op, [Some(&self)], |dy, _| Ok([Some(dy)])))
+    }
+}

@@ -1,0 +1,62 @@
+//! Choosing between two operands by a mask.
+
+use super::operand::{Operand, Right, bits, element};
+use super::strided::Walk;
+use crate::{Element, Result, Tensor, kernels};
+
+impl Tensor<bool> {
+    /// `on_true` where this is true and `on_false` elsewhere, all three broadcast, as in `torch.where`.
+    pub fn where_cond<T: Element>(&self, on_true: impl Operand<T>, on_false: impl Operand<T>) -> Result<Tensor<T>> {
+        self.select("where_cond", on_true.right(), on_false.right())
+    }
+
+    pub(crate) fn select<T: Element>(&self, op: &'static str, a: Right<T>, b: Right<T>) -> Result<Tensor<T>> {
+        let (y, mask, shapes) = (self.chosen(op, a, b)?, self.save(), [a.shape(), b.shape()]);
+        Ok(y.with_gradient(op, [a.tensor(), b.tensor()], move |dy, needs| {
+            let (mask, dy, zero) = (mask.get(op)?, Right::Tensor(&dy), Right::Scalar(0.0));
+            Ok([
+                needs[0].then(|| mask.chosen(op, dy, zero)?.sum_to(op, &shapes[0])).transpose()?,
+                needs[1].then(|| mask.chosen(op, zero, dy)?.sum_to(op, &shapes[1])).transpose()?,
+            ])
+        }))
+    }
+
+    fn chosen<T: Element>(&self, op: &'static str, a: Right<T>, b: Right<T>) -> Result<Tensor<T>> {
+        let scalar = |argument, operand: Right<T>| {
+            operand.tensor().map_or(Ok(()), |tensor| tensor.expect_device(op, argument, self.device()))?;
+            element::<T>(op, argument, operand.scalar()).map(bits)
+        };
+        let (a_scalar, b_scalar) = (scalar("on_true", a)?, scalar("on_false", b)?);
+        let (given, shape) = ([a, b], b.joined(op, "on_false", &a.joined(op, "on_true", self.shape())?)?);
+        let spread = |operand: Right<T>| operand.tensor().map(|x| x.broadcast(op, "input", &shape)).transpose();
+        let (mask, a, b) = (self.broadcast(op, "input", &shape)?, spread(a)?, spread(b)?);
+        let [a_strides, b_strides] = [&a, &b].map(|x| x.as_ref().map_or(mask.strides(), Tensor::strides));
+        let Some(walk) = Walk::new(&shape, [mask.strides(), a_strides, b_strides]) else {
+            // Too many axes for the kernel, so the operands are made one.
+            let dense = |x: Option<Tensor<T>>| x.map(|x| x.dense(op)).transpose();
+            let (a, b) = (dense(a)?, dense(b)?);
+            let [a, b] = [(&a, given[0]), (&b, given[1])].map(|(x, given)| x.as_ref().map_or(given, Right::Tensor));
+            return mask.dense(op)?.chosen(op, a, b);
+        };
+        let y = Tensor::uninit(op, self.device(), &shape)?;
+        let Walk { shape, strides: [mask_strides, a_strides, b_strides], dense } = walk;
+        let (mask, a, b) = (&mask, a.as_ref(), b.as_ref());
+        kernels::Select { mask, a, b, y: &y, shape, mask_strides, a_strides, b_strides, a_scalar, b_scalar, dense }
+            .launch_as(op)?;
+        Ok(y)
+    }
+}
+
+impl<T: Element> Tensor<T> {
+    /// A copy with `value` where `mask` is true. Both broadcast to this tensor's shape.
+    pub fn masked_fill(&self, mask: &Tensor<bool>, value: impl Operand<T>) -> Result<Self> {
+        const OP: &str = "masked_fill";
+        mask.expect_device(OP, "mask", self.device())?;
+        element::<T>(OP, "value", value.right().scalar())?;
+        if let Some(value) = value.right().tensor() {
+            value.expect_device(OP, "value", self.device())?;
+            value.broadcast(OP, "value", self.shape())?;
+        }
+        mask.broadcast(OP, "mask", self.shape())?.select(OP, value.right(), Right::Tensor(self))
+    }
+}
