@@ -58,7 +58,7 @@ void kernel(uint group, uint lane) {
         barrier();
         fetch_other(lane, step + 1u);
         uvec2 tile = other_tile(step);
-        if (!none_visible(strip, MMA_M, tile.y)) UNROLLED(j, WIDTH) {
+        if (takes_part(tile.y)) UNROLLED(j, WIDTH) {
             if (OWNS_KEYS) {
                 coopMatLoad(norms, per_query, j * MMA_N / 4u, 0u, ROWS);
                 coopMatLoad(deltas, per_query, (QUERIES + j * MMA_N) / 4u, 0u, ROWS);

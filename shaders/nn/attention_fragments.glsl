@@ -55,6 +55,10 @@ void take_strip(inout LEFT own[DEEP], const uint tile, uint first) {
     }
 }
 
+// Whether the subgroup works on the tile at row `other`. Where the work has subgroup barriers, none sits a tile out:
+// lavapipe ends a workgroup early if its subgroups pass different numbers of them.
+bool takes_part(uint other) { return HAS_MATRIX2 == 0 || !none_visible(strip, MMA_M, other); }
+
 // own · tileᵀ, for the tile's fragment `j`.
 SUMS scores(LEFT own[DEEP], const uint tile, uint j) {
     SUMS sums = SUMS(0.0);

@@ -52,7 +52,7 @@ void kernel(uint group, uint lane) {
         barrier();
         fetch_other(lane, step + 1u);
         uvec2 tile = other_tile(step);
-        if (!none_visible(strip, MMA_M, tile.y)) {
+        if (takes_part(tile.y)) {
             SUMS p[WIDTH], next_top = top, fade;
             UNROLLED(j, WIDTH) p[j] = scores(q, FIRST, j) * (args.scale * LOG2E);
             if (!all_visible(strip, MMA_M, tile.y)) UNROLLED(j, WIDTH) hide(p[j], tile.x, tile.y + j * MMA_N, HIDDEN);
