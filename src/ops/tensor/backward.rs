@@ -94,5 +94,5 @@ fn cast<U: Float>(gradient: &AnyTensor) -> Result<Tensor<U>> {
 }
 
 fn add(a: &AnyTensor, b: &AnyTensor) -> Result<AnyTensor> {
-    with_float!(a.dtype(), T => Ok(a.typed::<T>().add(&b.typed::<T>())?.into()))
+    with_float!(a.dtype(), T => Ok(a.typed::<T>().add(b.typed::<T>())?.into()))
 }
