@@ -1,6 +1,7 @@
 //! The crate's one error type.
 
 use std::fmt;
+use std::path::PathBuf;
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -79,6 +80,16 @@ pub enum Error {
     #[non_exhaustive]
     Gradient { op: &'static str, reason: &'static str },
 
+    /// A file cannot be read or written, or is not what it should be.
+    #[error("{path:?} {reason}")]
+    #[non_exhaustive]
+    File { path: PathBuf, reason: String },
+
+    /// The tensors of a file are not those that it should fill.
+    #[error("{path:?} does not fit: {keys}")]
+    #[non_exhaustive]
+    Weights { path: PathBuf, keys: Box<IncompatibleKeys> },
+
     /// The driver reset the device or refused its work. Its tensors are gone; open a new one.
     #[error("the device was lost")]
     DeviceLost,
@@ -105,6 +116,30 @@ impl Error {
         got: impl fmt::Debug,
     ) -> Self {
         Self::Argument { op, argument, expected: expected.to_string(), got: format!("{got:?}") }
+    }
+}
+
+/// The names by which a file and a [`StateDict`](crate::StateDict) differ.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IncompatibleKeys {
+    /// Wanted, and not in the file.
+    pub missing: Vec<String>,
+    /// In the file, and not wanted.
+    pub extra: Vec<String>,
+    /// Each with its shape in the file, and the shape wanted.
+    pub misshapen: Vec<(String, Vec<usize>, Vec<usize>)>,
+}
+
+impl fmt::Display for IncompatibleKeys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lists =
+            [("missing", &self.missing), ("extra", &self.extra)].into_iter().filter(|(_, names)| !names.is_empty());
+        let shapes =
+            self.misshapen.iter().map(|(name, got, wanted)| format!("{name:?} has shape {got:?}, not {wanted:?}"));
+        f.write_str(
+            &lists.map(|(what, names)| format!("{what} {names:?}")).chain(shapes).collect::<Vec<_>>().join("; "),
+        )
     }
 }
 

@@ -16,7 +16,8 @@
 //! ```
 //!
 //! Ops are methods of [`Tensor`] with PyTorch's names and meaning. [`Device::capture`] records a training step once
-//! for replay, [`nn`] has the layers, [`optim`] updates the weights, and [`Mode`] has the kernels check themselves.
+//! for replay, [`nn`] has the layers, [`optim`] updates the weights, [`io`] saves them, and
+//! [`Mode`] has the kernels check themselves.
 
 // Each module uses only those above it.
 mod error;
@@ -41,7 +42,12 @@ pub mod nn;
 
 pub mod optim;
 
-pub use error::{Error, Fault, FaultKind, Result};
+pub mod io;
+
+#[cfg(feature = "mpi")]
+pub mod distributed;
+
+pub use error::{Error, Fault, FaultKind, IncompatibleKeys, Result};
 pub use half::{bf16, f16};
 pub use kernel::DType;
 pub use ops::nn::{Activation, AttentionOptions, CrossEntropyOptions, Reduction};

@@ -24,6 +24,7 @@
 
 mod adam;
 mod clip;
+mod gradient_buffer;
 mod loss_scaler;
 mod muon;
 mod optimizer;
@@ -32,13 +33,17 @@ mod sgd;
 
 pub use adam::{Adam, AdamOptions, AdamW, AdamWOptions};
 pub use clip::clip_grad_norm;
+pub use gradient_buffer::GradientBuffer;
 pub use loss_scaler::{LossScaler, LossScalerOptions};
 pub use muon::{AdjustLr, Muon, MuonOptions};
 pub use optimizer::{Optimizer, Options};
 pub use schedule::{Schedule, ScheduleOptions};
 pub use sgd::{Sgd, SgdOptions};
 
-use crate::{DType, Error, Result};
+use std::collections::HashSet;
+
+use crate::tensor::with_float;
+use crate::{AnyTensor, DType, Error, Result};
 
 /// A list kernel takes one element type at a time.
 const FLOATS: [DType; 3] = [DType::F32, DType::F16, DType::Bf16];
@@ -53,4 +58,28 @@ fn expect_sizes<const N: usize>(op: &'static str, settings: [(&'static str, f64)
         Some((name, value)) => Err(Error::argument(op, name, "finite and not negative", value)),
         None => Ok(()),
     }
+}
+
+/// One or more contiguous parameters on one device, none of them in `known`, to which they are added.
+fn listed(
+    op: &'static str,
+    parameters: impl IntoIterator<Item: Into<AnyTensor>>,
+    known: &mut HashSet<u64>,
+) -> Result<Vec<AnyTensor>> {
+    let parameters: Vec<AnyTensor> = parameters.into_iter().map(Into::into).collect();
+    let first = parameters.first().ok_or_else(|| Error::argument(op, "parameters", "at least one tensor", 0))?;
+    for parameter in &parameters {
+        let refuse = |expected| Err(Error::argument(op, "parameters", expected, parameter));
+        let Some(id) = parameter.leaf_id() else { return refuse("tensors from `requires_grad`") };
+        if !known.insert(id) {
+            return refuse("listed once each");
+        }
+        if !with_float!(parameter.dtype(), T => parameter.typed::<T>().is_contiguous()) {
+            return refuse("contiguous");
+        }
+        if parameter.device() != first.device() {
+            return Err(Error::WrongDevice { op, argument: "parameters" });
+        }
+    }
+    Ok(parameters)
 }

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use crate::tensor::with_float;
 use crate::{AnyTensor, DType, Device, Error, Float, Gradients, Result, StateDict, Tensor, bf16, f16, kernels};
 
 /// The settings of a group of parameters, whose type selects the algorithm of an [`Optimizer`].
@@ -83,23 +82,11 @@ impl<O: Options> Optimizer<O> {
     pub fn add_group(&mut self, parameters: impl IntoIterator<Item: Into<AnyTensor>>, options: O) -> Result<()> {
         super::expect_no_capture(O::NAME)?;
         let lr = options.check()?;
-        let parameters: Vec<AnyTensor> = parameters.into_iter().map(Into::into).collect();
-        let first =
-            parameters.first().ok_or_else(|| Error::argument(O::NAME, "parameters", "at least one tensor", 0))?;
-        let device = self.groups.first().map_or(first.device(), |group| group.lr.device()).clone();
         let (mut known, mut states) = (self.known.clone(), Vec::new());
+        let parameters = super::listed(O::NAME, parameters, &mut known)?;
+        let device = parameters[0].device().clone();
+        self.rates().try_for_each(|lr| lr.expect_device(O::NAME, "parameters", &device))?;
         for parameter in parameters {
-            let refuse = |expected| Err(Error::argument(O::NAME, "parameters", expected, &parameter));
-            let Some(id) = parameter.leaf_id() else { return refuse("tensors from `requires_grad`") };
-            if !known.insert(id) {
-                return refuse("listed once each");
-            }
-            if !with_float!(parameter.dtype(), T => parameter.typed::<T>().is_contiguous()) {
-                return refuse("contiguous");
-            }
-            if *parameter.device() != device {
-                return Err(Error::WrongDevice { op: O::NAME, argument: "parameters" });
-            }
             let zeros = || Tensor::zeros(&device, parameter.shape());
             states.push(State {
                 master: (parameter.dtype() != DType::F32).then(zeros).transpose()?,

@@ -71,7 +71,7 @@ impl Device {
     /// As [`Device::new`], and [`Error::Argument`] for a bad setting.
     pub fn with_options(options: DeviceOptions) -> Result<Self> {
         let options = options.with_environment()?;
-        let mut adapter = Adapter::choose(options.device.as_deref())?;
+        let mut adapter = Adapter::choose(options.device.as_deref(), options.local_rank)?;
         options.restrict(&mut adapter.capabilities.info)?;
         let gpu = Gpu::open(adapter)?;
         let mode = options.mode.unwrap_or_default();

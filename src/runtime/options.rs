@@ -48,6 +48,7 @@ impl FromStr for Mode {
 #[must_use]
 pub struct DeviceOptions {
     pub(super) device: Option<String>,
+    pub(super) local_rank: usize,
     pub(super) mode: Option<Mode>,
     pub(super) memory_budget: Option<u64>,
     pub(super) verify_schedule: bool,
@@ -64,6 +65,12 @@ impl DeviceOptions {
     /// Picks the device by its index or by a part of its name.
     pub fn device(self, index_or_name: impl ToString) -> Self {
         Self { device: Some(index_or_name.to_string()), ..self }
+    }
+
+    /// Gives the processes of one machine a device each: of those that are equally good, it takes the `rank`th, and
+    /// starts again from the first where there are too few.
+    pub fn local_rank(self, rank: usize) -> Self {
+        Self { local_rank: rank, ..self }
     }
 
     /// Sets the mode. The default is [`Mode::Fast`].

@@ -129,7 +129,7 @@ impl AnyTensor {
         matches!(*node.state.lock(), State::Leaf).then_some(node.id)
     }
 
-    pub(super) fn is_tracked(&self) -> bool {
+    pub(crate) fn is_tracked(&self) -> bool {
         self.edge.as_ref().is_some_and(|edge| !edge.node.frozen.load(Relaxed))
     }
 

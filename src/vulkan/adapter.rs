@@ -34,7 +34,8 @@ struct Offer {
 
 impl Adapter {
     /// The best device, or the best of those that `wanted` names by index or by a part of their name.
-    pub fn choose(wanted: Option<&str>) -> Result<Self> {
+    /// `turn` picks among equals.
+    pub fn choose(wanted: Option<&str>, turn: usize) -> Result<Self> {
         let instance = Instance::shared()?;
         let _lock = LIFETIMES.lock();
         // SAFETY: the instance is alive. The loader fails this call when no driver has a device.
@@ -61,7 +62,7 @@ impl Adapter {
             let info = &adapter.capabilities.info;
             (info.kind, std::cmp::Reverse(info.tiers.len()))
         };
-        usable.into_iter().min_by_key(rank).ok_or_else(|| match refusals.is_empty() {
+        among_best(usable, rank, turn).ok_or_else(|| match refusals.is_empty() {
             true => Error::NoDevice { reason: format!("no driver has a device. {INSTALL_HINT}") },
             false => Error::NoDevice { reason: refusals.join("; ") },
         })
@@ -252,5 +253,23 @@ impl Offer {
             clock: (bits > 0).then(|| (core.limits.timestamp_period.into(), u64::MAX >> (64 - bits))),
             cache_key: format!("{:x}-{:x}-{uuid:032x}", core.vendor_id, core.device_id),
         }
+    }
+}
+
+fn among_best<T, K: Ord>(mut all: Vec<T>, rank: impl Fn(&T) -> K, turn: usize) -> Option<T> {
+    let best = all.iter().map(&rank).min()?;
+    all.retain(|one| rank(one) == best);
+    Some(all.swap_remove(turn % all.len()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_take_turns_on_the_best_devices() {
+        use DeviceKind::{Discrete, Software};
+        let pick = |turn| among_best(vec![(Software, 0), (Discrete, 1), (Discrete, 2)], |one| one.0, turn).unwrap().1;
+        assert_eq!([0, 1, 2].map(pick), [1, 2, 1]);
     }
 }

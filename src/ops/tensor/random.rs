@@ -1,7 +1,7 @@
 //! Random numbers from a counter on the device.
 
 use super::radix_sort::{Key, Words};
-use crate::{Device, Error, Float, Index, Result, Tensor, kernels};
+use crate::{Device, Error, Float, Index, Result, StateDict, Tensor, kernels};
 
 /// A source of random numbers: Philox4x32-10, with the seed as its key.
 ///
@@ -31,6 +31,11 @@ impl Rng {
     /// The device that it draws on.
     pub fn device(&self) -> &Device {
         self.state.device()
+    }
+
+    /// For a checkpoint: the seed and the number of draws so far, as the tensor `state`.
+    pub fn state_dict(&self) -> StateDict {
+        [("state".into(), (&self.state).into())].into()
     }
 
     /// Values spread evenly over `low..high`. Rounding to `T` never gives `high`.

@@ -1,0 +1,89 @@
+//! Sums of gradients that outlive a replay.
+
+use std::collections::HashSet;
+
+use crate::tensor::with_float;
+use crate::{AnyTensor, Float, Gradients, Result, Tensor, kernels};
+
+const OP: &str = "GradientBuffer";
+/// 16 MiB: enough to hide the latency of a transfer, and little for the host to hold.
+const BUCKET_ELEMENTS: usize = 1 << 22;
+
+/// An `f32` sum for each parameter's gradient, at a fixed place, so that one graph can add to it and another use it.
+/// That is how gradients accumulate over replays, and how they pass between the ranks of a data-parallel run.
+///
+/// ```
+/// use vulkern::optim::{GradientBuffer, Sgd, SgdOptions};
+/// use vulkern::{Device, Tensor};
+///
+/// let device = Device::new()?;
+/// let (w, x) = (Tensor::<f32>::zeros(&device, [])?.requires_grad(), Tensor::zeros(&device, [])?);
+/// let (mut optimizer, mut sums) = (Sgd::new([&w], SgdOptions::default().lr(1.0))?, GradientBuffer::new([&w])?);
+/// let batch = device.capture(|| sums.accumulate(&w.mul(&x)?.backward()?))?;
+/// let step = device.capture(|| optimizer.step(&sums.gradients()).and_then(|()| sums.zero()))?;
+/// for value in [2.0, 3.0] {
+///     x.write(&[value])?;
+///     batch.replay()?;
+/// }
+/// step.replay()?;
+/// assert_eq!(w.item()?, -5.0);
+/// # Ok::<(), vulkern::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct GradientBuffer {
+    /// Each parameter, and its view of a bucket.
+    sums: Vec<(AnyTensor, Tensor<f32>)>,
+    pub(crate) buckets: Vec<Tensor<f32>>,
+}
+
+impl GradientBuffer {
+    /// Sums of zero. It fails as [`Optimizer::new`](super::Optimizer::new) does.
+    pub fn new(parameters: impl IntoIterator<Item: Into<AnyTensor>>) -> Result<Self> {
+        super::expect_no_capture(OP)?;
+        // Each sum starts where wide accesses can.
+        let room = |parameter: &AnyTensor| parameter.numel().next_multiple_of(4);
+        let mut plan: Vec<(usize, Vec<(AnyTensor, usize)>)> = Vec::new();
+        for parameter in super::listed(OP, parameters, &mut HashSet::new())? {
+            let (used, mut places) =
+                plan.pop_if(|(used, _)| *used + room(&parameter) <= BUCKET_ELEMENTS).unwrap_or_default();
+            let end = used + room(&parameter);
+            places.push((parameter, used));
+            plan.push((end, places));
+        }
+        let (mut sums, mut buckets) = (Vec::new(), Vec::new());
+        for (len, places) in plan {
+            let bucket = Tensor::zeros(places[0].0.device(), [len])?;
+            for (parameter, start) in places {
+                let sum = bucket.narrow(0, start, parameter.numel())?.reshaped(OP, parameter.shape())?;
+                sums.push((parameter, sum));
+            }
+            buckets.push(bucket);
+        }
+        Ok(Self { sums, buckets })
+    }
+
+    /// Adds the gradients of its parameters.
+    pub fn accumulate(&mut self, gradients: &Gradients) -> Result<()> {
+        // All that can run out of memory comes first, so that a failure adds nothing.
+        let dense = |x: &AnyTensor| with_float!(x.dtype(), T => x.typed::<T>().dense(OP).map(AnyTensor::from));
+        let found = self.sums.iter().filter_map(|(parameter, sum)| Some((gradients.of(parameter)?, sum)));
+        let pairs: Vec<_> = found.map(|(x, sum)| Ok((dense(x)?, sum))).collect::<Result<_>>()?;
+        super::FLOATS.into_iter().try_for_each(|dtype| with_float!(dtype, T => add::<T>(&pairs)))
+    }
+
+    /// The sums themselves, for every parameter that is not frozen. One that got no gradient has zeros.
+    pub fn gradients(&self) -> Gradients {
+        let training = self.sums.iter().filter(|(parameter, _)| parameter.is_tracked());
+        Gradients(training.filter_map(|(parameter, sum)| Some((parameter.leaf_id()?, sum.into()))).collect())
+    }
+
+    /// Starts the sums again.
+    pub fn zero(&mut self) -> Result<()> {
+        self.buckets.iter().try_for_each(|y| kernels::Fill { y, count: y.numel(), bits: 0 }.launch_as(OP))
+    }
+}
+
+fn add<T: Float>(pairs: &[(AnyTensor, &Tensor<f32>)]) -> Result<()> {
+    let typed: Vec<_> = pairs.iter().filter_map(|(x, sum)| Some((x.downcast::<T>()?, *sum))).collect();
+    kernels::AddGradient::launch_all(OP, typed.iter().map(|(x, sum)| kernels::AddGradient { x, sum, count: x.numel() }))
+}
