@@ -1,43 +1,63 @@
 //! Trains a GPT on the bytes of a text, and prints a sample and the validation loss.
 
+mod evaluate;
 mod model;
+mod progress;
+mod ranks;
 mod text;
 
 use std::error::Error;
 use std::io::Write;
+use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
-use indicatif::{ProgressBar, ProgressStyle};
+use vulkern::io::Checkpoint;
 use vulkern::nn::Module;
-use vulkern::{AnyTensor, Device, DeviceKind, Float, Graph, Rng, Tensor, Tier, bf16, no_grad};
+use vulkern::optim::{AdamW, GradientBuffer, Schedule, ScheduleOptions};
+use vulkern::{AnyTensor, Device, DeviceKind, DeviceOptions, Float, Graph, Rng, Tensor, Tier, bf16, no_grad};
 
 use model::{Config, Gpt};
+use progress::Progress;
+use ranks::World;
 use text::{Text, windows};
 
 /// Trains a GPT on the bytes of a text, and prints a sample and the loss on the text's last tenth.
+///
+/// Under mpirun each rank trains on a batch of its own.
 #[derive(Parser)]
 struct Args {
     /// The text to learn [default: vulkern's own sources]
     #[arg(long, value_name = "FILE")]
     text: Option<PathBuf>,
-    /// Training steps [default: 300 for tiny, 2000 for the others]
+    /// Training steps in all, with those of the checkpoint [default: the decay steps]
     #[arg(long, value_name = "N")]
-    steps: Option<u64>,
+    steps: Option<u32>,
+    /// The step at which the learning rate has fallen to a tenth [default: 300 for tiny, 5000 for the others]
+    #[arg(long, value_name = "N")]
+    decay_steps: Option<NonZero<u32>>,
     /// The seed of the weights, the batches and the sample
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
     /// The model's size [default: small on a GPU, tiny on a software device]
     #[arg(long)]
     preset: Option<Preset>,
+    /// Sequences in a batch, on each rank [default: the preset's]
+    #[arg(long, value_name = "N")]
+    batch: Option<NonZero<usize>>,
+    /// Resumes from this file if it exists, and saves to it as the training goes and at its end
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// Steps between checkpoints
+    #[arg(long, value_name = "N", default_value = "500", requires = "checkpoint")]
+    checkpoint_every: NonZero<u64>,
     /// Prints the time of each kernel in the last step, and writes a trace that Perfetto opens
     #[arg(long, value_name = "FILE")]
     profile: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
 enum Preset {
     /// Width 64, 2 layers, context 32, batch 16
     Tiny,
@@ -48,31 +68,34 @@ enum Preset {
 }
 
 struct Plan {
+    preset: Preset,
     config: Config,
     batch: usize,
     steps: u64,
     peak_lr: f64,
+    schedule: ScheduleOptions,
 }
 
 impl Plan {
-    fn new(preset: Preset, vocabulary: usize, steps: Option<u64>) -> Self {
-        let ([context, width, heads, layers, batch], usual_steps, peak_lr) = match preset {
+    fn new(args: &Args, device: &Device, vocabulary: usize) -> Self {
+        let suited = if device.info().kind == DeviceKind::Software { Preset::Tiny } else { Preset::Small };
+        let preset = args.preset.unwrap_or(suited);
+        let ([context, width, heads, layers, batch], decay_steps, peak_lr) = match preset {
             Preset::Tiny => ([32, 64, 4, 2, 16], 300, 4e-3),
-            Preset::Small => ([128, 128, 4, 4, 32], 2000, 2e-3),
-            Preset::Gpt2 => ([1024, 768, 12, 12, 16], 2000, 6e-4),
+            Preset::Small => ([128, 128, 4, 4, 32], 5000, 2e-3),
+            Preset::Gpt2 => ([1024, 768, 12, 12, 16], 5000, 6e-4),
         };
+        // The rates do not depend on --steps, so a run that stops and resumes is the run that never stopped.
+        let decay_steps = args.decay_steps.map_or(decay_steps, NonZero::get);
+        let warmup = (decay_steps as usize / 10).min(100);
         Self {
+            preset,
             config: Config { vocabulary, context, width, heads, layers },
-            batch,
-            steps: steps.unwrap_or(usual_steps),
+            batch: args.batch.map_or(batch, NonZero::get),
+            steps: args.steps.unwrap_or(decay_steps).into(),
             peak_lr,
+            schedule: ScheduleOptions::default().warmup(warmup).cosine(decay_steps as usize - warmup, 0.1),
         }
-    }
-
-    /// A linear warm-up, then a cosine down to a tenth.
-    fn lr(&self, step: u64) -> f64 {
-        let warm = ((step + 1) as f64 / (self.steps / 10).clamp(1, 100) as f64).min(1.0);
-        self.peak_lr * warm * (0.55 + 0.45 * (std::f64::consts::PI * step as f64 / self.steps as f64).cos())
     }
 }
 
@@ -88,56 +111,92 @@ fn main() -> ExitCode {
 
 fn run(args: &Args) -> Result<(), Box<dyn Error>> {
     let text = Text::load(args.text.as_deref())?;
-    let device = Device::new()?;
-    let suited = if device.info().kind == DeviceKind::Software { Preset::Tiny } else { Preset::Small };
-    let plan = Plan::new(args.preset.unwrap_or(suited), text.alphabet.len(), args.steps);
+    let world = ranks::join()?;
+    let device =
+        Device::with_options(DeviceOptions::default().local_rank(world.as_ref().map_or(0, World::local_rank)))?;
     // Without tensor cores that take it, bf16 would save little.
     if device.info().has(Tier::Bfloat16) {
-        train::<bf16>(args, &device, &plan, &text)
+        train::<bf16>(args, &device, &text, world)
     } else {
-        train::<f32>(args, &device, &plan, &text)
+        train::<f32>(args, &device, &text, world)
     }
 }
 
-fn train<T: Float>(args: &Args, device: &Device, plan: &Plan, text: &Text) -> Result<(), Box<dyn Error>> {
+fn train<T: Float>(args: &Args, device: &Device, text: &Text, world: Option<World>) -> Result<(), Box<dyn Error>> {
+    let plan = Plan::new(args, device, text.alphabet.len());
     let (context, batch) = (plan.config.context, plan.batch);
     let (training, validation) = text.split(context)?;
+    // Only the first rank prints and has files.
+    let (rank, ranks) = world.as_ref().map_or((0, 1), |world| (world.rank(), world.size()));
+    let [saved, trace] = [&args.checkpoint, &args.profile].map(|path| path.as_ref().filter(|_| rank == 0));
     let create = |path| std::fs::File::create(path).map_err(|error| format!("cannot write {path:?}: {error}"));
-    let trace = args.profile.as_ref().map(create).transpose()?;
-    let model = Gpt::<T>::new(plan.config, &Rng::new(device, args.seed)?)?;
+    let trace = trace.map(create).transpose()?;
+
+    let rng = Rng::new(device, args.seed)?;
+    let model = Gpt::<T>::new(plan.config, &rng)?;
     let mut optimizer = model.optimizer()?;
-    let tiers: Vec<String> = device.info().tiers.iter().map(Tier::to_string).collect();
-    let parameters: usize = model.parameters().iter().map(AnyTensor::numel).sum();
-    eprintln!("{} ({}): {parameters} parameters in {}", device.info().name, tiers.join(", "), T::DTYPE);
+    optimizer.set_lr(plan.peak_lr)?;
+    let mut schedule = Schedule::new(&optimizer, plan.schedule)?;
+    let checkpoint = Checkpoint::default()
+        .setting("preset", format!("{:?}", plan.preset).to_lowercase())
+        .setting("dtype", T::DTYPE)
+        .setting("alphabet", text.alphabet.escape_ascii())
+        .part("model", model.state_dict())
+        .part("optimizer", optimizer.state_dict())
+        .part("schedule", schedule.state_dict())
+        .part("rng", rng.state_dict());
+    match saved {
+        Some(path) if path.exists() => checkpoint.load(path)?,
+        // A place that cannot be written shows now, before any work is lost.
+        Some(path) => checkpoint.save(path)?,
+        None => {}
+    }
+    if let Some(world) = &world {
+        world.broadcast(&checkpoint.state_dict()?)?;
+    }
+    let steps = schedule.steps()? as u64..plan.steps;
+    if rank == 0 {
+        let tiers: Vec<String> = device.info().tiers.iter().map(Tier::to_string).collect();
+        let parameters: usize = model.parameters().iter().map(AnyTensor::numel).sum();
+        let (name, tiers, dtype) = (&device.info().name, tiers.join(", "), T::DTYPE);
+        eprintln!("{name} ({tiers}): {parameters} parameters in {dtype}, from step {}", steps.start);
+    }
 
     let (ids, targets) = (Tensor::zeros(device, [batch, context])?, Tensor::zeros(device, [batch, context])?);
-    let graph = device.capture(|| model.step(&mut optimizer, &ids, &targets))?;
-    let mut random = fastrand::Rng::with_seed(args.seed);
-    let mut progress = Progress::new(plan.steps, batch * context)?;
-    for step in 0..plan.steps {
-        let starts = std::iter::repeat_with(|| random.usize(..training.len() - context)).take(batch);
-        let (batch_ids, batch_targets) = windows(training, starts, context);
+    let mut graphs = Step::capture(&model, &mut optimizer, &mut schedule, (&ids, &targets), world.as_ref())?;
+    let mut progress = Progress::new(steps.clone(), ranks * batch * context)?;
+    for step in steps {
+        // A step's windows follow from its number alone, and the ranks share them out.
+        let mut random = fastrand::Rng::with_seed(fastrand::Rng::with_seed(args.seed).u64(..) ^ step).fork();
+        let starts = std::iter::repeat_with(|| random.usize(..training.len() - context));
+        let (batch_ids, batch_targets) = windows(training, starts.skip(rank * batch).take(batch), context);
         ids.write(&batch_ids)?;
         targets.write(&batch_targets)?;
-        optimizer.set_lr(plan.lr(step))?;
-        match trace.as_ref().filter(|_| step + 1 == plan.steps) {
+        let done = step + 1;
+        match trace.as_ref().filter(|_| done == plan.steps) {
             Some(mut file) => {
-                let ((), profile) = device.profile(|| graph.replay())?;
+                let ((), profile) = device.profile(|| graphs.replay())?;
                 progress.bar.suspend(|| eprintln!("{profile}"));
                 file.write_all(profile.to_trace().as_bytes())?;
             }
-            None => graph.replay()?,
+            None => graphs.replay()?,
         }
-        progress.show(step + 1, &graph)?;
+        if rank == 0 {
+            progress.show(done, graphs.loss.output())?;
+        }
+        if let Some(path) = saved.filter(|_| done == plan.steps || done % args.checkpoint_every == 0) {
+            checkpoint.save(path)?;
+        }
     }
-    drop(graph);
+    drop(graphs);
+    world.into_iter().for_each(World::finish);
+    if rank != 0 {
+        return Ok(());
+    }
 
-    let (sample, loss) = no_grad(|| -> vulkern::Result<_> {
-        Ok((
-            generate(&model, device, context, training[0], &mut random)?,
-            validate(&model, validation, &ids, &targets)?,
-        ))
-    })?;
+    let random = &mut fastrand::Rng::with_seed(args.seed);
+    let sample = no_grad(|| evaluate::generate(&model, device, context, training[0], random))?;
+    let loss = no_grad(|| evaluate::validate(&model, validation, &ids, &targets))?;
     let sample: Vec<u8> = sample.iter().map(|&token| text.alphabet[token as usize]).collect();
     // A text may hold any bytes, but a terminal would obey control codes.
     let sample =
@@ -145,82 +204,40 @@ fn train<T: Float>(args: &Args, device: &Device, plan: &Plan, text: &Text) -> Re
     Ok(writeln!(std::io::stdout(), "{sample}\n\nvalidation loss {loss:.4}")?)
 }
 
-/// A bar on a terminal, and ten lines in a log.
-struct Progress {
-    bar: ProgressBar,
-    steps: u64,
-    tokens_a_step: usize,
-    start: Instant,
-    shown: Instant,
+/// A training step: one graph, or two with the mean of the ranks' gradients taken between them.
+struct Step<'a> {
+    loss: Graph<Tensor<f32>>,
+    rest: Option<(&'a World, GradientBuffer, Graph<()>)>,
 }
 
-impl Progress {
-    fn new(steps: u64, tokens_a_step: usize) -> Result<Self, Box<dyn Error>> {
-        let bar = ProgressBar::new(steps).with_style(ProgressStyle::with_template("{wide_bar} {pos}/{len} {msg}")?);
-        Ok(Self { bar, steps, tokens_a_step, start: Instant::now(), shown: Instant::now() })
-    }
-
-    /// Reading the loss waits for the device, so it happens only now and then.
-    fn show(&mut self, done: u64, graph: &Graph<Tensor<f32>>) -> vulkern::Result<()> {
-        let due = match self.bar.is_hidden() {
-            true => done.is_multiple_of(self.steps.div_ceil(10)),
-            false => self.shown.elapsed() > Duration::from_millis(200),
+impl<'a> Step<'a> {
+    fn capture<T: Float>(
+        model: &Gpt<T>,
+        optimizer: &mut AdamW,
+        schedule: &mut Schedule,
+        (ids, targets): (&Tensor<u32>, &Tensor<i32>),
+        world: Option<&'a World>,
+    ) -> vulkern::Result<Self> {
+        let device = ids.device();
+        let Some(world) = world else {
+            let whole = || model.step(optimizer, ids, targets).and_then(|loss| schedule.step().map(|()| loss));
+            return Ok(Self { loss: device.capture(whole)?, rest: None });
         };
-        if !due && done < self.steps {
-            return Ok(());
-        }
-        let loss = graph.output().item()?;
-        let seconds = self.start.elapsed().as_secs_f64() / done as f64;
-        let message = format!(
-            "loss {loss:.3}, {:.0} tokens/s, {:.2} ms/step",
-            self.tokens_a_step as f64 / seconds,
-            1e3 * seconds
-        );
-        if self.bar.is_hidden() {
-            eprintln!("{done}/{} {message}", self.steps);
-        }
-        self.bar.set_position(done);
-        self.bar.set_message(message);
-        if done == self.steps {
-            self.bar.finish();
-        }
-        self.shown = Instant::now();
-        Ok(())
+        let mut sums = GradientBuffer::new(model.parameters())?;
+        let loss = device.capture(|| {
+            let loss = model.loss(ids, targets)?;
+            sums.accumulate(&loss.backward()?).map(|()| loss)
+        })?;
+        let update = device.capture(|| {
+            model::update(optimizer, sums.gradients())?;
+            schedule.step()?;
+            sums.zero()
+        })?;
+        Ok(Self { loss, rest: Some((world, sums, update)) })
     }
-}
 
-fn generate<T: Float>(
-    model: &Gpt<T>,
-    device: &Device,
-    context: usize,
-    first: u8,
-    random: &mut fastrand::Rng,
-) -> vulkern::Result<Vec<u32>> {
-    const LENGTH: usize = 300;
-    const TEMPERATURE: f32 = 0.8;
-    let mut tokens = vec![u32::from(first)];
-    while tokens.len() < LENGTH {
-        let window = &tokens[tokens.len().saturating_sub(context)..];
-        let logits = model.next_logits(&Tensor::from_slice(device, window, [1, window.len()])?)?;
-        let chances = logits.div(TEMPERATURE)?.softmax(-1)?.to_vec()?;
-        let left = chances.iter().scan(random.f32(), |left, chance| {
-            *left -= chance;
-            Some(*left)
-        });
-        tokens.push(left.take_while(|&left| left > 0.0).count().min(chances.len() - 1) as u32);
+    fn replay(&mut self) -> vulkern::Result<()> {
+        self.loss.replay()?;
+        self.rest.iter_mut().try_for_each(|(world, sums, update)| world.all_reduce(sums).and_then(|()| update.replay()))
     }
-    Ok(tokens)
-}
-
-/// The mean loss of every token but the first, in windows side by side.
-fn validate<T: Float>(model: &Gpt<T>, tokens: &[u8], ids: &Tensor<u32>, targets: &Tensor<i32>) -> vulkern::Result<f64> {
-    let (predicted, mut total) = (tokens.len() - 1, 0.0);
-    for start in (0..predicted).step_by(ids.numel()) {
-        let context = ids.shape()[1];
-        let (batch_ids, batch_targets) = windows(tokens, (start..start + ids.numel()).step_by(context), context);
-        ids.write(&batch_ids)?;
-        targets.write(&batch_targets)?;
-        total += f64::from(model.loss(ids, targets)?.item()?) * ids.numel().min(predicted - start) as f64;
-    }
-    Ok(total / predicted as f64)
 }

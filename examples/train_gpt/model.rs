@@ -2,7 +2,7 @@
 
 use vulkern::nn::{Embedding, LayerNorm, Linear, Members, Module};
 use vulkern::optim::{AdamW, AdamWOptions, clip_grad_norm};
-use vulkern::{Activation, AttentionOptions, Float, LinearOptions, Result, Rng, Tensor};
+use vulkern::{Activation, AttentionOptions, Float, Gradients, LinearOptions, Result, Rng, Tensor};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Config {
@@ -111,9 +111,12 @@ impl<T: Float> Gpt<T> {
     /// One training step, which returns its loss.
     pub fn step(&self, optimizer: &mut AdamW, ids: &Tensor<u32>, targets: &Tensor<i32>) -> Result<Tensor<f32>> {
         let loss = self.loss(ids, targets)?;
-        let mut gradients = loss.backward()?;
-        clip_grad_norm(&mut gradients, 1.0)?;
-        optimizer.step(&gradients)?;
-        Ok(loss)
+        update(optimizer, loss.backward()?).map(|()| loss)
     }
+}
+
+/// The second half of a step.
+pub fn update(optimizer: &mut AdamW, mut gradients: Gradients) -> Result<()> {
+    clip_grad_norm(&mut gradients, 1.0)?;
+    optimizer.step(&gradients)
 }
