@@ -5,6 +5,9 @@ mod common;
 
 mod artifacts;
 mod capture;
+mod checkpoint;
+#[cfg(all(feature = "mpi", unix))]
+mod distributed;
 mod faults;
 mod gpt;
 mod lifecycle;
@@ -16,6 +19,7 @@ mod process;
 mod profile;
 mod reference;
 mod train_gpt;
+mod weights;
 
 use vulkern::{Device, DeviceOptions, Element, Mode, Result, Tensor};
 

@@ -1,8 +1,8 @@
 //! Optimisers, clipping, schedules and loss scaling against torch.optim, as tool/reference/optim.py runs it.
 
 use vulkern::optim::{
-    AdamOptions, AdamW, AdamWOptions, AdjustLr, LossScaler, LossScalerOptions, MuonOptions, Optimizer, Options,
-    Schedule, ScheduleOptions, Sgd, SgdOptions, clip_grad_norm,
+    AdamOptions, AdamW, AdamWOptions, AdjustLr, GradientBuffer, LossScaler, LossScalerOptions, MuonOptions, Optimizer,
+    Options, Schedule, ScheduleOptions, Sgd, SgdOptions, clip_grad_norm,
 };
 use vulkern::{Device, Error, Float, Gradients, Result, StateDict, Tensor, bf16, f16};
 
@@ -159,6 +159,27 @@ fn one_step_takes_parameters_of_every_type_and_of_no_size() {
                 .iter()
                 .try_for_each(|parameter| values(parameter).map(|got| assert_eq!(got, vec![0.75; len])))?;
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn gradients_accumulate_in_f32_over_replays() {
+    on(both_modes(), |device| {
+        let (parameters, ones) = mixed(device, 5)?;
+        let (half, frozen) = (parameters[2].downcast::<bf16>().unwrap(), parameters[1].downcast::<f16>().unwrap());
+        let mut optimizer = Sgd::new(&parameters, SgdOptions::default().lr(1.0))?;
+        let mut sums = GradientBuffer::new(&parameters)?;
+        let batch = device.capture(|| sums.accumulate(&ones))?;
+        frozen.freeze()?;
+        let step = device.capture(|| optimizer.step(&sums.gradients()).and_then(|()| sums.zero()))?;
+        // A sum in bf16 would stop at 256.
+        for (batches, weight) in [(257, -256.0), (2, -258.0)] {
+            (0..batches).try_for_each(|_| batch.replay())?;
+            step.replay()?;
+            assert_eq!([values(&parameters[0])?, values(&(&half).into())?], [[weight; 5]; 2]);
+        }
+        assert_eq!(frozen.to_vec()?, [f16::ONE; 5]);
         Ok(())
     });
 }

@@ -43,3 +43,9 @@ pub fn fails(command: &mut Command, words: &str) {
     let own: Vec<_> = stderr.lines().skip_while(|line| !line.starts_with(&format!("{name}: "))).collect();
     assert!(status.code() == Some(1) && own.len() == 1 && own[0].contains(words), "{status}, not {words:?}:\n{stderr}");
 }
+
+/// Has `wrapper` run `program` with the arguments and the environment of `inner`.
+#[cfg(unix)]
+pub fn through<'a>(wrapper: &'a mut Command, program: &std::ffi::OsStr, inner: &Command) -> &'a mut Command {
+    wrapper.arg(program).args(inner.get_args()).envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))))
+}
