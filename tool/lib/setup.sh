@@ -3,7 +3,7 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/vulkern
-# The Cargo flags that select the shader compiler.
+# The Cargo flags that select the shader compiler, and then any other features.
 features=
 
 say() { printf '%s\n' "$*" >&2; }
@@ -51,6 +51,15 @@ ensure_vulkan() {
     local missing=()
     has_loader || missing+=(libvulkan1)
     has_driver || missing+=(mesa-vulkan-drivers)
+    if ((${#missing[@]})); then apt_install "${missing[@]}"; fi
+}
+
+# For the feature `mpi`, whose bindings are generated with libclang. Elsewhere the build says what it lacks.
+ensure_mpi() {
+    have apt-get || return 0
+    local missing=()
+    have mpicc && have mpirun && mpicc -E -x c - <<< '#include <mpi.h>' &> /dev/null || missing+=(libopenmpi-dev openmpi-bin)
+    [[ -n ${LIBCLANG_PATH:-} ]] || any_exists /usr/lib/llvm-*/lib/libclang.so || missing+=(libclang-dev)
     if ((${#missing[@]})); then apt_install "${missing[@]}"; fi
 }
 
