@@ -16,7 +16,7 @@ fn any_slice_matches_indexing_and_leaves_the_input() {
         let shape = awkward_shape(&mut rng, 1);
         let (axis, start, step) = (rng.usize(..shape.len()), rng.usize(..3), rng.usize(1..4));
         let x = Array::whole(&mut rng, &shape, 1 << 30);
-        let chosen = |i: &[usize]| i[axis] >= start && (i[axis] - start) % step == 0;
+        let chosen = |i: &[usize]| i[axis] >= start && (i[axis] - start).is_multiple_of(step);
         let doubled = Array::from_fn(&shape, |i| x.at(i) * if chosen(i) { 2.0 } else { 1.0 });
         let filled = Array::from_fn(&shape, |i| if chosen(i) { 1.0 } else { x.at(i) });
         on([both_modes()[turn % 2]], |device| {

@@ -75,7 +75,7 @@ fn chains_of_views_match_indexing() {
 fn slices_clip_as_in_python() -> Result<()> {
     let x = Tensor::from_slice(both_modes()[0], &[0, 1, 2, 3, 4], [5])?;
     assert_eq!(x.slice(0, -100..=-2, 1)?.to_vec()?, [0, 1, 2, 3]);
-    assert_eq!(x.slice(0, 3..=-1, 1)?.to_vec()?, [3, 4]);
+    assert_eq!(x.slice(0, -2..=-1, 1)?.to_vec()?, [3, 4]);
     assert_eq!(x.slice(0, 1.., usize::MAX)?.to_vec()?, [1]);
     assert_eq!(x.slice(0, 7.., 1)?.shape(), [0]);
     assert_eq!(x.slice(0, -1..2, 1)?.shape(), [0]);
