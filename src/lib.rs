@@ -50,7 +50,9 @@ pub mod distributed;
 pub use error::{Error, Fault, FaultKind, IncompatibleKeys, Result};
 pub use half::{bf16, f16};
 pub use kernel::DType;
-pub use ops::nn::{Activation, AttentionOptions, CrossEntropyOptions, Reduction};
+pub use ops::nn::{
+    Activation, AttentionOptions, BatchNormOptions, CrossEntropyOptions, Interpolation, Pool2dOptions, Reduction,
+};
 pub use ops::tensor::{Axes, LinearOptions, Operand, Padding, Rng, SampleOptions, ScatterReduction, recompute};
 pub use runtime::{Device, DeviceOptions, Graph, Mode, Profile, Span, Statistics};
 pub use tensor::{AnyTensor, Element, Float, Gradients, Index, Number, StateDict, Tensor, no_grad};

@@ -31,12 +31,14 @@
 //! # Ok::<(), vulkern::Error>(())
 //! ```
 
+mod batch_norm;
 mod dropout;
 mod embedding;
 mod layer_norm;
 mod linear;
 mod module;
 
+pub use batch_norm::BatchNorm;
 pub use dropout::Dropout;
 pub use embedding::Embedding;
 pub use layer_norm::LayerNorm;

@@ -8,8 +8,10 @@ mod harness;
 mod nn {
     mod activation;
     mod attention;
+    mod channels;
     mod cross_entropy;
     mod layer_norm;
+    mod pool;
 }
 
 mod tensor {

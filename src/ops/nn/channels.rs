@@ -1,0 +1,232 @@
+//! Normalisations of [N, C, …] tensors by channel. They work on channels-last memory, as convolutions do.
+
+use crate::ops::setters;
+use crate::tensor::Dims;
+use crate::{Error, Float, Result, Tensor, kernels};
+
+/// The kernels' workgroup, and the most quads of channels that it spans.
+const WORKGROUP: usize = 128;
+const ACROSS: usize = 32;
+/// Workgroups that keep a large GPU busy, and the least and the most rows that a lane takes.
+const ENOUGH_GROUPS: usize = 2048;
+const ROWS_A_LANE: (usize, usize) = (8, 128);
+
+/// The settings of [`Tensor::batch_norm`]. By default it trains, with no weight, bias or running statistics.
+#[derive(Debug, Clone, Copy)]
+pub struct BatchNormOptions<'a, T: Float> {
+    weight: Option<&'a Tensor<T>>,
+    bias: Option<&'a Tensor<T>>,
+    running: Option<[&'a Tensor<f32>; 2]>,
+    training: bool,
+    momentum: f32,
+    eps: f32,
+}
+
+impl<T: Float> Default for BatchNormOptions<'_, T> {
+    fn default() -> Self {
+        Self { weight: None, bias: None, running: None, training: true, momentum: 0.1, eps: 1e-5 }
+    }
+}
+
+impl<'a, T: Float> BatchNormOptions<'a, T> {
+    setters! {
+        /// Scales each channel.
+        weight: &'a Tensor<T> => Some;
+        /// Is added to each channel.
+        bias: &'a Tensor<T> => Some;
+        /// Each channel's running mean and running variance. Training updates them in place, and evaluation uses them.
+        running: [&'a Tensor<f32>; 2] => Some;
+        /// Whether the batch's own statistics are used.
+        training: bool;
+        /// The batch's share in the new running statistics. It starts as 0.1.
+        momentum: f32;
+        /// Added to the variance. It starts as 1e-5.
+        eps: f32;
+    }
+}
+
+impl<T: Float> Tensor<T> {
+    /// Scales each channel of this [N, C, …] tensor to mean 0 and variance 1 over all the other axes.
+    ///
+    /// The result's memory is channels-last, and such an input is read in place.
+    ///
+    /// # Errors
+    /// [`Error::Shape`] for training on one value a channel, and [`Error::Argument`] for evaluation without running
+    /// statistics.
+    pub fn batch_norm(&self, options: BatchNormOptions<T>) -> Result<Self> {
+        const OP: &str = "batch_norm";
+        let channels = self.channels(OP, &options)?;
+        let rows = self.shape()[0] * self.shape()[2..].iter().product::<usize>();
+        if options.training && rows == 1 {
+            return Err(Error::shape(OP, "input", "more than one value a channel to train on", self.shape()));
+        }
+        if !(0.0..=1.0).contains(&options.momentum) {
+            return Err(Error::argument(OP, "momentum", "from 0 to 1", options.momentum));
+        }
+        let usable = options.running.map_or(options.training, |both| both.iter().all(|one| one.is_contiguous()));
+        if !usable {
+            return Err(Error::argument(OP, "running", "two contiguous vectors", options.running));
+        }
+        for statistic in options.running.iter().flatten() {
+            statistic.expect_shape(OP, "running", [channels])?;
+            statistic.expect_device(OP, "running", self.device())?;
+            statistic.expect_untracked(OP)?;
+        }
+        Strips::new(1, rows, channels, 1).normalise(OP, "batch_norm backward", self, options)
+    }
+
+    /// Scales each of `groups` runs of channels, in each sample of this [N, C, …] tensor, to mean 0 and variance 1.
+    /// Then it scales each channel by `weight` and adds `bias`, each a tensor or `None`.
+    ///
+    /// The result's memory is channels-last, and such an input is read in place.
+    pub fn group_norm<'a>(
+        &self,
+        groups: usize,
+        weight: impl Into<Option<&'a Self>>,
+        bias: impl Into<Option<&'a Self>>,
+        eps: f32,
+    ) -> Result<Self> {
+        const OP: &str = "group_norm";
+        let options = BatchNormOptions { weight: weight.into(), bias: bias.into(), eps, ..Default::default() };
+        let channels = self.channels(OP, &options)?;
+        if groups == 0 || !channels.is_multiple_of(groups) {
+            return Err(Error::argument(OP, "groups", format_args!("a divisor of {channels} channels"), groups));
+        }
+        let strips = Strips::new(self.shape()[0], self.shape()[2..].iter().product(), channels, channels / groups);
+        strips.normalise(OP, "group_norm backward", self, options)
+    }
+
+    /// [`layer_norm`](Self::layer_norm) across the channels of this [N, C, …] tensor, followed by ReLU if `relu`.
+    pub fn channel_norm<'a>(
+        &self,
+        weight: impl Into<Option<&'a Self>>,
+        bias: impl Into<Option<&'a Self>>,
+        eps: f32,
+        relu: bool,
+    ) -> Result<Self> {
+        let (weight, bias) = (weight.into(), bias.into());
+        self.channels("channel_norm", &BatchNormOptions { weight, bias, eps, ..Default::default() })?;
+        let y = self.axis_to_end(1).layer_norm(weight, bias, eps)?;
+        Ok(if relu { y.relu()? } else { y }.end_to_axis(1))
+    }
+
+    /// A view with `axis` moved behind the others.
+    pub(super) fn axis_to_end(&self, axis: usize) -> Self {
+        self.permuted(&(0..axis).chain(axis + 1..self.rank()).chain([axis]).collect::<Dims>())
+    }
+
+    /// Undoes [`Self::axis_to_end`].
+    pub(super) fn end_to_axis(&self, axis: usize) -> Self {
+        let last = self.rank() - 1;
+        self.permuted(&(0..axis).chain([last]).chain(axis..last).collect::<Dims>())
+    }
+
+    /// The number of channels, once the settings that all these ops have are checked.
+    fn channels(&self, op: &'static str, options: &BatchNormOptions<T>) -> Result<usize> {
+        let &[_, channels, ..] = self.shape() else {
+            return Err(Error::shape(op, "input", "at least 2 axes", self.shape()));
+        };
+        if options.eps.is_nan() || options.eps < 0.0 {
+            return Err(Error::argument(op, "eps", "0 or more", options.eps));
+        }
+        for (name, vector) in [("weight", options.weight), ("bias", options.bias)] {
+            vector.iter().try_for_each(|vector| vector.expect_shape(op, name, [channels]))?;
+            vector.iter().try_for_each(|vector| vector.expect_device(op, name, self.device()))?;
+        }
+        Ok(channels)
+    }
+}
+
+/// A tensor as [batches, rows, channels], where `members` neighbouring channels of a batch share their statistics.
+#[derive(Clone, Copy)]
+struct Strips {
+    batches: usize,
+    rows: usize,
+    channels: usize,
+    members: usize,
+    /// The quads of channels and the rows that a workgroup takes.
+    across: usize,
+    strip: usize,
+}
+
+impl Strips {
+    fn new(batches: usize, rows: usize, channels: usize, members: usize) -> Self {
+        let across = channels.div_ceil(4).next_power_of_two().min(ACROSS);
+        let each = (batches * rows * channels.div_ceil(4) / WORKGROUP / ENOUGH_GROUPS).next_multiple_of(4);
+        let strip = each.clamp(ROWS_A_LANE.0, ROWS_A_LANE.1) * (WORKGROUP / across);
+        Self { batches, rows, channels, members: members.max(1), across, strip }
+    }
+
+    /// Reads `x` twice and writes once. The gradient reads `x` and `dy` twice.
+    fn normalise<T: Float>(
+        self,
+        op: &'static str,
+        backward: &'static str,
+        input: &Tensor<T>,
+        options: BatchNormOptions<T>,
+    ) -> Result<Tensor<T>> {
+        let (Self { batches, rows, channels, members, strip, .. }, input) = (self, input.axis_to_end(1));
+        let BatchNormOptions { running, training, momentum, eps, .. } = options;
+        let dense = |vector: Option<&Tensor<T>>| vector.map(|vector| vector.dense(op)).transpose();
+        let (x, weight, bias) = (input.dense(op)?, dense(options.weight)?, dense(options.bias)?);
+        let sums = training.then(|| self.sums(op, &x, None)).transpose()?;
+        let moments = Tensor::uninit(op, x.device(), [4, batches, channels])?;
+        kernels::ChannelsMoments {
+            sums: sums.as_ref(),
+            weight: weight.as_ref(),
+            bias: bias.as_ref(),
+            means: running.map(|both| both[0]),
+            variances: running.map(|both| both[1]),
+            moments: &moments,
+            batches,
+            rows,
+            channels,
+            members,
+            strip,
+            eps,
+            momentum,
+        }
+        .launch_as(op)?;
+        let y = self.apply(op, &x, None, &moments)?;
+
+        let (x, weight) = (x.save(), weight.map(|weight| weight.save()));
+        let share = if training { ((rows * members).max(1) as f32).recip() } else { 0.0 };
+        let y = y.with_gradient(op, [Some(&input), options.weight, options.bias], move |dy, needs| {
+            let (x, dy, moments) = (x.get(op)?, &dy.dense(backward)?, &moments);
+            let weight = weight.as_ref().map(|weight| weight.get(op)).transpose()?;
+            let sums = &self.sums(backward, x, Some((dy, moments)))?.sum_to(backward, &[2, batches, channels, 1])?;
+            let (map, gradients) = (&moments.uninit_like(backward)?, &sums.uninit_like(backward)?);
+            kernels::ChannelsSlopes { sums, moments, weight, map, gradients, batches, channels, members, share }
+                .launch_as(backward)?;
+            let both = gradients.sum_to(backward, &[2, 1, channels, 1])?.cast::<T>()?;
+            let row = |row| both.sliced(backward, 0, row, 1, 1).reshaped(backward, [channels]).map(Some);
+            Ok([needs[0].then(|| self.apply(backward, x, Some(dy), map)).transpose()?, row(1)?, row(0)?])
+        });
+        Ok(y.end_to_axis(1))
+    }
+
+    fn sums<T: Float>(
+        self,
+        op: &'static str,
+        x: &Tensor<T>,
+        gradient: Option<(&Tensor<T>, &Tensor<f32>)>,
+    ) -> Result<Tensor<f32>> {
+        let (Self { batches, rows, channels, across, strip, .. }, (dy, moments)) = (self, gradient.unzip());
+        let sums = Tensor::uninit(op, x.device(), [2, batches, channels, rows.div_ceil(strip)])?;
+        kernels::ChannelsStrips { x, dy, moments, sums: &sums, batches, rows, channels, across, strip }
+            .launch_as(op)?;
+        Ok(sums)
+    }
+
+    fn apply<T: Float>(
+        self,
+        op: &'static str,
+        x: &Tensor<T>,
+        dy: Option<&Tensor<T>>,
+        map: &Tensor<f32>,
+    ) -> Result<Tensor<T>> {
+        let (Self { batches, rows, channels, across, strip, .. }, y) = (self, x.uninit_like(op)?);
+        kernels::ChannelsApply { x, dy, map, y: &y, batches, rows, channels, across, strip }.launch_as(op)?;
+        Ok(y)
+    }
+}
