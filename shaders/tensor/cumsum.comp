@@ -30,22 +30,30 @@ T scan_tile(uint row, uint tile, uint lane, out T4 sums[QUADS], out T before) {
         uint at = column(tile, lane, j);
         sums[j] = in_order(load4_x(row * args.len + at, count(row, at)));
     }
-    precise T total = T(0);
+    // Each loop over the quads has a small body, so that drivers unroll it and the arrays stay in registers.
+    precise T total = T(0), through[QUADS];
     UNROLLED(j, QUADS) {
         precise T4 v = sums[j];
         UNROLLED(c, 3u) v[c + 1u] += v[c];
-        precise T through = v.w, earlier = T(0);
+        sums[j] = v;
+        through[j] = v.w;
+    }
 #if HAS_SUBGROUPS
-        [[unroll]] for (uint step = 1u; step < RUN; step *= 2u) {
-            T other = subgroupShuffle(through, (lane - step) % SUBGROUP);
-            if (lane % RUN >= step) through += other;
-        }
-        T previous = subgroupShuffle(through, (lane - 1u) % SUBGROUP);
-        if (lane % RUN > 0u) earlier = previous;
-        through = subgroupShuffle(through, lane % SUBGROUP | RUN - 1u);
+    [[unroll]] for (uint step = 1u; step < RUN; step *= 2u) UNROLLED(j, QUADS) {
+        T other = subgroupShuffle(through[j], (lane - step) % SUBGROUP);
+        if (lane % RUN >= step) through[j] += other;
+    }
 #endif
-        sums[j] = v + (total + earlier);
-        total += through;
+    UNROLLED(j, QUADS) {
+#if HAS_SUBGROUPS
+        T previous = subgroupShuffle(through[j], (lane - 1u) % SUBGROUP);
+        precise T earlier = lane % RUN > 0u ? total + previous : total;
+        sums[j] += earlier;
+        total += subgroupShuffle(through[j], lane % SUBGROUP | RUN - 1u);
+#else
+        sums[j] += total;
+        total += through[j];
+#endif
     }
     before = T(0);
     if (LANES == RUN) return total;
