@@ -70,8 +70,16 @@ SUMS scores(LEFT own[DEEP], const uint tile, uint j) {
     return sums;
 }
 
+// A conversion may round toward zero, which would shrink every sum. This rounds to nearest first (Veltkamp's split).
+float rounded(float x) {
+    const float SHIFT = float(1u << 24u - T_PRECISION);
+    precise float wide = x * (SHIFT + 1.0), narrow = fma(x, -SHIFT, wide);
+    return narrow;
+}
+
 // sums += weights · tile, for the tile's fragment `j`.
 void accumulate(inout SUMS sums[DEEP], SUMS weights, const uint tile, uint j) {
+    EACH(e, weights) weights[e] = rounded(weights[e]);
 #if HAS_MATRIX2
     LEFT left = LEFT(weights);
 #else
@@ -111,8 +119,8 @@ vec4 spilled(uint row, uint quad) { return uintBitsToFloat(scratch[own_scratch +
     [[unroll]] for (uint base = 0u, i = gl_SubgroupInvocationID; base < count; base += SUBGROUP, i += SUBGROUP) if (i < count)
 
 #define STORE(store4, sums, factor) \
-    UNROLLED(d, DEEP) { \
-        spill(sums[d] * factor); \
+    ROLLED(d, DEEP) { \
+        PICK(picked, d, DEEP) spill(sums[picked] * factor); \
         EACH_OF_SUBGROUP(i, MMA_M * MMA_N / 4u) { \
             uint row = i / (MMA_N / 4u), quad = i % (MMA_N / 4u), column = d * MMA_N + 4u * quad; \
             store4(result_start(strip + row) + column, strip + row < own_rows ? int(args.size - column) : 0, spilled(row, quad)); \

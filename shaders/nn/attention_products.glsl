@@ -63,9 +63,13 @@ void add_weighted(inout vec4 sums[4]) {
     }
 
 #define STORE(store4, sums, factor) \
-    UNROLLED(chunk, CHUNKS) UNROLLED(r, 4u) { \
-        uint row = own_start + down + 16u * r, column = 32u * chunk + 4u * part; \
-        store4(result_start(row) + column, row < own_rows ? int(args.size - column) : 0, sums[chunk][r] * factor); \
+    ROLLED(chunk, CHUNKS) { \
+        mat4 rows = mat4(0.0); \
+        PICK(picked, chunk, CHUNKS) UNROLLED(r, 4u) rows[r] = sums[picked][r] * factor; \
+        UNROLLED(r, 4u) { \
+            uint row = own_start + down + 16u * r, column = 32u * chunk + 4u * part; \
+            store4(result_start(row) + column, row < own_rows ? int(args.size - column) : 0, rows[r]); \
+        } \
     }
 
 bvec4 visible4(uint r, uvec2 tile) {

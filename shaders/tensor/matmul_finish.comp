@@ -9,5 +9,5 @@ void kernel(uint group, uint lane) {
     for (uint start = 0u; start < args.splits; start += 4u) {
         UNROLLED(j, 4u) sum += load4_partials((start + j) * args.rows * args.n + i, start + j < args.splits ? count : 0);
     }
-    epilogue(i, column, count, sum);
+    epilogue(i, column, 1u, count, sum);
 }

@@ -11,16 +11,15 @@
 const uint STRETCH = 256u;
 
 // Lines are whole vectors, and the masks let the driver see that.
-Tile window(uint start, uint pitch, uint size, uint corner, const uint span, uint k, const bool along_k) {
-    return along_k ? Tile(start, pitch, uvec2(size, args.k + 7u & ~7u), uvec2(corner, k & ~7u), uvec2(span, TILE_K))
-                   : Tile(start, pitch, uvec2(args.k, size + 7u & ~7u), uvec2(k, corner & ~7u), uvec2(TILE_K, span));
+Tile window(uint start, uint pitch, uint size, uint corner, const uint span, uint k) {
+    return Tile(start, pitch, uvec2(size, args.k + 7u & ~7u), uvec2(corner, k & ~7u), uvec2(span, TILE_K));
 }
 
 #define STEP(k, clamped) { \
     LEFT a; \
     RIGHT b; \
-    load_tile_a(a, window(job.a, args.a_strides[0], args.m, job.row, TILE_M, k, A_ALONG_K), clamped, !A_ALONG_K); \
-    load_tile_b(b, window(job.b, args.b_strides[0], args.n, job.column, TILE_N, k, B_ALONG_K), clamped, B_ALONG_K); \
+    load_tile_a(a, window(a_start, args.a_strides[0], args.m, job.row, TILE_M, k), clamped, false); \
+    load_tile_b(b, window(b_start, args.b_strides[0], args.n, job.column, TILE_N, k), clamped, true); \
     sums = coopMatMulAdd(a, b, sums); \
 }
 
@@ -30,8 +29,16 @@ float with_bias(const in uint row, const in uint column, const in float sum, con
 
 float with_function(const in uint row, const in uint column, const in float sum) { return function_value(sum, vec2(0.0)); }
 
+// A conversion may round either way (NVIDIA's to bf16 cuts off), so values are first rounded to nearest.
+float rounded(const in uint row, const in uint column, const in float sum) { return T_decode(T_encode(sum)); }
+
+STORED narrowed(SUMS sums) {
+    coopMatPerElementNV(sums, sums, rounded);
+    return STORED(sums);
+}
+
 void kernel(uint group, uint lane) {
-    Job job = find_job(group);
+    find_job(group);
     bool edge = job.row + TILE_M > args.m || job.column + TILE_N > args.n;
     SUMS sums = SUMS(0.0);
     uint k = job.begin;
@@ -41,14 +48,14 @@ void kernel(uint group, uint lane) {
     }
     [[dont_unroll]] for (; k < job.end; k += TILE_K) STEP(k, true)
 
-    Tile result = Tile(job.y, args.n, uvec2(args.m, args.n & ~7u), uvec2(job.row, job.column & ~7u), uvec2(TILE_M, TILE_N));
+    Tile result = Tile(y_start, args.n, uvec2(args.m, args.n & ~7u), uvec2(job.row, job.column & ~7u), uvec2(TILE_M, TILE_N));
     if (HAS_PARTIALS) {
         store_tile_partials(sums, result, edge);
         return;
     }
     if (HAS_BIAS) coopMatPerElementNV(sums, sums, with_bias, job.column);
     if (HAS_KEPT) {
-        STORED kept = STORED(sums);
+        STORED kept = narrowed(sums);
         store_tile_kept(kept, result, edge);
     }
     if (FUNCTION != FUNCTION_IDENTITY) coopMatPerElementNV(sums, sums, with_function);
@@ -57,6 +64,6 @@ void kernel(uint group, uint lane) {
         load_tile_residual(residual, result, edge, false);
         sums += SUMS(residual);
     }
-    STORED y = STORED(sums);
+    STORED y = narrowed(sums);
     store_tile_y(y, result, edge);
 }

@@ -24,6 +24,8 @@ struct Offer {
     v11: vk::PhysicalDeviceVulkan11Properties<'static>,
     v12: vk::PhysicalDeviceVulkan12Properties<'static>,
     v13: vk::PhysicalDeviceVulkan13Properties<'static>,
+    nvidia: vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV<'static>,
+    amd: vk::PhysicalDeviceShaderCoreProperties2AMD<'static>,
     features11: vk::PhysicalDeviceVulkan11Features<'static>,
     features12: vk::PhysicalDeviceVulkan12Features<'static>,
     features13: vk::PhysicalDeviceVulkan13Features<'static>,
@@ -183,6 +185,12 @@ impl Offer {
             .push_next(&mut offer.v11)
             .push_next(&mut offer.v12)
             .push_next(&mut offer.v13);
+        if offers(has, ash::nv::shader_sm_builtins::NAME) {
+            properties = properties.push_next(&mut offer.nvidia);
+        }
+        if offers(has, ash::amd::shader_core_properties2::NAME) {
+            properties = properties.push_next(&mut offer.amd);
+        }
         let mut features = vk::PhysicalDeviceFeatures2::default()
             .push_next(&mut offer.features11)
             .push_next(&mut offer.features12)
@@ -246,6 +254,12 @@ impl Offer {
         Capabilities {
             info: DeviceInfo { index, name, driver, kind, tiers, subgroup_size, limits },
             matrix: MatrixShape::default(),
+            multiprocessors: match (self.nvidia.shader_sm_count.max(self.amd.active_compute_unit_count), kind) {
+                (0, DeviceKind::Discrete) => 32,
+                (0, DeviceKind::Software) => 2,
+                (0, _) => 8,
+                (count, _) => count as usize,
+            },
             pins_subgroup_size,
             // Mesa 22.3 has the cap and 26.2 does not. The versions between are presumed to have it.
             loop_cap: v12.driver_id == vk::DriverId::MESA_LLVMPIPE

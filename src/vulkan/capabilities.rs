@@ -142,6 +142,8 @@ pub struct MatrixShape {
 pub struct Capabilities {
     pub info: DeviceInfo,
     pub matrix: MatrixShape,
+    /// Multiprocessors or compute units, or a typical number where the driver does not tell.
+    pub multiprocessors: usize,
     /// Whether a pipeline can ask for its subgroup size. Otherwise the device has only one.
     pub pins_subgroup_size: bool,
     /// Lavapipe used to end all loops, silently, once an invocation had made 65,535 trips in total.

@@ -1,7 +1,8 @@
 //! The linear layer and its epilogue.
 
-use vulkern::{Activation, LinearOptions};
+use vulkern::{Activation, DeviceKind, LinearOptions};
 
+use crate::common;
 use crate::harness::*;
 
 cases! {
@@ -30,6 +31,32 @@ cases! {
 
 fn then<T: Float>(bias: &Tensor<T>, activation: Activation) -> LinearOptions<'_, T> {
     LinearOptions::default().bias(bias).activation(activation)
+}
+
+#[test]
+fn a_large_layer_matches_a_loop() {
+    if devices()[0].info().kind == DeviceKind::Software {
+        return common::skip("a software device never takes the large tiles");
+    }
+    let (mut rng, [m, k, n]) = (fastrand::Rng::with_seed(3), [1400, 4104, 3064]);
+    let [x, weight, bias, residual] = [&[m, k][..], &[n, k], &[n], &[m, n]].map(|shape| Array::random(&mut rng, shape));
+    // The last row of some tiles, and of the result.
+    let rows = |y: &[usize]| 127 + 424 * y[0];
+    let sum = |i: usize, j: usize| (0..k).map(|c| x.values[i * k + c] * weight.values[j * k + c]).sum::<f64>();
+    let before = Array::from_fn(&[4, n], |y| sum(rows(y), y[1]) + bias.values[y[1]]);
+    let y = Array::from_fn(&[4, n], |y| before.at(y).max(0.0) + residual.at(&[rows(y), y[1]]));
+    let dbias = Array::from_fn(&[n], |j| (0..4).filter(|&i| before.at(&[i, j[0]]) > 0.0).count() as f64);
+    on_runs(Run::all(devices(), &[Layout::Contiguous]), |run| {
+        with_float!(run.dtype, T => {
+            let (bias, residual) = (run.upload::<T>(&bias)?.requires_grad(), run.upload(&residual)?);
+            let options = then(&bias, Activation::Relu).residual(&residual);
+            let got = run.upload(&x)?.linear_with(&run.upload(&weight)?, options)?.slice(0, 127.., 424)?;
+            expect("y", &got, &y, Tolerance::Exact)?;
+            let dy = Tensor::ones(run.device, [4, n])?;
+            expect("dbias", &gradient(&got, &dy, &bias)?, &dbias, Tolerance::Exact)?;
+        });
+        Ok(())
+    });
 }
 
 #[test]

@@ -108,6 +108,8 @@ fn large_products_match_a_loop() {
             check_product(sizes, transposed, Run::all(devices(), &[Layout::Contiguous]));
         }
     }
+    // Long enough for workgroup-scope matrices, in several stretches.
+    check_product([1032, 16_392, 1032], [false, true], Run::all(both_modes(), &[Layout::Contiguous]));
 }
 
 #[test]

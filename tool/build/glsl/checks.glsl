@@ -19,9 +19,12 @@ uint vk_group, vk_lane;
 // An invocation's first fault: kind and buffer, index, length. `main` reports it, so each check stays small.
 uvec3 vk_fault = uvec3(0u);
 
-void raise_fault(uint kind, uint which, uint index, uint size) {
-    if (vk_fault.x == 0u) vk_fault = uvec3(kind | which << 8, index, size);
+// Without a branch, so that the accesses around it still overlap.
+void vk_raise_if(bool bad, uint kind, uint which, uint index, uint size) {
+    vk_fault = mix(vk_fault, uvec3(kind | which << 8, index, size), bvec3(all(bvec2(bad, vk_fault.x == 0u))));
 }
+
+void raise_fault(uint kind, uint which, uint index, uint size) { vk_raise_if(true, kind, which, index, size); }
 
 // Tests an index that came from a tensor, in every mode.
 bool check_index(uint index, uint size) {
@@ -78,35 +81,36 @@ void vk_audit_write(uint which, uint contract, uint i) {
     }
 }
 
-bool vk_inside(uint kind, uint which, uint i, uint count) {
-    uint size = vk_bounds[which].z;
-    bool inside = size >= count && i <= size - count;
-    if (!inside) raise_fault(kind, which, max(i, size), size);
-    return inside;
+// A shared buffer has many writers, so Audit only tests that its element has a value.
+void vk_audit(bool writes, uint which, uint contract, uint i) {
+    if (writes && contract != VK_SHARED) vk_audit_write(which, contract, i); else vk_audit_read(which, contract, i);
 }
 
-bool vk_read(uint which, uint contract, uint i, uint count) {
-    bool inside = vk_inside(FAULT_READ, which, i, count);
-    if (VK_AUDIT && inside) {
-        if (count == 1u) vk_audit_read(which, contract, i);
-        else [[dont_unroll]] for (uint k = 0u; k < count; ++k) vk_audit_read(which, contract, i + k);
+bool vk_fits(uint i, uint count, uint size) { return i < size - min(size, count - 1u); }
+
+// An invocation's last refused access: kind, buffer and count, then the index. Tests stand in the inner loops of
+// products, so they note no more than this, and `vk_explain_refusal` does the rest.
+uvec2 vk_refusal = uvec2(0u);
+
+// Whether an access to `count` elements from `i` is `wanted` and may go ahead. `base` is the buffer's address in
+// elements, since several elements are aligned as one.
+bool vk_allows(bool wanted, uint kind, uint which, uint contract, uint base, uint i, uint count) {
+    bool aligned = i % count == 0u, inside = i < (base % count == 0u ? vk_bounds[which].z / count * count : 0u);
+    bool good = aligned && inside, bad = !good;
+    vk_refusal = mix(vk_refusal, uvec2(kind | which << 8 | count << 16, i), bvec2(wanted && bad));
+    if (VK_AUDIT && wanted && good) {
+        if (count == 1u) vk_audit(kind == FAULT_WRITE, which, contract, i);
+        else [[dont_unroll]] for (uint k = 0u; k < count; ++k) vk_audit(kind == FAULT_WRITE, which, contract, i + k);
     }
-    return inside;
+    return wanted && good;
 }
 
-bool vk_write(uint which, uint contract, uint i, uint count) {
-    bool inside = vk_inside(FAULT_WRITE, which, i, count);
-    if (VK_AUDIT && inside) {
-        if (count == 1u) vk_audit_write(which, contract, i);
-        else [[dont_unroll]] for (uint k = 0u; k < count; ++k) vk_audit_write(which, contract, i + k);
-    }
-    return inside;
-}
-
-bool vk_aligned(uint which, uint contract, uint i, uvec2 address, uint bytes, uint count) {
-    bool aligned = (address.x / bytes | i) % count == 0u;
-    if (!aligned) raise_fault(FAULT_MISALIGNED, which, i, vk_bounds[which].z);
-    return aligned;
+// A refusal is reported before any other fault, which may be a result of it.
+void vk_explain_refusal(uint item) {
+    uint which = vk_refusal.x >> 8 & 0xffu, count = vk_refusal.x >> 16, i = vk_refusal.y;
+    uint size = vk_Ro16(vk_push.vk_report).at[1u + item * VK_BUFFERS + which].z;
+    bool misaligned = i % count != 0u || vk_fits(i, count, size);
+    vk_fault = uvec3(misaligned ? FAULT_MISALIGNED | which << 8 : vk_refusal.x & 0xffffu, misaligned ? i : max(i, size), size);
 }
 
 // An element past its block, or a block whose index would wrap, lands past every buffer.

@@ -11,6 +11,10 @@ VK_ARRAYS(vk_Ro16, vk_Rw16, uvec4, 16)
 layout(buffer_reference, std430, buffer_reference_align = 4) buffer vk_RwInt { int at[]; };
 
 #define UNROLLED(i, count) [[unroll]] for (uint i = 0u; i < (count); ++i)
+// A driver may refuse to unroll a large body, and an array that it indexes then leaves the registers: a product
+// becomes ten times slower. So a large body stays ROLLED, and reaches the array in a small one through PICK.
+#define ROLLED(i, count) [[dont_unroll]] for (uint i = 0u; i < (count); ++i)
+#define PICK(i, wanted, count) UNROLLED(i, count) if (i == (wanted))
 uint ceil_div(uint a, uint b) { return a / b + uint(a % b != 0u); }
 
 #define decode_b8(bits) (bits)

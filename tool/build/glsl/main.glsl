@@ -28,6 +28,9 @@ void main() {
 
     kernel(group, vk_lane);
 
+#if VK_CHECKED
+    if (vk_refusal.x != 0u) vk_explain_refusal(item);
+#endif
     if (VK_LOOP_CAP) {
         // Once an invocation has used up this driver's trips, every loop ends after its first.
         uint trips = 0u;

@@ -20,33 +20,26 @@ struct Tile {
 #if VK_CHECKED
 
 bool vk_tile(bool writes, uint which, uint contract, uvec2 address, uint bytes, Tile t, bool clamped) {
-    uint kind = writes ? FAULT_WRITE : FAULT_READ;
-    if (!vk_aligned(which, contract, t.start | t.stride, address, bytes, 16u / bytes)) return false;
     uvec2 span = min(t.span, t.size - min(t.corner, t.size));
-    uint first = t.start + t.corner.x * t.stride + t.corner.y;
-    if (!clamped && span != t.span) {
-        raise_fault(kind, which, first + (t.span.x - 1u) * t.stride + t.span.y - 1u, vk_bounds[which].z);
-        return false;
-    }
-    if (span.x == 0u || span.y == 0u) return true;
-    if (!vk_inside(kind, which, first, (span.x - 1u) * t.stride + span.y)) return false;
-    if (VK_AUDIT) {
+    uint first = t.start + t.corner.x * t.stride + t.corner.y, size = vk_bounds[which].z;
+    uint count = (span.x - 1u) * t.stride + span.y;
+    bool aligned = (address.x / bytes | t.start | t.stride) % (16u / bytes) == 0u;
+    bool empty = span.x == 0u || span.y == 0u, whole = span == t.span, fits = vk_fits(first, count, size);
+    bool inside = (clamped || whole) && (empty || fits);
+    uint kind = !aligned ? FAULT_MISALIGNED : writes ? FAULT_WRITE : FAULT_READ;
+    vk_raise_if(!(aligned && inside), kind, which, aligned ? max(first, size) : first, size);
+    if (VK_AUDIT && aligned && inside) {
         [[dont_unroll]] for (uint k = vk_lane; k < span.x * span.y; k += WORKGROUP) {
-            uint i = first + k / span.y * t.stride + k % span.y;
-            if (writes) vk_audit_write(which, contract, i); else vk_audit_read(which, contract, i);
+            vk_audit(writes, which, contract, first + k / span.y * t.stride + k % span.y);
         }
     }
-    return true;
+    return aligned && inside;
 }
 
-// A refused tile becomes a clamped window on an empty matrix.
+// Every tile is clamped, and a refused one is a window on a matrix without rows. A branch would cost far more.
 #define VK_CHECK_TILE(writes, which, contract, address, bytes, clamped) \
-    bool vk_clamp = clamped; \
-    if (!vk_tile(writes, which, contract, address, bytes, vk_t, clamped)) { \
-        vk_t.size = uvec2(0u); \
-        vk_t.start = 0u; \
-        vk_clamp = true; \
-    }
+    const bool vk_clamp = true; \
+    if (!vk_tile(writes, which, contract, address, bytes, vk_t, clamped)) vk_t.size.x = 0u;
 
 #else
 

@@ -7,7 +7,6 @@ use crate::schema::Owner;
 /// The pieces of text that one buffer's accessors share.
 struct Target<'a> {
     name: &'a str,
-    index: usize,
     /// The arguments that identify the buffer to checks.glsl.
     id: String,
     element: Element,
@@ -24,8 +23,7 @@ pub fn generate(index: usize, buffer: &Buffer, variant: &Variant, checked: bool)
         Some((Owner::Shared, _)) => "VK_SHARED",
     };
     let (name, element) = (buffer.name.as_str(), variant.element(buffer));
-    let target =
-        Target { name, index, id: format!("{index}u, {contract}"), element, contested: buffer.contested, checked };
+    let target = Target { name, id: format!("{index}u, {contract}"), element, contested: buffer.contested, checked };
     let uses = |forms: &[&str]| forms.iter().any(|form| variant.source.uses(&format!("{form}_{name}")));
     let owner = buffer.write.map(|(owner, _)| owner);
     let reads = buffer.access != Access::Write;
@@ -65,45 +63,49 @@ impl Target<'_> {
         format!("vk_{}{bytes}(args.vk_at_{}).at", if self.contested { "Rw" } else { "Ro" }, self.name)
     }
 
-    /// `if (…)` in a checked artifact, for an access to `count` elements from `i`.
-    fn guard(&self, verb: &str, count: u32) -> String {
+    /// Whether an access to `count` elements from `i` goes ahead: if it is `wanted`, and passes the checks.
+    fn allowed(&self, wanted: &str, kind: &str, count: u32) -> String {
         let (Self { id, name, .. }, bytes) = (self, self.element.bytes());
-        match (self.checked, count) {
-            (false, _) => String::new(),
-            (true, 1) => format!("if (vk_{verb}({id}, i, 1u))"),
-            (true, _) => format!(
-                "if (vk_aligned({id}, i, args.vk_at_{name}, {bytes}u, {count}u) && vk_{verb}({id}, i, {count}u))"
-            ),
+        match self.checked {
+            true => format!("vk_allows({wanted}, FAULT_{kind}, {id}, args.vk_at_{name}.x / {bytes}u, i, {count}u)"),
+            false => wanted.to_owned(),
         }
+    }
+
+    /// Sets `bits` from the `count` elements at `i`.
+    fn read(&self, wanted: &str, count: u32, unit: &str) -> String {
+        let (allowed, array) = (self.allowed(wanted, "READ", count), self.array(count * self.element.bytes()));
+        format!("{unit} bits = {unit}(0u); if ({allowed}) bits = {unit}({array}[i / {count}u]);")
+    }
+
+    /// Stores `bits` as the `count` elements at `i`.
+    fn write(&self, wanted: &str, count: u32, bits: &str) -> String {
+        let (allowed, array) = (self.allowed(wanted, "WRITE", count), self.array(count * self.element.bytes()));
+        format!("if ({allowed}) {array}[i / {count}u] = {bits};")
     }
 
     fn load(&self) -> String {
         let (name, value, codec) = (self.name, self.element.values().0, self.element.codec());
-        let (guard, array) = (self.guard("read", 1), self.array(self.element.bytes()));
-        format!(
-            "{value} load_{name}(uint i) {{ uint bits = 0u; {guard} bits = uint({array}[i]); return decode_{codec}(bits); }}"
-        )
+        format!("{value} load_{name}(uint i) {{ {} return decode_{codec}(bits); }}", self.read("true", 1, "uint"))
     }
 
     fn store(&self) -> String {
         let (name, value, codec) = (self.name, self.element.values().0, self.element.codec());
-        let (guard, array) = (self.guard("write", 1), self.array(self.element.bytes()));
         let narrow = ["uint8_t", "uint16_t", "uint"][self.element.bytes() as usize / 2];
-        format!("void store_{name}(uint i, {value} v) {{ {guard} {array}[i] = {narrow}(encode_{codec}(v)); }}")
+        let write = self.write("true", 1, &format!("{narrow}(encode_{codec}(v))"));
+        format!("void store_{name}(uint i, {value} v) {{ {write} }}")
     }
 
     /// Decoding stays outside the branch, so that several loads can be in flight at once.
     fn load4(&self) -> String {
         let (name, (value, quad), codec) = (self.name, self.element.values(), self.element.codec());
-        let (guard, array) = (self.guard("read", 4), self.array(4 * self.element.bytes()));
-        let packed = ["uint", "uvec2", "uvec4"][self.element.bytes() as usize / 2];
+        let read = self.read("count > 0", 4, ["uint", "uvec2", "uvec4"][self.element.bytes() as usize / 2]);
         let each = |k: u32| format!("count > {k} ? load_{name}(i + {k}u * stride) : {value}(0)");
         format!(
             "{quad} vk_gather_{name}(uint i, uint stride, int count) {{ return {quad}({}); }}
 {quad} load4_{name}(uint i, int count) {{
     if (!WIDE) return vk_gather_{name}(i, 1u, count);
-    {packed} bits = {packed}(0u);
-    if (count > 0) {guard} bits = {array}[i >> 2];
+    {read}
     return unpack_{codec}(bits);
 }}
 {quad} load4_{name}(uint i, uint stride, int count) {{
@@ -115,13 +117,13 @@ impl Target<'_> {
 
     fn store4(&self) -> String {
         let (name, quad, codec) = (self.name, self.element.values().1, self.element.codec());
-        let (guard, array) = (self.guard("write", 4), self.array(4 * self.element.bytes()));
+        let write = self.write("count > 0", 4, &format!("pack_{codec}(v)"));
         let each = |k: u32| format!("if (count > {k}) store_{name}(i + {k}u * stride, v[{k}]);");
         format!(
             "void vk_scatter_{name}(uint i, uint stride, int count, {quad} v) {{ {} }}
 void store4_{name}(uint i, int count, {quad} v) {{
     if (!WIDE) vk_scatter_{name}(i, 1u, count, v);
-    else if (count > 0) {guard} {array}[i >> 2] = pack_{codec}(v);
+    else {write}
 }}
 void store4_{name}(uint i, uint stride, int count, {quad} v) {{
     if (WIDE && stride == 1u) store4_{name}(i, count, v); else vk_scatter_{name}(i, stride, count, v);
@@ -131,17 +133,13 @@ void store4_{name}(uint i, uint stride, int count, {quad} v) {{
     }
 
     fn load16(&self) -> String {
-        let (name, count) = (self.name, 16 / self.element.bytes());
-        let (guard, array) = (self.guard("read", count), self.array(16));
-        format!(
-            "uvec4 load16_{name}(uint i) {{ uvec4 bits = uvec4(0u); {guard} bits = {array}[i / {count}u]; return bits; }}"
-        )
+        let read = self.read("true", 16 / self.element.bytes(), "uvec4");
+        format!("uvec4 load16_{}(uint i) {{ {read} return bits; }}", self.name)
     }
 
     fn store16(&self) -> String {
-        let (name, count) = (self.name, 16 / self.element.bytes());
-        let (guard, array) = (self.guard("write", count), self.array(16));
-        format!("void store16_{name}(uint i, uvec4 bits) {{ {guard} {array}[i / {count}u] = bits; }}")
+        let write = self.write("true", 16 / self.element.bytes(), "bits");
+        format!("void store16_{}(uint i, uvec4 bits) {{ {write} }}", self.name)
     }
 
     /// Tiles are macros, since each use has its own matrix type.
@@ -162,18 +160,12 @@ void store4_{name}(uint i, uint stride, int count, {quad} v) {{
     }
 
     fn atomic(&self, form: &str, operation: &str) -> String {
-        let (Self { id, name, .. }, value) = (self, self.element.values().0);
-        // It has many writers, so Audit only tests that the element has a value.
-        let guard = if self.checked {
-            format!("if (vk_inside(FAULT_WRITE, {}u, i, 1u) && vk_read({id}, i, 1u))", self.index)
-        } else {
-            String::new()
-        };
+        let (name, value, allowed) = (self.name, self.element.values().0, self.allowed("true", "WRITE", 1));
         let array = if value == "int" { format!("vk_RwInt(args.vk_at_{name}).at") } else { self.array(4) };
         format!(
             "{value} {form}_{name}(uint i, {value} v) {{
     {value} old = {value}(0);
-    {guard} old = atomic{operation}({array}[i], v);
+    if ({allowed}) old = atomic{operation}({array}[i], v);
     return old;
 }}"
         )

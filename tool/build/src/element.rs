@@ -60,6 +60,16 @@ impl Element {
         }
     }
 
+    /// The bits of a float's significand.
+    pub fn precision(self) -> Option<u32> {
+        match self {
+            Self::F32 => Some(24),
+            Self::F16 => Some(11),
+            Self::Bf16 => Some(8),
+            _ => None,
+        }
+    }
+
     pub fn matrix_component(self) -> Option<&'static str> {
         match self {
             Self::F32 => Some("float"),

@@ -97,6 +97,7 @@ fn defines(kernel: &Kernel, variant: &Variant, checked: bool) -> Vec<String> {
             flag(&format!("{name}_IS_FLOAT"), element.is_float()),
             flag(&format!("{name}_IS_SIGNED"), value != "uint"),
         ]);
+        lines.extend(element.precision().map(|bits| format!("#define {name}_PRECISION {bits}u")));
         lines.extend(element.matrix_component().map(|component| format!("#define {name}_MATRIX {component}")));
     }
     lines

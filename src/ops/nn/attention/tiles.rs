@@ -31,14 +31,13 @@ impl Tiling {
         }
         let head = size.max(1).next_multiple_of(16);
         let roomy = info.limits.shared_bytes >= 48 << 10 && info.limits.invocations >= 8 * info.subgroup_size;
-        // Each subgroup owns one strip of rows. More of them share each staged tile.
-        let subgroups = if roomy && own_rows > 512 { 8 } else { 4 };
-        let other_tile = match (pass, head) {
-            _ if info.kind == DeviceKind::Software => 16,
-            (_, 129..) => 16,
-            (Pass::Keys, 65..) => 32,
-            (_, 65..) if !roomy => 32,
-            _ => 64,
+        // Each subgroup owns one strip of rows. More of them share each staged tile. Measured on an H100.
+        let (subgroups, other_tile) = match (pass, head) {
+            _ if info.kind == DeviceKind::Software => (4, 16),
+            (_, 129..) => (4, 16),
+            (_, 65..) if roomy && own_rows > 512 => (8, 64),
+            (_, 65.. | ..=32) | (Pass::Queries, _) => (4, 32),
+            _ => (4, 64),
         };
         let own_tile = subgroups * matrix.m as usize;
         Self {

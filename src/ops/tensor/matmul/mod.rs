@@ -115,7 +115,9 @@ impl<'a, T: Float> Product<'a, T> {
                 None => (a, b) = (a.packed(op)?, b.packed(op)?),
             }
         };
-        let tiles_fit = a.aligned && b.aligned && n % 8 == 0 && residual.is_none_or(|r| r.layout().offset % 8 == 0);
+        let along_k = !a.transposed && b.transposed;
+        let tiles_fit =
+            along_k && a.aligned && b.aligned && n % 8 == 0 && residual.is_none_or(|r| r.layout().offset % 8 == 0);
         let Tiling { tier, workgroup, tile: [tile_m, tile_n, tile_k], subgroups_m, depth } =
             Tiling::choose::<T>(device, [batches, m, n, k], tiles_fit);
         let splits = k.div_ceil(depth).max(1);

@@ -3,6 +3,7 @@
 use crate::kernel::registry::MATMUL;
 use crate::{Device, DeviceKind, Float, Tier};
 
+#[derive(Clone, Copy)]
 pub struct Tiling {
     pub tier: Tier,
     pub workgroup: usize,
@@ -14,13 +15,41 @@ pub struct Tiling {
     pub depth: usize,
 }
 
-/// Each tier's tiles, the largest first, with their invocations (on the KHR tier, subgroups).
-const BASELINE: &[([usize; 3], usize)] = &[([128, 128, 16], 256), ([128, 64, 16], 128), ([64, 32, 16], 128)];
-const MATRIX: &[([usize; 3], usize)] = &[([128, 128, 32], 4), ([64, 64, 32], 4)];
-const MATRIX2: &[([usize; 3], usize)] = &[([128, 128, 32], 128), ([64, 64, 32], 128)];
+#[derive(Clone, Copy)]
+struct Choice {
+    tier: Tier,
+    tile: [usize; 3],
+    /// Invocations, or on the KHR tier subgroups.
+    lanes: usize,
+    /// The relative time of a multiply-add.
+    slowness: f32,
+    /// The workgroups that a multiprocessor needs for that speed.
+    saturation: f32,
+    /// What a workgroup spends besides its loop, in steps of k. A partial result doubles it.
+    overhead: f32,
+}
 
-/// A shorter stretch of k does not pay for writing and summing its partial result.
-const LEAST_DEPTH: usize = 256;
+const fn choice(tier: Tier, tile: [usize; 3], lanes: usize, [slowness, saturation, overhead]: [f32; 3]) -> Choice {
+    Choice { tier, tile, lanes, slowness, saturation, overhead }
+}
+
+/// Fitted on an H100. The last of each table suits every device.
+const BASELINE: &[Choice] = &[
+    choice(Tier::Baseline, [128, 128, 16], 256, [1.0, 1.4, 32.0]),
+    choice(Tier::Baseline, [128, 64, 16], 128, [1.1, 2.5, 32.0]),
+    choice(Tier::Baseline, [64, 32, 16], 128, [1.8, 4.0, 32.0]),
+];
+const MATRICES: &[Choice] = &[
+    choice(Tier::CooperativeMatrix2, [128, 128, 64], 128, [0.98, 1.6, 250.0]),
+    choice(Tier::CooperativeMatrix, [128, 128, 64], 4, [1.0, 1.6, 190.0]),
+    choice(Tier::CooperativeMatrix, [128, 128, 32], 4, [1.2, 1.6, 190.0]),
+    choice(Tier::CooperativeMatrix, [64, 64, 64], 4, [1.55, 3.0, 110.0]),
+    choice(Tier::CooperativeMatrix, [64, 64, 32], 4, [1.8, 3.0, 110.0]),
+];
+
+const SPLITS: [usize; 16] = [1, 2, 3, 4, 5, 6, 7, 8, 11, 16, 22, 32, 48, 64, 128, 256];
+/// The finishing pass of a split product takes as long as this many multiply-adds on one multiprocessor.
+const FINISH: [f32; 2] = [8e6, 1e6];
 /// Keeps a workgroup far below old lavapipe's cap on loop trips, even in Audit.
 const CAPPED_DEPTH: usize = 4096;
 
@@ -28,34 +57,50 @@ pub fn has_matrices<T: Float>(device: &Device) -> bool {
     MATMUL.variants_for(device.info(), &[T::DTYPE]).any(|variant| variant.tier.has_matrices())
 }
 
-impl Tiling {
-    /// `tiles_fit` tells whether every buffer is aligned for workgroup-scope loads and stores.
-    pub fn choose<T: Float>(device: &Device, [batches, m, n, k]: [usize; 4], tiles_fit: bool) -> Self {
-        let info = device.info();
-        let (tier, table, unit) = match has_matrices::<T>(device) {
-            true if tiles_fit && info.has(Tier::CooperativeMatrix2) => (Tier::CooperativeMatrix2, MATRIX2, 1),
-            true => (Tier::CooperativeMatrix, MATRIX, info.subgroup_size as usize),
-            false => (Tier::Baseline, BASELINE, 1),
-        };
-        // Vulkan does not tell how many multiprocessors there are, so these are typical counts of resident workgroups.
-        let enough = match info.kind {
-            DeviceKind::Discrete => 256,
-            DeviceKind::Software => 4,
-            _ => 32,
-        };
-        let count = |[tile_m, tile_n, _]: [usize; 3]| batches * m.div_ceil(tile_m) * n.div_ceil(tile_n);
-        let suits = |&&(tile, lanes): &&([usize; 3], usize)| {
-            let fits = lanes * unit <= info.limits.invocations as usize
-                && (lanes <= 128 || info.limits.shared_bytes >= 32 << 10);
-            let fills = 2 * count(tile) * (k / (4 * LEAST_DEPTH)).max(1) >= enough;
-            // A CPU has too few registers for the large tiles.
-            fits && fills && 2 * m > tile[0] && 2 * n > tile[1] && info.kind != DeviceKind::Software
-        };
-        let &(tile, lanes) = table.iter().find(suits).unwrap_or(&table[table.len() - 1]);
+impl Choice {
+    fn workgroup(&self, device: &Device) -> usize {
+        self.lanes * if self.tier == Tier::CooperativeMatrix { device.info().subgroup_size as usize } else { 1 }
+    }
 
-        let splits = (enough / count(tile)).min(k / LEAST_DEPTH).max(1);
-        let depth = k.div_ceil(splits).max(1).next_multiple_of(if splits > 1 { LEAST_DEPTH } else { tile[2] });
-        let depth = if device.capabilities().loop_cap { depth.min(CAPPED_DEPTH) } else { depth };
-        Self { tier, workgroup: lanes * unit, tile, subgroups_m: 2, depth }
+    fn fits(&self, device: &Device) -> bool {
+        let (info, [m, n, k]) = (device.info(), self.tile);
+        let shared = if self.tier == Tier::Baseline { 4 * k * (m + n + 8) } else { 2 * (m + n) * (k + 8) };
+        // A CPU has too few registers for the large tiles.
+        info.kind != DeviceKind::Software
+            && info.has(self.tier)
+            && self.workgroup(device) <= info.limits.invocations as usize
+            && shared <= info.limits.shared_bytes as usize
+    }
+}
+
+impl Tiling {
+    /// The cheapest by an estimate that counts whole waves of workgroups. With `tiles_fit`, every buffer is aligned
+    /// for workgroup-scope loads and stores, and both operands run along k: in other layouts the KHR tier is faster.
+    pub fn choose<T: Float>(device: &Device, [batches, m, n, k]: [usize; 4], tiles_fit: bool) -> Self {
+        let capabilities = device.capabilities();
+        let (table, finish) = if has_matrices::<T>(device) { (MATRICES, FINISH[0]) } else { (BASELINE, FINISH[1]) };
+        let most_depth = if capabilities.loop_cap { CAPPED_DEPTH } else { usize::MAX };
+        let (smallest, larger) = table.split_last().expect("no table is empty");
+        let mut best = (f32::INFINITY, *smallest, 0);
+        let usable = |choice: &&Choice| choice.fits(device) && (tiles_fit || choice.tier != Tier::CooperativeMatrix2);
+        for choice in larger.iter().filter(usable).chain([smallest]) {
+            let [tile_m, tile_n, tile_k] = choice.tile;
+            let tiles = batches * m.div_ceil(tile_m) * n.div_ceil(tile_n);
+            // More workgroups than this fill their waves well enough.
+            let wanted = |&&splits: &&usize| splits == 1 || splits * tiles <= 8 * capabilities.multiprocessors;
+            for splits in SPLITS.iter().take_while(wanted) {
+                let depth = k.div_ceil(*splits).max(1).next_multiple_of(tile_k).min(most_depth);
+                let splits = k.div_ceil(depth).max(1);
+                let each = ((tiles * splits).div_ceil(capabilities.multiprocessors) as f32).max(choice.saturation);
+                let split = f32::from(splits > 1);
+                let steps = depth as f32 + choice.overhead * (1.0 + split);
+                let cost = each * choice.slowness * (tile_m * tile_n) as f32 * steps + split * finish;
+                if cost < best.0 {
+                    best = (cost, *choice, depth);
+                }
+            }
+        }
+        let (_, choice, depth) = best;
+        Self { tier: choice.tier, workgroup: choice.workgroup(device), tile: choice.tile, subgroups_m: 2, depth }
     }
 }

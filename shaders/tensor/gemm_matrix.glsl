@@ -1,0 +1,115 @@
+// The product on VK_KHR_cooperative_matrix. Tiles keep their layout on the way through shared memory, in padded
+// lines of 16-byte vectors. The next tiles are fetched into registers while these are used.
+#include "tensor/gemm_job.glsl"
+
+#define LEFT coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_M, MMA_K, gl_MatrixUseA>
+#define RIGHT coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_K, MMA_N, gl_MatrixUseB>
+#define SUMS coopmat<float, gl_ScopeSubgroup, MMA_M, MMA_N, gl_MatrixUseAccumulator>
+
+// Each subgroup sums a block of DOWN by ACROSS fragments.
+const uint SUBGROUPS = WORKGROUP / SUBGROUP, SUBGROUPS_N = SUBGROUPS > SUBGROUPS_M ? SUBGROUPS / SUBGROUPS_M : 1u;
+const uint BLOCK_M = TILE_M / SUBGROUPS_M, BLOCK_N = TILE_N / SUBGROUPS_N;
+const uint DOWN = (BLOCK_M + MMA_M - 1u) / MMA_M, ACROSS = BLOCK_N / MMA_N;
+
+// The vectors in a line of each tile, and its lines.
+const uint A_LINE = (A_ALONG_K ? TILE_K : TILE_M) / 8u, A_LINES = A_ALONG_K ? TILE_M : TILE_K;
+const uint B_LINE = (B_ALONG_K ? TILE_K : TILE_N) / 8u, B_LINES = B_ALONG_K ? TILE_N : TILE_K;
+const uint A_LOADS = (A_LINE * A_LINES + WORKGROUP - 1u) / WORKGROUP, B_LOADS = (B_LINE * B_LINES + WORKGROUP - 1u) / WORKGROUP;
+const uint B_START = A_LINES * (A_LINE + 1u), STAGED = B_START + B_LINES * (B_LINE + 1u);
+// At the end, each subgroup passes its sums through the same memory, one row of fragments at a time.
+const uint STRIP_LINE = BLOCK_N / 4u, STRIP = MMA_M * (STRIP_LINE + 1u);
+shared uvec4 tiles[STAGED > SUBGROUPS * STRIP ? STAGED : SUBGROUPS * STRIP];
+
+// Eight elements. An aligned operand's runs are whole vectors, or empty.
+#define FETCHER(name, load, load16, aligned) \
+    uvec4 name(Run run) { \
+        uvec4 bits = uvec4(0u); \
+        if (aligned && run.count > 0) bits = load16(run.start); \
+        if (!aligned) UNROLLED(c, 8u) if (int(c) < run.count) bits[c / 2u] |= T_encode(load(run.start + c)) << c % 2u * 16u; \
+        return bits; \
+    }
+FETCHER(fetch_a, load_a, load16_a, A_ALIGNED)
+FETCHER(fetch_b, load_b, load16_b, B_ALIGNED)
+
+// The line and the vector in it for load `j` of a lane.
+uvec2 place(uint lane, uint j, const uint line) { return uvec2(j * (WORKGROUP / line) + lane / line, lane % line); }
+uvec2 oriented(uint side, uint k, const bool along_k) { return along_k ? uvec2(side, k) : uvec2(k, side); }
+bool in_tile(uvec2 at, const uint line, const uint lines) { return line * lines % WORKGROUP == 0u || at.x < lines; }
+
+uvec4 next_a[A_LOADS], next_b[B_LOADS];
+
+void fetch(uint lane, uint k) {
+    UNROLLED(j, A_LOADS) {
+        uvec2 at = place(lane, j, A_LINE);
+        at = oriented(at.x, 8u * at.y, A_ALONG_K);
+        next_a[j] = fetch_a(run_a(job.row + at.x, k + at.y));
+    }
+    UNROLLED(j, B_LOADS) {
+        uvec2 at = place(lane, j, B_LINE);
+        at = oriented(at.x, 8u * at.y, B_ALONG_K);
+        next_b[j] = fetch_b(run_b(job.column + at.x, k + at.y));
+    }
+}
+
+void stage(uvec4 next, uvec2 at, const uint start, const uint line, const uint lines) {
+    if (in_tile(at, line, lines)) tiles[start + at.x * (line + 1u) + at.y] = next;
+}
+
+// The layout of a matrix load must be a literal.
+#define LOAD(fragment, start, line, at, row_major) \
+    if (row_major) coopMatLoad(fragment, tiles, start + at.x * (line + 1u) + at.y / 8u, line + 1u, gl_CooperativeMatrixLayoutRowMajor); \
+    else coopMatLoad(fragment, tiles, start + at.x * (line + 1u) + at.y / 8u, line + 1u, gl_CooperativeMatrixLayoutColumnMajor)
+
+// Without wide stores a lane's four sums lie apart, so that neighbouring lanes still write neighbouring elements.
+const uint STEP = WIDE ? 1u : STRIP_LINE;
+
+vec4 strip_quad(uint line, uint place) {
+    if (WIDE) return uintBitsToFloat(tiles[line + place]);
+    uvec4 bits;
+    UNROLLED(c, 4u) bits[c] = tiles[line + (place + c * STEP) / 4u][place % 4u];
+    return uintBitsToFloat(bits);
+}
+
+void kernel(uint group, uint lane) {
+    find_job(group);
+    uint top = gl_SubgroupID / SUBGROUPS_N * BLOCK_M, left = gl_SubgroupID % SUBGROUPS_N * BLOCK_N;
+    SUMS sums[DOWN][ACROSS];
+    UNROLLED(i, DOWN) UNROLLED(j, ACROSS) sums[i][j] = SUMS(0.0);
+
+    fetch(lane, job.begin);
+    for (uint k = job.begin; k < job.end; k += TILE_K) {
+        UNROLLED(j, A_LOADS) stage(next_a[j], place(lane, j, A_LINE), 0u, A_LINE, A_LINES);
+        UNROLLED(j, B_LOADS) stage(next_b[j], place(lane, j, B_LINE), B_START, B_LINE, B_LINES);
+        barrier();
+        fetch(lane, k + TILE_K);
+        UNROLLED(step, TILE_K / MMA_K) {
+            LEFT a[DOWN];
+            UNROLLED(i, DOWN) {
+                uvec2 at = oriented(top + i * MMA_M, step * MMA_K, A_ALONG_K);
+                LOAD(a[i], 0u, A_LINE, at, A_ALONG_K);
+            }
+            UNROLLED(j, ACROSS) {
+                RIGHT b;
+                uvec2 at = oriented(left + j * MMA_N, step * MMA_K, B_ALONG_K);
+                LOAD(b, B_START, B_LINE, at, !B_ALONG_K);
+                UNROLLED(i, DOWN) sums[i][j] = coopMatMulAdd(a[i], b, sums[i][j]);
+            }
+        }
+        barrier();
+    }
+
+    // Which lane holds which element is the driver's secret, so the epilogue reads them back by rows.
+    uint strip = gl_SubgroupID * STRIP;
+    ROLLED(pass, DOWN) {
+        PICK(i, pass, DOWN) UNROLLED(j, ACROSS) {
+            coopMatStore(sums[i][j], tiles, strip + j * MMA_N / 4u, STRIP_LINE + 1u, gl_CooperativeMatrixLayoutRowMajor);
+        }
+        subgroupBarrier();
+        for (uint quad = gl_SubgroupInvocationID; quad < MMA_M * STRIP_LINE; quad += SUBGROUP) {
+            uint row = quad / STRIP_LINE, place = quad % STRIP_LINE;
+            vec4 sum = strip_quad(strip + row * (STRIP_LINE + 1u), place);
+            store_sums(job.row + top + pass * MMA_M + row, job.column + left + (WIDE ? 4u * place : place), STEP, sum);
+        }
+        subgroupBarrier();
+    }
+}
