@@ -37,6 +37,7 @@ mod embedding;
 mod layer_norm;
 mod linear;
 mod module;
+mod moe;
 
 pub use batch_norm::BatchNorm;
 pub use dropout::Dropout;
@@ -44,6 +45,7 @@ pub use embedding::Embedding;
 pub use layer_norm::LayerNorm;
 pub use linear::Linear;
 pub use module::{Members, Module, TrainingMode};
+pub use moe::Moe;
 
 use crate::{Float, Result, Rng, Tensor};
 

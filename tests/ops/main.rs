@@ -10,8 +10,11 @@ mod nn {
     mod attention;
     mod channels;
     mod cross_entropy;
+    mod grouped;
     mod layer_norm;
+    mod moe;
     mod pool;
+    mod unfold;
 }
 
 mod tensor {

@@ -1,4 +1,4 @@
-"""PyTorch's answers for the ops of tests/ops/nn that work on channels-last memory."""
+"""PyTorch's answers for the ops of tests/ops/nn that normalise, pool and resize images."""
 
 from functools import partial
 from math import inf, nan
@@ -50,6 +50,13 @@ def pool() -> None:
         case("corners", partial(resize, size=(4, 19), mode="bilinear", align_corners=True), x=image)
 
 
+def unfold() -> None:
+    with fixture("unfold") as case:
+        spaced = partial(functional.unfold, kernel_size=(2, 3), stride=(2, 1), padding=(1, 2), dilation=(1, 2))
+        case("spaced", spaced, x=normal(2, 2, 5, 6))
+        case("unbatched", partial(functional.unfold, kernel_size=2), x=normal(4, 3, 4))
+
+
 if __name__ == "__main__":
-    for write in [channels, pool]:
+    for write in [channels, pool, unfold]:
         write()

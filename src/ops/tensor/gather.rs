@@ -96,7 +96,13 @@ impl<T: Element> Tensor<T> {
         Ok((places, [&entries, rest].concat().into()))
     }
 
-    fn gathered(&self, op: &'static str, backward: &'static str, places: Places, shape: &[usize]) -> Result<Self> {
+    pub(crate) fn gathered(
+        &self,
+        op: &'static str,
+        backward: &'static str,
+        places: Places,
+        shape: &[usize],
+    ) -> Result<Self> {
         let (y, whole) = (places.pick(op, Some(self), None, shape)?, Dims::from(self.shape()));
         Ok(y.with_gradient(op, [Some(self)], move |dy, _| {
             Ok([Some(Segments::new(backward, &places)?.merge(backward, Merge::Sum, &dy, Base::Zeros(&whole))?)])

@@ -14,9 +14,9 @@ const FAN: usize = 32;
 /// Entries in the order of their places.
 pub struct Segments {
     places: Tensor<u32>,
-    order: Tensor<u32>,
+    pub order: Tensor<u32>,
     /// Where each row's run of entries starts, and where the last one ends.
-    starts: Tensor<u32>,
+    pub starts: Tensor<u32>,
 }
 
 /// What the rows hold before the entries arrive.

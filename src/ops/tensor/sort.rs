@@ -33,7 +33,7 @@ impl<T: Element> Tensor<T> {
         self.first_in_order("top_k", axis, largest, k)
     }
 
-    pub(super) fn first_in_order(
+    pub(crate) fn first_in_order(
         &self,
         op: &'static str,
         axis: usize,

@@ -4,7 +4,7 @@ mod operand;
 mod tiles;
 
 use operand::Matrices;
-use tiles::Tiling;
+pub use tiles::{Tiling, has_matrices};
 
 use super::strided::Walk;
 use crate::kernels::{self, Function};
@@ -105,7 +105,7 @@ impl<'a, T: Float> Product<'a, T> {
         }
 
         let batches: usize = batch.iter().product();
-        let on_matrices = tiles::has_matrices::<T>(device);
+        let on_matrices = has_matrices::<T>(device);
         // A padded copy costs one pass over an operand, and pays where each element is used many times.
         let pads = |uses: usize| on_matrices && uses >= 256 && (batches * m * n).saturating_mul(k) >= 1 << 30;
         let (mut a, mut b) = (Matrices::new(op, self.a, batch, pads(n))?, Matrices::new(op, self.b, batch, pads(m))?);

@@ -1,0 +1,2 @@
+#include "nn/grouped_operands.glsl"
+#include "tensor/gemm_matrix.glsl"

@@ -1,0 +1,141 @@
+//! Products in which each run of rows has its own matrix, on the shared matrix cores.
+
+use crate::ops::tensor::matmul::{Tiling, has_matrices};
+use crate::{Error, Float, Result, Tensor, kernels};
+
+/// The halves in a 16-byte access.
+const VECTOR: usize = 8;
+/// One workgroup tests the groups' ends.
+const MAX_GROUPS: usize = 1 << 16;
+
+impl<T: Float> Tensor<T> {
+    /// Multiplies each group of these [rows, k] by its own matrix of `matrices`, [groups, k, n], without a read-back.
+    ///
+    /// Group `g` is the rows from `ends[g - 1]`, or 0, up to `ends[g]`. Rows after the last group give zeros.
+    ///
+    /// # Errors
+    /// An end that is negative, past the rows, or before the one before it gives zeros throughout, and
+    /// [`Error::Index`] at the next read.
+    pub fn grouped_matmul(&self, matrices: &Self, ends: &Tensor<i32>) -> Result<Self> {
+        self.grouped(["grouped_matmul", "grouped_matmul backward"], matrices, false, None, ends)
+    }
+
+    /// As [`grouped_matmul`](Self::grouped_matmul), with a linear layer for each group: `weight` is [groups, n, k], and
+    /// `bias` is [groups, n] or `None`.
+    pub fn grouped_linear<'a>(
+        &self,
+        weight: &Self,
+        bias: impl Into<Option<&'a Self>>,
+        ends: &Tensor<i32>,
+    ) -> Result<Self> {
+        self.grouped(["grouped_linear", "grouped_linear backward"], weight, true, bias.into(), ends)
+    }
+
+    /// The matrices are [groups, n, k] if `transposed`.
+    fn grouped(
+        &self,
+        [op, backward]: [&'static str; 2],
+        matrices: &Self,
+        transposed: bool,
+        bias: Option<&Self>,
+        ends: &Tensor<i32>,
+    ) -> Result<Self> {
+        let &[rows, k] = self.shape() else { return Err(Error::shape(op, "input", "2 axes", self.shape())) };
+        let name = if transposed { "weight" } else { "matrices" };
+        let (count, n) = match (matrices.shape(), transposed) {
+            (&[count, inner, n], false) | (&[count, n, inner], true) if inner == k => (count, n),
+            (shape, _) => return Err(Error::shape(op, name, format_args!("3 axes that take {k} inputs"), shape)),
+        };
+        if count > MAX_GROUPS {
+            return Err(Error::Limit { op, what: "groups", limit: MAX_GROUPS as u64, got: count as u128 });
+        }
+        matrices.expect_device(op, name, self.device())?;
+        ends.expect_shape(op, "ends", [count])?;
+        ends.expect_device(op, "ends", self.device())?;
+        bias.iter().try_for_each(|bias| bias.expect_shape(op, "bias", [count, n]))?;
+
+        // A transposed view is read in place.
+        let flips = !matrices.is_contiguous() && matrices.detach().flipped().is_contiguous();
+        let (matrices, transposed) =
+            if flips { (matrices.flipped(), !transposed) } else { (matrices.clone(), transposed) };
+        let (x, weight, ends) = (self.dense(op)?, matrices.dense(op)?, ends.dense(op)?);
+        let dense_bias = bias.map(|bias| bias.dense(op)).transpose()?;
+        let y = product(op, &x, &weight, Form::Rows { transposed, bias: dense_bias.as_ref() }, &ends)?;
+
+        let saved = (x.save(), weight.save(), ends.save());
+        Ok(y.with_gradient(op, [Some(self), Some(&matrices), bias], move |dy, needs| {
+            let (x, weight, ends, dy) = (saved.0.get(op)?, saved.1.get(op)?, saved.2.get(op)?, &dy.dense(backward)?);
+            let dx = || product(backward, dy, weight, Form::Rows { transposed: !transposed, bias: None }, ends);
+            let (left, right) = if transposed { (dy, x) } else { (x, dy) };
+            let dbias = || {
+                let ones = Self::filled(backward, dy.device(), &[rows, VECTOR], T::nearest(1.0))?;
+                let sums = product(backward, &ones, dy, Form::Matrices, ends)?;
+                sums.sliced(backward, 1, 0, 1, 1).reshaped(backward, [count, n])
+            };
+            Ok([
+                needs[0].then(dx).transpose()?,
+                needs[1].then(|| product(backward, left, right, Form::Matrices, ends)).transpose()?,
+                needs[2].then(dbias).transpose()?,
+            ])
+        }))
+    }
+}
+
+/// What a product gives.
+enum Form<'a, T: Float> {
+    /// Each group's rows of `a` times its matrix of `b`.
+    Rows { transposed: bool, bias: Option<&'a Tensor<T>> },
+    /// For each group, its rows of `a` transposed times its rows of `b`.
+    Matrices,
+}
+
+/// The tensors are contiguous, and their shapes fit.
+fn product<T: Float>(
+    op: &'static str,
+    a: &Tensor<T>,
+    b: &Tensor<T>,
+    form: Form<T>,
+    ends: &Tensor<i32>,
+) -> Result<Tensor<T>> {
+    let (device, (rows, width), count) = (a.device(), a.rows_and_width(op)?, ends.numel());
+    let (a_along_k, b_along_k, bias) = match form {
+        Form::Rows { transposed, bias } => (true, transposed, bias),
+        Form::Matrices => (false, false, None),
+    };
+    let (n, each) = (b.shape()[b.rank() - 1 - usize::from(b_along_k)], rows.div_ceil(count.max(1)));
+    let (y, problem) = match a_along_k {
+        true => (Tensor::uninit(op, device, [rows, n])?, [count, each, n, width]),
+        false => (Tensor::uninit(op, device, [count, width, n])?, [count, width, n, each]),
+    };
+    let Tiling { tier, workgroup, tile: [tile_m, tile_n, tile_k], subgroups_m, .. } =
+        Tiling::choose::<T>(device, problem, false);
+    let bounds = &Tensor::uninit(op, device, [count + 2, 2])?;
+    kernels::GroupedBounds { ends, bounds, rows, count, tile: tile_m }.launch_as(op)?;
+
+    let aligned = |x: &Tensor<T>| {
+        has_matrices::<T>(device)
+            && [x.layout().offset, x.shape()[x.rank() - 1]].iter().all(|n| n.is_multiple_of(VECTOR))
+    };
+    kernels::Grouped {
+        a,
+        b,
+        bias,
+        bounds,
+        y: &y,
+        rows,
+        count,
+        width,
+        n,
+        workgroup,
+        tile_m,
+        tile_n,
+        tile_k,
+        subgroups_m,
+        a_along_k,
+        b_along_k,
+        a_aligned: aligned(a),
+        b_aligned: aligned(b),
+    }
+    .launch_on(op, tier)?;
+    Ok(y)
+}
