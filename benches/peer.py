@@ -90,6 +90,31 @@ def embedding(backward: bool) -> Timing:
     return on_device(partial(F.embedding, ids, table), dy.nbytes + table[ids.unique()].nbytes)
 
 
+def conv(groups: int) -> Timing:
+    shapes = (64, 56, 56, 128), (128, 3, 3, 128 // groups)
+    x, weight = (normal(*shape, dtype=torch.bfloat16).permute(0, 3, 1, 2) for shape in shapes)
+    work = partial(F.conv2d, x, weight, padding=1, groups=groups)
+    return on_device(work, 2 * x.nbytes) if groups > 1 else on_device(work, 2 * x.numel() * 128 * 9, "bf16")
+
+
+def resnet18() -> Timing:
+    import torchvision
+
+    model = torchvision.models.resnet18().to("cuda", memory_format=torch.channels_last)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9, fused=True)
+    images, labels = normal(256, 224, 224, 3).permute(0, 3, 1, 2), torch.randint(1000, [256], device="cuda")
+
+    def step() -> None:
+        optimizer.zero_grad()
+        with torch.autocast("cuda", torch.bfloat16):
+            loss = F.cross_entropy(model(images), labels)
+        loss.backward()
+        optimizer.step()
+
+    with torch.backends.cudnn.flags(enabled=True, benchmark=True):
+        return on_wall(step, 20)
+
+
 class Block(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -158,6 +183,9 @@ WORKLOADS: dict[str, Callable[[], Timing]] = {
     "embedding": partial(embedding, backward=False),
     "embedding-backward": partial(embedding, backward=True),
     "normal": lambda: streaming(Tensor.normal_, 1),
+    "conv2d": partial(conv, groups=1),
+    "depthwise": partial(conv, groups=128),
+    "resnet18": resnet18,
 }
 
 

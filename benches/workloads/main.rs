@@ -2,6 +2,7 @@
 //!
 //! `NAME@TIER` is the same work with all faster tiers switched off, and `NAME@MODE` the same in that mode.
 
+mod convolutions;
 mod kernels;
 mod products;
 mod steps;
@@ -33,7 +34,9 @@ fn main() -> vulkern::Result<()> {
 
     let all = DeviceOptions::default;
     for &(name, setup) in
-        kernels::WORKLOADS.iter().chain(products::WORKLOADS).chain(steps::WORKLOADS).chain(tensor::WORKLOADS)
+        [kernels::WORKLOADS, products::WORKLOADS, steps::WORKLOADS, tensor::WORKLOADS, convolutions::WORKLOADS]
+            .into_iter()
+            .flatten()
     {
         bench(name, setup, all());
     }

@@ -4,6 +4,7 @@ const bool OWNS_KEYS = false;
 
 void kernel(uint group, uint lane) {
     find_job(group);
+    seed_dropout();
     down = lane / 8u;
     part = lane % 8u;
     vec4 y[CHUNKS][4], sums[4];
@@ -16,7 +17,7 @@ void kernel(uint group, uint lane) {
     for (uint step = 0u; step < steps; ++step) {
         uvec2 tile = other_tile(step);
         SCORES(p, load4_q, args.q_strides, load4_k, args.k_strides, tile)
-        UNROLLED(r, 4u) p[r] = mix(vec4(HIDDEN), p[r] * (args.scale * LOG2E), visible4(r, tile));
+        UNROLLED(r, 4u) p[r] = mix(vec4(HIDDEN), scaled4(p[r], r, tile), visible4(r, tile));
         share(p);
         UNROLLED(r, 4u) {
             float next = top[r];
@@ -25,6 +26,7 @@ void kernel(uint group, uint lane) {
             top[r] = next;
             p[r] = exp2(p[r] - next);
             sums[r] = sums[r] * fade + p[r];
+            p[r] *= kept4(r, tile);
             UNROLLED(chunk, CHUNKS) y[chunk][r] *= fade;
         }
         ACCUMULATE(y, p, load4_v, args.v_strides, tile)

@@ -3,6 +3,7 @@
 
 void kernel(uint group, uint lane) {
     find_job(group);
+    seed_dropout();
     down = lane / 8u;
     part = lane % 8u;
     vec4 gradient[CHUNKS][4], value_gradient[CHUNKS][4];
@@ -21,9 +22,15 @@ void kernel(uint group, uint lane) {
         SCORES(p, load4_own, args.own_strides, load4_other, args.other_strides, tile)
         SCORES(slopes, load4_own_value, args.own_value_strides, load4_other_value, args.other_value_strides, tile)
         UNROLLED(r, 4u) {
-            p[r] = exp2(p[r] * (args.scale * LOG2E) - (OWNS_KEYS ? norms : vec4(norms[r])));
+            p[r] = exp2(scaled4(p[r], r, tile) - (OWNS_KEYS ? norms : vec4(norms[r])));
             p[r] = mix(vec4(0.0), p[r], visible4(r, tile));
-            slopes[r] = p[r] * (slopes[r] - (OWNS_KEYS ? deltas : vec4(deltas[r])));
+            vec4 factors = kept4(r, tile);
+            slopes[r] = p[r] * (slopes[r] * factors - (OWNS_KEYS ? deltas : vec4(deltas[r])));
+            p[r] *= factors;
+            if (HAS_SCORE_GRADIENT) UNROLLED(c, 4u) {
+                Pair at = pair_at(r, c, tile);
+                if (exists(at)) store_score_gradient(score_index(at), slopes[r][c]);
+            }
         }
         ACCUMULATE(gradient, slopes, load4_other, args.other_strides, tile)
         if (OWNS_KEYS) {

@@ -63,11 +63,14 @@ void kernel(uint group, uint lane) {
                 coopMatLoad(norms, per_query, j * MMA_N / 4u, 0u, ROWS);
                 coopMatLoad(deltas, per_query, (QUERIES + j * MMA_N) / 4u, 0u, ROWS);
             }
-            SUMS p = scores(own, FIRST, j), slopes = scores(own_value, SECOND, j);
-            EACH(e, p) p[e] = exp2(p[e] * (args.scale * LOG2E) - norms[e]);
-            if (!all_visible(strip, MMA_M, tile.y)) hide(p, tile.x, tile.y + j * MMA_N, 0.0);
-            if (OWNS_KEYS) accumulate(value_gradient, p, SECOND, j);
-            accumulate(gradient, p * (slopes - deltas), FIRST, j);
+            SUMS p = scaled(scores(own, FIRST, j), tile, j), slopes = scores(own_value, SECOND, j), factors = SUMS(1.0);
+            EACH(e, p) p[e] = exp2(p[e] - norms[e]);
+            if (!all_visible(strip, MMA_M, tile.y)) hide(p, tile, j, 0.0);
+            if (HAS_DRAW) EACH_PAIR(tile, j, factors[e] = kept(at))
+            if (OWNS_KEYS) accumulate(value_gradient, p * factors, SECOND, j);
+            slopes = p * (slopes * factors - deltas);
+            if (HAS_SCORE_GRADIENT) EACH_PAIR(tile, j, if (exists(at)) store_score_gradient(score_index(at), slopes[e]))
+            accumulate(gradient, slopes, FIRST, j);
         }
         barrier();
     }

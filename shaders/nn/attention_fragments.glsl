@@ -1,7 +1,7 @@
 // Attention on cooperative matrices. Each subgroup owns one strip of MMA_M rows, in registers, and all share the
 // other side's two tiles, which are fetched a step ahead. With VK_NV_cooperative_matrix2, fragments are reduced and
 // converted in registers; otherwise they pass through the subgroup's scratch memory.
-#include "nn/attention_job.glsl"
+#include "nn/attention_extras.glsl"
 
 #define LEFT coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_M, MMA_K, gl_MatrixUseA>
 #define RIGHT coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_K, MMA_N, gl_MatrixUseB>
@@ -23,6 +23,7 @@ uvec4 next[2][LOADS];
 
 void start(uint group, uint lane) {
     find_job(group);
+    seed_dropout();
     strip = own_start + gl_SubgroupID * MMA_M;
     own_scratch = gl_SubgroupID * MMA_M * SCRATCH_PITCH;
     if (lane < 4u) counting[lane] = vec4(4u * lane + uvec4(0, 1, 2, 3));
@@ -98,13 +99,28 @@ void accumulate(inout SUMS sums[DEEP], SUMS weights, const uint tile, uint j) {
     }
 }
 
-// Replaces the elements of a fragment at row `other` of the other side that may not be seen.
-void hide(inout SUMS fragment, uint other_head, uint other, float hidden) {
-    // Loads with a stride of 0 tell each element its row and its column.
-    SUMS rows, columns;
-    coopMatLoad(rows, counting, 0u, 0u, COLUMNS);
-    coopMatLoad(columns, counting, 0u, 0u, ROWS);
-    EACH(e, fragment) if (!visible(strip + uint(rows[e]), other_head, other + uint(columns[e]))) fragment[e] = hidden;
+// Runs `body` for each element `e`, with its pair as `at`, of fragment `j` of a tile. Loads with a stride of 0 tell
+// each element its row and its column.
+#define EACH_PAIR(tile, j, body) { \
+    SUMS rows, columns; \
+    coopMatLoad(rows, counting, 0u, 0u, COLUMNS); \
+    coopMatLoad(columns, counting, 0u, 0u, ROWS); \
+    EACH(e, rows) { \
+        Pair at = pair(strip + uint(rows[e]), tile.x, tile.y + j * MMA_N + uint(columns[e])); \
+        body; \
+    } \
+}
+
+// Scores in units of log2.
+SUMS scaled(SUMS products, uvec2 tile, uint j) {
+    products *= args.scale * LOG2E;
+    if (HAS_BIAS) EACH_PAIR(tile, j, products[e] += bias_of(at))
+    return products;
+}
+
+// Replaces the elements that may not be seen.
+void hide(inout SUMS fragment, uvec2 tile, uint j, float hidden) {
+    EACH_PAIR(tile, j, if (!visible(at)) fragment[e] = hidden)
 }
 
 void spill(SUMS fragment) {

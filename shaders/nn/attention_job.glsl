@@ -36,11 +36,18 @@ uint row_start(uint strides[3], uint head, uint row) { return batch * strides[0]
 uint result_start(uint own) { return ((batch * own_rows + own) * own_heads + own_head) * args.size; }
 uint query_index(uint head, uint query) { return (batch * args.heads + head) * args.queries + query; }
 
-bool visible(uint own, uint other_head, uint other) {
-    uint head = OWNS_KEYS ? other_head : own_head, query = OWNS_KEYS ? other : own, key = OWNS_KEYS ? own : other;
-    if (query >= args.queries || key >= args.keys || CAUSAL && key > query) return false;
-    uint m[4] = args.mask_strides;
-    return !HAS_MASK || load_mask(batch * m[0] + head * m[1] + query * m[2] + key * m[3]) != 0u;
+struct Pair {
+    uint head, query, key;
+};
+
+Pair pair(uint own, uint other_head, uint other) { return OWNS_KEYS ? Pair(other_head, other, own) : Pair(own_head, own, other); }
+bool exists(Pair at) { return at.query < args.queries && at.key < args.keys; }
+uint score_index(Pair at) { return query_index(at.head, at.query) * args.keys + at.key; }
+uint strided(Pair at, uint steps[4]) { return batch * steps[0] + at.head * steps[1] + at.query * steps[2] + at.key * steps[3]; }
+
+bool visible(Pair at) {
+    if (!exists(at) || CAUSAL && at.key > at.query) return false;
+    return !HAS_MASK || load_mask(strided(at, args.mask_strides)) != 0u;
 }
 
 // For `rows` own rows and the tile at `other`: whether every pair is visible, and whether none is.

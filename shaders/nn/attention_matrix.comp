@@ -54,8 +54,8 @@ void kernel(uint group, uint lane) {
         uvec2 tile = other_tile(step);
         if (takes_part(tile.y)) {
             SUMS p[WIDTH], next_top = top, fade;
-            UNROLLED(j, WIDTH) p[j] = scores(q, FIRST, j) * (args.scale * LOG2E);
-            if (!all_visible(strip, MMA_M, tile.y)) UNROLLED(j, WIDTH) hide(p[j], tile.x, tile.y + j * MMA_N, HIDDEN);
+            UNROLLED(j, WIDTH) p[j] = scaled(scores(q, FIRST, j), tile, j);
+            if (!all_visible(strip, MMA_M, tile.y)) UNROLLED(j, WIDTH) hide(p[j], tile, j, HIDDEN);
             UNROLLED(j, WIDTH) EACH(e, top) next_top[e] = max(next_top[e], p[j][e]);
             next_top = fold_rows(next_top, false);
             EACH(e, top) fade[e] = exp2(top[e] - next_top[e]);
@@ -65,6 +65,7 @@ void kernel(uint group, uint lane) {
             UNROLLED(j, WIDTH) {
                 EACH(e, top) p[j][e] = exp2(p[j][e] - top[e]);
                 sums = sums + p[j];
+                if (HAS_DRAW) EACH_PAIR(tile, j, p[j][e] *= kept(at))
                 accumulate(y, p[j], SECOND, j);
             }
         }

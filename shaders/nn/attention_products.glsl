@@ -1,6 +1,6 @@
 // The baseline's two products, 32 columns of the head at a time so that any head fits 16 KiB of shared memory.
 // A lane has four own rows. Of a tile's scores it has the columns `part + 8 c`; of a result, every eighth quad.
-#include "nn/attention_job.glsl"
+#include "nn/attention_extras.glsl"
 
 const uint PITCH = 9u, CHUNKS = (HEAD + 31u) / 32u;
 // The own side's chunk, or a tile of weights; and the other side's chunk.
@@ -72,10 +72,25 @@ void add_weighted(inout vec4 sums[4]) {
         } \
     }
 
+Pair pair_at(uint r, uint c, uvec2 tile) { return pair(own_start + down + 16u * r, tile.x, tile.y + part + 8u * c); }
+
+// Scores in units of log2.
+vec4 scaled4(vec4 products, uint r, uvec2 tile) {
+    products *= args.scale * LOG2E;
+    if (HAS_BIAS) UNROLLED(c, 4u) products[c] += bias_of(pair_at(r, c, tile));
+    return products;
+}
+
+vec4 kept4(uint r, uvec2 tile) {
+    vec4 factors;
+    UNROLLED(c, 4u) factors[c] = kept(pair_at(r, c, tile));
+    return factors;
+}
+
 bvec4 visible4(uint r, uvec2 tile) {
     bvec4 seen = bvec4(true);
     if (!all_visible(own_start, OWN_TILE, tile.y)) {
-        UNROLLED(c, 4u) seen[c] = visible(own_start + down + 16u * r, tile.x, tile.y + part + 8u * c);
+        UNROLLED(c, 4u) seen[c] = visible(pair_at(r, c, tile));
     }
     return seen;
 }

@@ -32,6 +32,7 @@
 //! ```
 
 mod batch_norm;
+mod conv;
 mod dropout;
 mod embedding;
 mod layer_norm;
@@ -40,6 +41,7 @@ mod module;
 mod moe;
 
 pub use batch_norm::BatchNorm;
+pub use conv::Conv2d;
 pub use dropout::Dropout;
 pub use embedding::Embedding;
 pub use layer_norm::LayerNorm;

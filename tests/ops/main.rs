@@ -9,6 +9,7 @@ mod nn {
     mod activation;
     mod attention;
     mod channels;
+    mod conv;
     mod cross_entropy;
     mod grouped;
     mod layer_norm;

@@ -60,6 +60,16 @@ def attention() -> None:
             masks = {"mask": flags(*mask, true=0.5)} if mask else {}
             case(name, op, backward=True, q=normal(*query), k=normal(*key), v=normal(*key), **masks)
         case(
+            "biased",
+            lambda q, k, v, bias: functional.scaled_dot_product_attention(
+                q, k, v, bias.masked_fill(torch.ones(70, 35, dtype=torch.bool).triu(1), -torch.inf)
+            ),
+            q=normal(2, 2, 70, 16),
+            k=normal(2, 2, 35, 16),
+            v=normal(2, 2, 35, 16),
+            bias=normal(2, 1, 35),
+        )
+        case(
             "packed_projections",
             lambda x: attend(causal=True)(*x.permute(2, 0, 3, 1, 4)).transpose(1, 2).flatten(2),
             x=normal(2, 11, 3, 2, 16),

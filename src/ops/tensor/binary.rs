@@ -34,6 +34,10 @@ impl<T: Number> Tensor<T> {
     }
 
     fn zip(&self, op: &'static str, backward: &'static str, operator: Operator, right: Right<T>) -> Result<Self> {
+        let moved = |a: &Self, b: Option<&Self>| a.zip(op, backward, operator, b.map_or(right, Right::Tensor));
+        if let Some(y) = self.channels_last(right.tensor(), moved) {
+            return y;
+        }
         let (other, scalar) = (right.tensor(), right.scalar());
         element::<T>(op, "other", scalar)?;
         let y = self.combine(op, operator, right, None)?;

@@ -35,6 +35,9 @@ impl<T: Number> Tensor<T> {
         function: Function,
         settings: [f32; 2],
     ) -> Result<Self> {
+        if let Some(y) = self.channels_last(None, |x, _| x.map(op, backward, function, settings)) {
+            return y;
+        }
         let (y, x) = (self.apply(op, function, settings, None)?, self.save());
         Ok(y.with_gradient(op, [Some(self)], move |dy, _| {
             Ok([Some(x.get(op)?.apply(backward, function, settings, Some(&dy))?)])

@@ -45,10 +45,12 @@ pub enum Layout {
     Offset,
     /// With the axes in reverse order, on every other element.
     Strided,
+    /// With axis 1 innermost, as a convolution leaves it.
+    ChannelsLast,
 }
 
 impl Layout {
-    pub const ALL: [Self; 3] = [Self::Contiguous, Self::Offset, Self::Strided];
+    pub const ALL: [Self; 4] = [Self::Contiguous, Self::Offset, Self::Strided, Self::ChannelsLast];
 }
 
 #[derive(Debug, Clone)]
@@ -125,6 +127,13 @@ impl Array {
         let count = self.values.len();
         match layout {
             Layout::Contiguous => tensor(device, &self.values, &self.shape),
+            Layout::ChannelsLast => {
+                let rank = self.shape.len();
+                let there: Vec<usize> = (0..rank).filter(|&axis| axis != 1).chain((rank > 1).then_some(1)).collect();
+                let back: Vec<_> =
+                    (0..rank).map(|axis| there.iter().position(|&a| a == axis).unwrap() as isize).collect();
+                self.permute(&there).upload(device, Layout::Contiguous)?.permute(back)
+            }
             Layout::Offset => {
                 let padded = [&[f64::NAN][..], &self.values, &[f64::NAN]].concat();
                 vector(device, &padded)?.narrow(0, 1, count)?.reshape(&self.shape)

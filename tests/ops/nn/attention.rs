@@ -1,6 +1,6 @@
 //! Attention.
 
-use vulkern::AttentionOptions;
+use vulkern::{AttentionOptions, Rng};
 
 use crate::harness::*;
 
@@ -19,13 +19,14 @@ cases! {
     past_512_queries: |q, k, v| q.attention(&k, &v, plain().causal(true));
     masked: |q, k, v, mask: bool| q.attention(&k, &v, plain().mask(&mask));
     masked_keys_and_causal: |q, k, v, mask: bool| q.attention(&k, &v, plain().mask(&mask).causal(true));
+    biased: |q, k, v, bias| q.attention(&k, &v, plain().bias(&bias).causal(true));
     packed_projections: |x| {
         let part = |i| x.narrow(2, i, 1)?.squeeze(2)?.transpose(1, 2);
         part(0)?.attention(&part(1)?, &part(2)?, plain().causal(true))?.transpose(1, 2)?.flatten(2, 3)
     };
 }
 
-fn plain<'a>() -> AttentionOptions<'a> {
+fn plain<'a, T: Float>() -> AttentionOptions<'a, T> {
     AttentionOptions::default()
 }
 
@@ -65,6 +66,58 @@ fn nan_past_the_end_of_a_cache_does_not_leak() {
 }
 
 #[test]
+fn a_bias_of_minus_infinity_hides_a_key() {
+    let bias = Array::new(&[2, 2], [f64::NEG_INFINITY, 0.0, f64::NEG_INFINITY, f64::NEG_INFINITY]);
+    on_runs(Run::some(devices(), 0), |run| {
+        with_float!(run.dtype, T => {
+            let (v, bias) = (run.upload::<T>(&rows(&[2.0, 4.0]))?, run.upload(&bias)?);
+            expect("y", &v.attention(&v, &v, plain().bias(&bias).scale(0.01))?, &rows(&[4.0, 0.0]), Tolerance::Rounded)?;
+        });
+        Ok(())
+    });
+}
+
+#[test]
+fn dropout_has_one_mask_on_every_tier_and_in_both_passes() -> Result<()> {
+    let (mut rng, [queries, keys, size], p) = (fastrand::Rng::with_seed(4), [70, 16, 16], 0.25);
+    let [q, k, v, dy] = [queries, keys, keys, queries].map(|rows| Array::random(&mut rng, &[rows, size]));
+    // With equal scores and the identity as values, the result is the mask over the number of keys.
+    let device = both_modes()[0];
+    let (zeros, identity) = (Tensor::<f32>::zeros(device, [queries, size])?, Tensor::eye(device, keys, keys)?);
+    let shown = zeros.attention(&identity, &identity, plain().dropout(p, &Rng::new(device, 9)?))?;
+    let kept = Array::read(&shown)?.map(|weight| if weight > 0.0 { 1.0 / 0.75 } else { 0.0 });
+    let dropped = kept.values.iter().filter(|&&factor| factor == 0.0).count();
+    assert!(dropped.abs_diff(280) < 58, "{dropped} of 1120 is four deviations from a quarter");
+
+    let product = |a: &Array, b: &Array| {
+        Array::from_fn(&[a.shape[0], b.shape[1]], |i| {
+            (0..b.shape[0]).map(|j| a.at(&[i[0], j]) * b.at(&[j, i[1]])).sum()
+        })
+    };
+    let per_score = |value: &dyn Fn(&[usize]) -> f64| Array::from_fn(&[queries, keys], value);
+    let powers = product(&q, &k.permute(&[1, 0])).map(|score| (score / 4.0).exp());
+    let (totals, slopes) = (powers.row_sums(), product(&dy, &v.permute(&[1, 0])));
+    let weights = per_score(&|i| powers.at(i) / totals[i[0]] * kept.at(i));
+    let deltas = per_score(&|i| weights.at(i) * slopes.at(i)).row_sums();
+    let ds = per_score(&|i| (weights.at(i) * slopes.at(i) - powers.at(i) / totals[i[0]] * deltas[i[0]]) / 4.0);
+    let expected = [product(&ds, &k), product(&ds.permute(&[1, 0]), &q), product(&weights.permute(&[1, 0]), &dy)];
+    on_runs(Run::some(devices(), 0), |run| {
+        with_float!(run.dtype, T => {
+            let tracked = |x| run.upload::<T>(x).map(Tensor::requires_grad);
+            let inputs = [tracked(&q)?, tracked(&k)?, tracked(&v)?];
+            let y = inputs[0].attention(&inputs[1], &inputs[2], plain().dropout(p, &Rng::new(run.device, 9)?))?;
+            expect("y", &y, &product(&weights, &v), Tolerance::through::<T>())?;
+            let gradients = y.backward_with(&run.upload(&dy)?)?;
+            for (input, expected) in inputs.iter().zip(&expected) {
+                expect("a gradient", &gradients.get(input).unwrap(), expected, Tolerance::through::<T>())?;
+            }
+        });
+        Ok(())
+    });
+    Ok(())
+}
+
+#[test]
 fn large_scores_do_not_overflow() {
     on_runs(Run::some(devices(), 0), |run| {
         with_float!(run.dtype, T => {
@@ -92,6 +145,8 @@ fn bad_shapes_are_refused() -> Result<()> {
     refused!(x.attention(&x, &x, plain().mask(&mask)), Shape, "attention");
     refused!(x.attention(&x, &x, plain().mask(&elsewhere([3, 3]))), WrongDevice, "attention");
     refused!(x.attention(&x, &elsewhere([1, 4, 3, 8]), plain()), WrongDevice, "attention");
+    refused!(x.attention(&x, &x, plain().bias(&ones([3, 2]))), Shape, "attention");
+    refused!(x.attention(&x, &x, plain().dropout(1.5, &Rng::new(x.device(), 0)?)), Argument, "attention");
     let wide = ones([1, 257]);
     refused!(wide.attention(&wide, &wide, plain()), Limit, "attention");
     Ok(())

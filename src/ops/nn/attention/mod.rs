@@ -1,11 +1,12 @@
 //! Flash attention (Dao et al., arXiv:2205.14135): scores exist only a tile at a time.
 
+mod passes;
 mod tiles;
 
-use tiles::{Pass, Tiling};
+use passes::{Extras, Problem, lines, sizes};
 
 use crate::ops::setters;
-use crate::{Element, Error, Float, Result, Tensor, kernels};
+use crate::{Error, Float, Result, Rng, Tensor};
 
 const OP: &str = "attention";
 const BACKWARD: &str = "attention backward";
@@ -13,13 +14,15 @@ const MAX_HEAD: usize = 256;
 
 /// Settings for [`Tensor::attention`].
 #[derive(Debug, Clone, Copy, Default)]
-pub struct AttentionOptions<'a> {
+pub struct AttentionOptions<'a, T: Float> {
     causal: bool,
     scale: Option<f32>,
     mask: Option<&'a Tensor<bool>>,
+    bias: Option<&'a Tensor<T>>,
+    dropout: Option<(f32, &'a Rng)>,
 }
 
-impl<'a> AttentionOptions<'a> {
+impl<'a, T: Float> AttentionOptions<'a, T> {
     setters! {
         /// Lets query `i` see only the keys up to `i`.
         causal: bool;
@@ -27,6 +30,15 @@ impl<'a> AttentionOptions<'a> {
         scale: f32 => Some;
         /// Which keys each query may see. It broadcasts to [batch, heads, queries, keys].
         mask: &'a Tensor<bool> => Some;
+        /// Added to the scaled scores, and broadcast as the mask is. −∞ hides a key. If it is tracked, the backward
+        /// pass stores the gradient of every score, in `f32`.
+        bias: &'a Tensor<T> => Some;
+    }
+
+    /// Zeroes each attention weight with probability `p`, and scales the rest by 1 / (1 − p).
+    #[must_use]
+    pub fn dropout(self, p: f32, rng: &'a Rng) -> Self {
+        Self { dropout: Some((p, rng)), ..self }
     }
 }
 
@@ -39,7 +51,7 @@ impl<T: Float> Tensor<T> {
     ///
     /// # Errors
     /// [`Error::Shape`] if the shapes do not fit, and [`Error::Limit`] for a size past 256.
-    pub fn attention(&self, key: &Self, value: &Self, options: AttentionOptions) -> Result<Self> {
+    pub fn attention(&self, key: &Self, value: &Self, options: AttentionOptions<T>) -> Result<Self> {
         let four = |x: &Self, name| {
             x.expect_device(OP, name, self.device())?;
             match x.rank() {
@@ -71,168 +83,30 @@ impl<T: Float> Tensor<T> {
             size,
             scale: options.scale.unwrap_or((size.max(1) as f32).sqrt().recip()),
             causal: options.causal,
+            dropout: options.dropout.map_or(0.0, |(p, _)| p),
         };
-        let mask = options.mask.map(|mask| problem.mask(mask)).transpose()?;
+        if !(0.0..=1.0).contains(&problem.dropout) {
+            return Err(Error::argument(OP, "dropout", "a probability", problem.dropout));
+        }
+        let mask = options.mask.map(|mask| problem.per_score("mask", mask)).transpose()?;
+        let bias = options.bias.map(|bias| problem.per_score("bias", bias)).transpose()?;
         let [q, k, v] = [lines(OP, &inputs[0])?, lines(OP, &inputs[1])?, lines(OP, &inputs[2])?];
-        let (y, norms) = problem.forward([&q, &k, &v], mask.as_ref())?;
+        let draw = options.dropout.filter(|&(p, _)| p > 0.0).map(|(_, rng)| rng.draw(OP)).transpose()?;
+        let extras = Extras { mask: mask.as_ref(), bias: bias.as_ref(), draw: draw.as_ref() };
+        let (y, norms) = problem.forward([&q, &k, &v], extras)?;
 
-        let (saved, mask) = ([&q, &k, &v, &y].map(Self::save), mask.map(|mask| mask.save()));
-        let y = y.with_gradient(OP, inputs.each_ref().map(Some), move |dy, needs| {
+        let saved = [&q, &k, &v, &y].map(Self::save);
+        let (mask, saved_bias) = (mask.as_ref().map(Tensor::save), bias.as_ref().map(Self::save));
+        let tracked = [Some(&inputs[0]), Some(&inputs[1]), Some(&inputs[2]), bias.as_ref()];
+        let y = y.with_gradient(OP, tracked, move |dy, needs| {
             let [q, k, v, y] = saved.each_ref().map(|saved| saved.get(OP));
-            let mask = mask.as_ref().map(|mask| mask.get(OP)).transpose()?;
-            problem.backward([q?, k?, v?, y?, &lines(BACKWARD, &dy)?], mask, &norms, needs)
+            let extras = Extras {
+                mask: mask.as_ref().map(|mask| mask.get(OP)).transpose()?,
+                bias: saved_bias.as_ref().map(|bias| bias.get(OP)).transpose()?,
+                draw: draw.as_ref(),
+            };
+            problem.backward([q?, k?, v?, y?, &lines(BACKWARD, &dy)?], extras, &norms, needs)
         });
         y.reshaped(OP, self.shape())
-    }
-}
-
-fn sizes<T: Element>(x: &Tensor<T>) -> [usize; 4] {
-    std::array::from_fn(|axis| x.shape()[axis])
-}
-
-/// The steps between batches, heads and rows.
-fn steps<T: Element>(x: &Tensor<T>) -> [usize; 3] {
-    std::array::from_fn(|axis| if x.shape()[axis] > 1 { x.strides()[axis] } else { 0 })
-}
-
-/// `x` with neighbouring elements in each row, and with its rows on 16-byte boundaries if their size allows it.
-fn lines<T: Float>(op: &'static str, x: &Tensor<T>) -> Result<Tensor<T>> {
-    let aligned = steps(x).iter().chain([&x.layout().offset]).all(|step| step % 8 == 0);
-    let usable = (x.strides()[3] == 1 || x.shape()[3] <= 1) && (aligned || x.shape()[3] % 8 != 0);
-    if usable { Ok(x.detach()) } else { x.converted(op) }
-}
-
-/// A tensor of the shape of `x` whose heads lie side by side.
-fn with_merged_heads<T: Float>(op: &'static str, x: &Tensor<T>) -> Result<Tensor<T>> {
-    let [batch, heads, rows, size] = sizes(x);
-    Ok(Tensor::uninit(op, x.device(), [batch, rows, heads, size])?.transposed(1, 2))
-}
-
-#[derive(Clone, Copy)]
-struct Problem {
-    batch: usize,
-    heads: usize,
-    groups: usize,
-    queries: usize,
-    keys: usize,
-    size: usize,
-    scale: f32,
-    causal: bool,
-}
-
-impl Problem {
-    /// The mask stays unexpanded, since [batch, heads, queries, keys] may be past the size of any tensor.
-    fn mask(&self, mask: &Tensor<bool>) -> Result<Tensor<bool>> {
-        let full = [self.batch, self.heads, self.queries, self.keys];
-        if crate::tensor::broadcast_shape(mask.shape(), &full).is_none_or(|both| both[..] != full) {
-            return Err(Error::shape(OP, "mask", format_args!("a shape that broadcasts to {full:?}"), mask.shape()));
-        }
-        mask.reshaped(OP, [&[1; 4][mask.rank()..], mask.shape()].concat())
-    }
-
-    fn mask_strides(mask: Option<&Tensor<bool>>) -> [usize; 4] {
-        std::array::from_fn(|axis| mask.filter(|mask| mask.shape()[axis] > 1).map_or(0, |mask| mask.strides()[axis]))
-    }
-
-    /// The result, and the log₂ of each query's sum of exponentials.
-    fn forward<T: Float>(
-        &self,
-        [q, k, v]: [&Tensor<T>; 3],
-        mask: Option<&Tensor<bool>>,
-    ) -> Result<(Tensor<T>, Tensor<f32>)> {
-        let Self { batch, heads, groups, queries, keys, size, scale, causal } = *self;
-        let (y, norms) = (with_merged_heads(OP, q)?, Tensor::uninit(OP, q.device(), [batch, heads, queries])?);
-        let Tiling { tier, workgroup, own_tile, other_tile, head } =
-            Tiling::choose::<T>(q.device(), Pass::Forward, size, queries);
-        kernels::Attention {
-            q,
-            k,
-            v,
-            mask,
-            y: &y,
-            norms: &norms,
-            batch,
-            heads,
-            groups,
-            queries,
-            keys,
-            size,
-            scale,
-            q_strides: steps(q),
-            k_strides: steps(k),
-            v_strides: steps(v),
-            mask_strides: Self::mask_strides(mask),
-            workgroup,
-            own_tile,
-            other_tile,
-            head,
-            causal,
-        }
-        .launch_on(OP, tier)?;
-        Ok((y, norms))
-    }
-
-    /// One pass owns the queries and one the keys. Each computes the scores again, so that no sum needs atomics.
-    fn backward<T: Float>(
-        &self,
-        [q, k, v, y, dy]: [&Tensor<T>; 5],
-        mask: Option<&Tensor<bool>>,
-        norms: &Tensor<f32>,
-        needs: [bool; 3],
-    ) -> Result<[Option<Tensor<T>>; 3]> {
-        let Self { batch, heads, groups, queries, keys, size, scale, causal } = *self;
-        let deltas = &norms.uninit_like(BACKWARD)?;
-        kernels::AttentionDeltas {
-            y,
-            dy,
-            deltas,
-            batch,
-            heads,
-            queries,
-            size,
-            y_strides: steps(y),
-            dy_strides: steps(dy),
-        }
-        .launch_as(BACKWARD)?;
-
-        let run = |pass, [own, own_value, other, other_value]: [&Tensor<T>; 4], value_gradient: Option<&Tensor<T>>| {
-            let gradient = with_merged_heads(BACKWARD, own)?;
-            let Tiling { tier, workgroup, own_tile, other_tile, head } =
-                Tiling::choose::<T>(q.device(), pass, size, own.shape()[2]);
-            kernels::AttentionBackward {
-                own,
-                own_value,
-                other,
-                other_value,
-                mask,
-                norms,
-                deltas,
-                gradient: &gradient,
-                value_gradient,
-                batch,
-                heads,
-                groups,
-                queries,
-                keys,
-                size,
-                scale,
-                own_strides: steps(own),
-                own_value_strides: steps(own_value),
-                other_strides: steps(other),
-                other_value_strides: steps(other_value),
-                mask_strides: Self::mask_strides(mask),
-                workgroup,
-                own_tile,
-                other_tile,
-                head,
-                causal,
-                owns_keys: pass == Pass::Keys,
-            }
-            .launch_on(BACKWARD, tier)
-            .map(|()| gradient)
-        };
-        let dv = (needs[1] || needs[2]).then(|| with_merged_heads(BACKWARD, v)).transpose()?;
-        let dk = dv.as_ref().map(|dv| run(Pass::Keys, [k, v, q, dy], Some(dv))).transpose()?;
-        Ok([needs[0].then(|| run(Pass::Queries, [q, dy, k, v], None)).transpose()?, dk, dv])
     }
 }

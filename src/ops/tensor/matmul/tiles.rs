@@ -43,9 +43,12 @@ const MATRICES: &[Choice] = &[
     choice(Tier::CooperativeMatrix2, [128, 128, 64], 128, [0.98, 1.6, 250.0]),
     choice(Tier::CooperativeMatrix, [128, 128, 64], 4, [1.0, 1.6, 190.0]),
     choice(Tier::CooperativeMatrix, [128, 128, 32], 4, [1.2, 1.6, 190.0]),
+    choice(Tier::CooperativeMatrix, [128, 64, 64], 4, [1.35, 2.0, 150.0]),
     choice(Tier::CooperativeMatrix, [64, 64, 64], 4, [1.55, 3.0, 110.0]),
     choice(Tier::CooperativeMatrix, [64, 64, 32], 4, [1.8, 3.0, 110.0]),
 ];
+/// A CPU has too few registers for any other, and takes many seconds to compile them.
+const SOFTWARE_MATRICES: &[Choice] = &[choice(Tier::CooperativeMatrix, [32, 32, 16], 4, [4.0, 1.0, 16.0])];
 
 const SPLITS: [usize; 16] = [1, 2, 3, 4, 5, 6, 7, 8, 11, 16, 22, 32, 48, 64, 128, 256];
 /// The finishing pass of a split product takes as long as this many multiply-adds on one multiprocessor.
@@ -65,9 +68,7 @@ impl Choice {
     fn fits(&self, device: &Device) -> bool {
         let (info, [m, n, k]) = (device.info(), self.tile);
         let shared = if self.tier == Tier::Baseline { 4 * k * (m + n + 8) } else { 2 * (m + n) * (k + 8) };
-        // A CPU has too few registers for the large tiles.
-        info.kind != DeviceKind::Software
-            && info.has(self.tier)
+        info.has(self.tier)
             && self.workgroup(device) <= info.limits.invocations as usize
             && shared <= info.limits.shared_bytes as usize
     }
@@ -78,7 +79,12 @@ impl Tiling {
     /// for workgroup-scope loads and stores, and both operands run along k: in other layouts the KHR tier is faster.
     pub fn choose<T: Float>(device: &Device, [batches, m, n, k]: [usize; 4], tiles_fit: bool) -> Self {
         let capabilities = device.capabilities();
-        let (table, finish) = if has_matrices::<T>(device) { (MATRICES, FINISH[0]) } else { (BASELINE, FINISH[1]) };
+        let (table, finish) = match (has_matrices::<T>(device), device.info().kind == DeviceKind::Software) {
+            (true, false) => (MATRICES, FINISH[0]),
+            (true, true) => (SOFTWARE_MATRICES, FINISH[1]),
+            (false, false) => (BASELINE, FINISH[1]),
+            (false, true) => (&BASELINE[BASELINE.len() - 1..], FINISH[1]),
+        };
         let most_depth = if capabilities.loop_cap { CAPPED_DEPTH } else { usize::MAX };
         let (smallest, larger) = table.split_last().expect("no table is empty");
         let mut best = (f32::INFINITY, *smallest, 0);

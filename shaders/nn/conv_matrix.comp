@@ -1,0 +1,2 @@
+#include "nn/conv_operands.glsl"
+#include "tensor/gemm_matrix.glsl"

@@ -1,0 +1,178 @@
+//! The launches of attention's forward and backward passes.
+
+use super::tiles::{Pass, Tiling};
+use super::{BACKWARD, OP};
+use crate::{Element, Error, Float, Result, Tensor, kernels};
+
+pub fn sizes<T: Element>(x: &Tensor<T>) -> [usize; 4] {
+    std::array::from_fn(|axis| x.shape()[axis])
+}
+
+/// The steps between batches, heads and rows.
+fn steps<T: Element>(x: &Tensor<T>) -> [usize; 3] {
+    std::array::from_fn(|axis| if x.shape()[axis] > 1 { x.strides()[axis] } else { 0 })
+}
+
+/// `x` with neighbouring elements in each row, and with its rows on 16-byte boundaries if their size allows it.
+pub fn lines<T: Float>(op: &'static str, x: &Tensor<T>) -> Result<Tensor<T>> {
+    let aligned = steps(x).iter().chain([&x.layout().offset]).all(|step| step % 8 == 0);
+    let usable = (x.strides()[3] == 1 || x.shape()[3] <= 1) && (aligned || x.shape()[3] % 8 != 0);
+    if usable { Ok(x.detach()) } else { x.converted(op) }
+}
+
+/// A tensor of the shape of `x` whose heads lie side by side.
+fn with_merged_heads<T: Float>(op: &'static str, x: &Tensor<T>) -> Result<Tensor<T>> {
+    let [batch, heads, rows, size] = sizes(x);
+    Ok(Tensor::uninit(op, x.device(), [batch, rows, heads, size])?.transposed(1, 2))
+}
+
+#[derive(Clone, Copy)]
+pub struct Problem {
+    pub batch: usize,
+    pub heads: usize,
+    pub groups: usize,
+    pub queries: usize,
+    pub keys: usize,
+    pub size: usize,
+    pub scale: f32,
+    pub causal: bool,
+    pub dropout: f32,
+}
+
+/// The mask and the bias from [`Problem::per_score`], and dropout's draw.
+#[derive(Clone, Copy)]
+pub struct Extras<'a, T: Float> {
+    pub mask: Option<&'a Tensor<bool>>,
+    pub bias: Option<&'a Tensor<T>>,
+    pub draw: Option<&'a Tensor<u32>>,
+}
+
+fn score_strides<T: Element>(x: Option<&Tensor<T>>) -> [usize; 4] {
+    std::array::from_fn(|axis| x.filter(|x| x.shape()[axis] > 1).map_or(0, |x| x.strides()[axis]))
+}
+
+impl Problem {
+    /// `x` with four axes. It stays unexpanded, since [batch, heads, queries, keys] may be past the size of any tensor.
+    pub fn per_score<T: Element>(&self, name: &'static str, x: &Tensor<T>) -> Result<Tensor<T>> {
+        let full = [self.batch, self.heads, self.queries, self.keys];
+        if crate::tensor::broadcast_shape(x.shape(), &full).is_none_or(|both| both[..] != full) {
+            return Err(Error::shape(OP, name, format_args!("a shape that broadcasts to {full:?}"), x.shape()));
+        }
+        x.reshaped(OP, [&[1; 4][x.rank()..], x.shape()].concat())
+    }
+
+    /// The result, and the log₂ of each query's sum of exponentials.
+    pub fn forward<T: Float>(
+        &self,
+        [q, k, v]: [&Tensor<T>; 3],
+        Extras { mask, bias, draw }: Extras<T>,
+    ) -> Result<(Tensor<T>, Tensor<f32>)> {
+        let Self { batch, heads, groups, queries, keys, size, scale, causal, dropout } = *self;
+        let (y, norms) = (with_merged_heads(OP, q)?, Tensor::uninit(OP, q.device(), [batch, heads, queries])?);
+        let Tiling { tier, workgroup, own_tile, other_tile, head } =
+            Tiling::choose::<T>(q.device(), Pass::Forward, size, queries);
+        kernels::Attention {
+            q,
+            k,
+            v,
+            mask,
+            bias,
+            draw,
+            y: &y,
+            norms: &norms,
+            batch,
+            heads,
+            groups,
+            queries,
+            keys,
+            size,
+            scale,
+            q_strides: steps(q),
+            k_strides: steps(k),
+            v_strides: steps(v),
+            mask_strides: score_strides(mask),
+            bias_strides: score_strides(bias),
+            dropout,
+            workgroup,
+            own_tile,
+            other_tile,
+            head,
+            causal,
+        }
+        .launch_on(OP, tier)?;
+        Ok((y, norms))
+    }
+
+    /// One pass owns the queries and one the keys. Each computes the scores again, so that no sum needs atomics.
+    pub fn backward<T: Float>(
+        &self,
+        [q, k, v, y, dy]: [&Tensor<T>; 5],
+        Extras { mask, bias, draw }: Extras<T>,
+        norms: &Tensor<f32>,
+        needs: [bool; 4],
+    ) -> Result<[Option<Tensor<T>>; 4]> {
+        let Self { batch, heads, groups, queries, keys, size, scale, causal, dropout } = *self;
+        let deltas = &norms.uninit_like(BACKWARD)?;
+        kernels::AttentionDeltas {
+            y,
+            dy,
+            deltas,
+            batch,
+            heads,
+            queries,
+            size,
+            y_strides: steps(y),
+            dy_strides: steps(dy),
+        }
+        .launch_as(BACKWARD)?;
+
+        // Tiles that a causal mask hides are never visited.
+        let of_scores = needs[3].then(|| Tensor::zeros(q.device(), [batch, heads, queries, keys])).transpose()?;
+        let run = |pass, [own, own_value, other, other_value]: [&Tensor<T>; 4], value_gradient: Option<&Tensor<T>>| {
+            let gradient = with_merged_heads(BACKWARD, own)?;
+            let Tiling { tier, workgroup, own_tile, other_tile, head } =
+                Tiling::choose::<T>(q.device(), pass, size, own.shape()[2]);
+            kernels::AttentionBackward {
+                own,
+                own_value,
+                other,
+                other_value,
+                mask,
+                bias,
+                draw,
+                norms,
+                deltas,
+                gradient: &gradient,
+                value_gradient,
+                score_gradient: of_scores.as_ref().filter(|_| pass == Pass::Queries),
+                batch,
+                heads,
+                groups,
+                queries,
+                keys,
+                size,
+                scale,
+                own_strides: steps(own),
+                own_value_strides: steps(own_value),
+                other_strides: steps(other),
+                other_value_strides: steps(other_value),
+                mask_strides: score_strides(mask),
+                bias_strides: score_strides(bias),
+                dropout,
+                workgroup,
+                own_tile,
+                other_tile,
+                head,
+                causal,
+                owns_keys: pass == Pass::Keys,
+            }
+            .launch_on(BACKWARD, tier)
+            .map(|()| gradient)
+        };
+        let dv = (needs[1] || needs[2]).then(|| with_merged_heads(BACKWARD, v)).transpose()?;
+        let dk = dv.as_ref().map(|dv| run(Pass::Keys, [k, v, q, dy], Some(dv))).transpose()?;
+        let dq = (needs[0] || needs[3]).then(|| run(Pass::Queries, [q, dy, k, v], None)).transpose()?;
+        let dbias = of_scores.zip(bias).map(|(all, bias)| all.sum_to(BACKWARD, bias.shape())?.cast()).transpose()?;
+        Ok([dq, dk, dv, dbias])
+    }
+}

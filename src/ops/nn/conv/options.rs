@@ -1,0 +1,143 @@
+//! A convolution's settings, and the check of its arguments.
+
+use super::passes::Geometry;
+use crate::ops::setters;
+use crate::{Error, Float, PerAxis, Result, Tensor};
+
+/// Settings for [`Tensor::conv2d`] and its kin. One number serves both axes, and a pair is for rows and columns.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct ConvOptions {
+    stride: [usize; 2],
+    padding: [usize; 2],
+    dilation: [usize; 2],
+    output_padding: [usize; 2],
+    pub(crate) groups: usize,
+}
+
+impl Default for ConvOptions {
+    fn default() -> Self {
+        Self { stride: [1; 2], padding: [0; 2], dilation: [1; 2], output_padding: [0; 2], groups: 1 }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Kind {
+    pub op: &'static str,
+    pub backward: &'static str,
+    pub axes: usize,
+    pub transposed: bool,
+}
+
+impl Kind {
+    pub const CONV1D: Self = Self { op: "conv1d", backward: "conv1d backward", axes: 1, transposed: false };
+    pub const CONV2D: Self = Self { op: "conv2d", backward: "conv2d backward", axes: 2, transposed: false };
+    pub const TRANSPOSE1D: Self =
+        Self { op: "conv_transpose1d", backward: "conv_transpose1d backward", axes: 1, transposed: true };
+    pub const TRANSPOSE2D: Self =
+        Self { op: "conv_transpose2d", backward: "conv_transpose2d backward", axes: 2, transposed: true };
+}
+
+/// Kernels find places in 32 bits, and let those before the edge wrap.
+const MOST: usize = (1 << 30) - 1;
+
+impl ConvOptions {
+    setters! {
+        /// The step from one window to the next. The default is 1.
+        stride: impl PerAxis => PerAxis::pair;
+        /// Zeros on both sides of each axis. A transposed convolution cuts as many off its result.
+        padding: impl PerAxis => PerAxis::pair;
+        /// The step from one tap to the next. The default is 1.
+        dilation: impl PerAxis => PerAxis::pair;
+        /// What a transposed convolution adds at the end of each axis: less than the stride or the dilation.
+        output_padding: impl PerAxis => PerAxis::pair;
+        /// Each of so many groups of filters sees only its own group of channels. The default is 1.
+        groups: usize;
+    }
+
+    /// A sequence is an image of one row.
+    fn on_axes(self, Kind { op, axes, transposed, .. }: Kind) -> Result<Self> {
+        let checked = |name, pair: [usize; 2], least: usize| match pair {
+            _ if pair.iter().any(|value| !(least..=MOST).contains(value)) => {
+                Err(Error::argument(op, name, format_args!("from {least} to {MOST}"), pair))
+            }
+            [first, second] if axes == 1 && first != second => Err(Error::argument(op, name, "one number", pair)),
+            _ => Ok(if axes == 1 { [least, pair[1]] } else { pair }),
+        };
+        let (stride, dilation) = (checked("stride", self.stride, 1)?, checked("dilation", self.dilation, 1)?);
+        let output_padding = checked("output_padding", self.output_padding, 0)?;
+        if (0..2).any(|i| output_padding[i] >= if transposed { stride[i].max(dilation[i]) } else { 1 }) {
+            let expected = if transposed { "less than the stride or the dilation" } else { "0" };
+            return Err(Error::argument(op, "output_padding", expected, self.output_padding));
+        }
+        if self.groups == 0 {
+            return Err(Error::argument(op, "groups", "at least 1", 0));
+        }
+        Ok(Self { stride, padding: checked("padding", self.padding, 0)?, dilation, output_padding, ..self })
+    }
+
+    pub(super) fn geometry<T: Float>(
+        self,
+        kind: Kind,
+        x: &Tensor<T>,
+        weight: &Tensor<T>,
+        bias: Option<&Tensor<T>>,
+    ) -> Result<Geometry> {
+        let Kind { op, axes, transposed, .. } = kind;
+        let Self { stride, padding, dilation, output_padding, groups } = self.on_axes(kind)?;
+        weight.expect_device(op, "weight", x.device())?;
+        if weight.rank() != axes + 2 || weight.numel() == 0 || weight.shape()[0] % groups != 0 {
+            let expected = format_args!("{} axes, none empty, the first a multiple of {groups}", axes + 2);
+            return Err(Error::shape(op, "weight", expected, weight.shape()));
+        }
+        let (filters, channels) = (weight.shape()[0] / groups, weight.shape()[1]);
+        let (inputs, outputs) = if transposed { (filters, channels) } else { (channels, filters) };
+        let batch = match x.shape()[..x.rank().saturating_sub(axes)] {
+            [own] if own == groups * inputs => 1,
+            [batch, own] if own == groups * inputs => batch,
+            _ => {
+                let expected = format_args!("a batch, {} channels and {axes} more axes", groups * inputs);
+                return Err(Error::shape(op, "input", expected, x.shape()));
+            }
+        };
+        if let Some(bias) = bias {
+            bias.expect_shape(op, "bias", [groups * outputs])?;
+            bias.expect_device(op, "bias", x.device())?;
+        }
+
+        let plane = |x: &Tensor<T>| [if axes == 2 { x.shape()[x.rank() - 2] } else { 1 }, x.shape()[x.rank() - 1]];
+        let (from, taps) = (plane(x), plane(weight));
+        let mut to = [0; 2];
+        for i in 0..2 {
+            let (window, border) = ((taps[i] - 1) * dilation[i] + 1, 2 * padding[i]);
+            let spread = from[i].saturating_sub(1) * stride[i] + window + output_padding[i];
+            let padded = if transposed { spread } else { from[i] + border };
+            if padded > MOST {
+                return Err(Error::Limit {
+                    op,
+                    what: "elements on a padded axis",
+                    limit: MOST as u64,
+                    got: padded as u128,
+                });
+            }
+            if from[i] == 0 || padded < if transposed { border + 1 } else { window } {
+                let expected = format_args!("room for a window of {window} with a padding of {}", padding[i]);
+                return Err(Error::shape(op, "input", expected, x.shape()));
+            }
+            to[i] = if transposed { padded - border } else { (padded - window) / stride[i] + 1 };
+        }
+        let (image, result) = if transposed { (to, from) } else { (from, to) };
+        Ok(Geometry {
+            batch,
+            groups,
+            channels,
+            filters,
+            image,
+            result,
+            taps,
+            stride,
+            padding,
+            dilation,
+            depthwise: false,
+        })
+    }
+}

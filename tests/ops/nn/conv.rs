@@ -1,0 +1,173 @@
+//! Convolutions.
+
+use vulkern::nn::{Conv2d, Module};
+use vulkern::{ConvOptions, DType, DeviceKind, Rng};
+
+use crate::common;
+use crate::harness::*;
+
+cases! {
+    on devices(), rounded Once;
+    padded: |x, weight, bias| x.conv2d(&weight, &bias, plain().padding(1));
+    every_setting: |x, weight, bias| {
+        x.conv2d(&weight, &bias, plain().stride([2, 3]).padding([3, 1]).dilation([3, 2]).groups(2))
+    };
+    unbatched: |x, weight, bias| x.conv2d(&weight, &bias, plain().stride(2));
+    sequence: |x, weight, bias| x.conv1d(&weight, &bias, plain().stride(2).padding(2));
+    transposed: |x, weight, bias| {
+        x.conv_transpose2d(&weight, &bias, plain().stride([2, 3]).padding([1, 0]).output_padding([1, 2]).groups(2))
+    };
+    transposed_sequence: |x, weight, bias| x.conv_transpose1d(&weight, &bias, plain().dilation(3).output_padding(2));
+}
+
+// The gradient of a channel with several filters is a sum of stored ones.
+cases! {
+    on both_modes(), rounded InGradient;
+    depthwise: |x, weight, bias| x.conv2d(&weight, &bias, plain().padding(1).groups(8));
+    depthwise_strided: |x, weight, bias| x.conv2d(&weight, &bias, plain().stride(2).dilation([1, 2]).groups(5));
+    depthwise_transposed: |x, weight, bias| x.conv_transpose1d(&weight, &bias, plain().stride(3).padding(1).groups(4));
+    depthwise_multiplied: |x, weight, bias| x.conv1d(&weight, &bias, plain().padding(3).groups(4));
+}
+
+fn plain() -> ConvOptions {
+    ConvOptions::default()
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Problem {
+    batch: usize,
+    groups: usize,
+    channels: usize,
+    filters: usize,
+    /// Along each axis: the size, the taps, the stride, the padding and the dilation.
+    axes: [[usize; 5]; 2],
+}
+
+/// Checks the result and both gradients against one loop over all products. The sums are exact in `f32`.
+fn check(problem: Problem, runs: Vec<Run>) {
+    let Problem { batch, groups, channels, filters, axes } = problem;
+    let [size, taps, stride, padding, dilation] = std::array::from_fn(|setting| axes.map(|axis| axis[setting]));
+    let result = [0, 1].map(|i| (size[i] + 2 * padding[i] - (taps[i] - 1) * dilation[i] - 1) / stride[i] + 1);
+    let mut rng = fastrand::Rng::with_seed(5);
+    let inputs =
+        [(batch, groups * channels, size), (groups * filters, channels, taps), (batch, groups * filters, result)];
+    let [x, weight, dy] =
+        inputs.map(|(outer, inner, [rows, columns])| Array::random(&mut rng, &[outer, inner, rows, columns]));
+    let [mut dx, mut dweight, mut y] = [&x, &weight, &dy].map(|like| like.map(|_| 0.0));
+    Array::from_fn(&[batch, groups * filters, result[0], result[1], taps[0], taps[1]], |i| {
+        let at =
+            [0, 1].map(|axis| (i[2 + axis] * stride[axis] + i[4 + axis] * dilation[axis]).wrapping_sub(padding[axis]));
+        let to = y.position(&i[..4]);
+        if at[0] >= size[0] || at[1] >= size[1] {
+            return 0.0;
+        }
+        let from = x.position(&[i[0], i[1] / filters * channels, at[0], at[1]]);
+        let tap = weight.position(&[i[1], 0, i[4], i[5]]);
+        for channel in 0..channels {
+            let (from, tap) = (from + channel * size[0] * size[1], tap + channel * taps[0] * taps[1]);
+            y.values[to] += x.values[from] * weight.values[tap];
+            dx.values[from] += dy.values[to] * weight.values[tap];
+            dweight.values[tap] += dy.values[to] * x.values[from];
+        }
+        0.0
+    });
+    let options = plain().stride(stride).padding(padding).dilation(dilation).groups(groups);
+    on_runs(runs, |run| {
+        with_float!(run.dtype, T => {
+            let (x, weight) = (run.upload::<T>(&x)?.requires_grad(), run.upload(&weight)?.requires_grad());
+            let got = x.conv2d(&weight, None, options)?;
+            let gradients = got.backward_with(&run.upload(&dy)?)?;
+            let of = |input| gradients.get(input).unwrap();
+            for (name, got, expected) in [("y", got, &y), ("dx", of(&x), &dx), ("dweight", of(&weight), &dweight)] {
+                expect(&format!("{name} of {problem:?}"), &got, expected, Tolerance::Exact)?;
+            }
+        });
+        Ok(())
+    });
+}
+
+/// One type on the baseline, and one that reaches the matrices.
+fn quick_runs(layout: Layout) -> Vec<Run> {
+    [DType::F32, DType::F16].map(|dtype| Run { device: both_modes()[0], dtype, layout }).into()
+}
+
+#[test]
+fn awkward_settings_match_a_loop() {
+    let mut rng = fastrand::Rng::with_seed(6);
+    for turn in 0..40 {
+        let axes = [(); 2].map(|()| {
+            let [taps, stride, dilation, padding] = [rng.usize(1..5), rng.usize(1..5), rng.usize(1..4), rng.usize(..4)];
+            let least = ((taps - 1) * dilation + 1).saturating_sub(2 * padding).max(1);
+            [least + rng.usize(..7), taps, stride, padding, dilation]
+        });
+        let [channels, filters] = [(); 2].map(|()| if turn % 4 == 0 { 1 } else { [2, 3, 8, 13][rng.usize(..4)] });
+        let problem = Problem { batch: rng.usize(..4), groups: rng.usize(1..4), channels, filters, axes };
+        check(problem, quick_runs(Layout::ALL[turn / 4 % 4]));
+    }
+}
+
+#[test]
+fn several_tiles_and_stretches_match_a_loop() {
+    for (batch, channels, filters, size) in [(2, 40, 72, 9), (1, 520, 8, 3), (3, 8, 8, 41)] {
+        let problem = Problem { batch, groups: 1, channels, filters, axes: [[size, 3, 1, 1, 1]; 2] };
+        check(problem, quick_runs(Layout::Contiguous));
+    }
+}
+
+#[test]
+fn large_layers_match_a_loop() {
+    if devices()[0].info().kind == DeviceKind::Software {
+        return common::skip("a software device never takes the large tiles");
+    }
+    for (groups, channels, filters, axis) in
+        [(1, 128, 128, [35, 2, 1, 0, 1]), (1, 24, 56, [93, 3, 2, 1, 1]), (12, 1, 1, [37, 7, 1, 3, 1])]
+    {
+        let problem = Problem { batch: 14, groups, channels, filters, axes: [axis; 2] };
+        check(problem, Run::all(devices(), &[Layout::Contiguous]));
+    }
+}
+
+#[test]
+fn channels_last_memory_passes_through_a_block() -> Result<()> {
+    let rng = &Rng::new(both_modes()[0], 1)?;
+    let layer = Conv2d::<f32>::new(rng, 8, 8, 3, plain().padding(1))?;
+    let x = rng.normal([2, 5, 6, 8], 0.0, 1.0)?.permute([0, 3, 1, 2])?;
+    assert_eq!(layer.forward(&x)?.relu()?.add(&x)?.strides(), x.strides());
+    Ok(())
+}
+
+#[test]
+fn the_layer_starts_as_in_pytorch() -> Result<()> {
+    let rng = &Rng::new(both_modes()[0], 1)?;
+    let layer = Conv2d::<f32>::new(rng, 12, 64, [3, 2], plain().groups(2))?;
+    let names: Vec<_> = layer.named_parameters().into_iter().map(|(name, p)| (name, p.shape().to_vec())).collect();
+    assert_eq!(names, [("weight".into(), vec![64, 6, 3, 2]), ("bias".into(), vec![64])]);
+    for parameter in [layer.weight, layer.bias.unwrap()] {
+        let largest = parameter.to_vec()?.into_iter().fold(0.0, |most, x| x.abs().max(most));
+        assert!((0.9..=1.0).contains(&(6.0 * largest)), "{largest}");
+    }
+    refused!(Conv2d::<f32>::without_bias(rng, 3, 4, 1, plain().groups(2)), Argument, "Conv2d");
+    Ok(())
+}
+
+#[test]
+fn bad_arguments_are_refused() {
+    let (x, weight) = (ones([1, 4, 5, 5]), ones([6, 4, 3, 3]));
+    let invalid = [plain().stride(0), plain().dilation([1, 0]), plain().groups(0), plain().padding(usize::MAX)];
+    for options in invalid.into_iter().chain([plain().output_padding(1)]) {
+        refused!(x.conv2d(&weight, None, options), Argument, "conv2d");
+    }
+    for options in [plain().groups(2), plain().groups(4), plain().dilation(3)] {
+        refused!(x.conv2d(&weight, None, options), Shape, "conv2d");
+    }
+    for weight in [ones([6, 4, 3]), ones([6, 3, 3, 3]), ones([6, 4, 0, 3])] {
+        refused!(x.conv2d(&weight, None, plain()), Shape, "conv2d");
+    }
+    refused!(ones([5]).conv2d(&weight, None, plain()), Shape, "conv2d");
+    refused!(x.conv2d(&weight, &ones([4]), plain()), Shape, "conv2d");
+    refused!(x.conv2d(&elsewhere([6, 4, 3, 3]), None, plain()), WrongDevice, "conv2d");
+    refused!(x.conv2d(&weight, None, plain().padding(1 << 20)), Limit, "conv2d");
+    refused!(ones([4, 5]).conv1d(&ones([6, 4, 3]), None, plain().stride([1, 2])), Argument, "conv1d");
+    refused!(ones([6, 2, 2]).conv_transpose2d(&weight, None, plain().padding(2)), Shape, "conv_transpose2d");
+    refused!(ones([6, 9, 9]).conv_transpose2d(&weight, None, plain().stride(1 << 29)), Limit, "conv_transpose2d");
+}
