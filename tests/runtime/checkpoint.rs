@@ -170,18 +170,24 @@ fn a_process_killed_while_saving_leaves_a_checkpoint_that_loads() -> Result<()> 
 }
 
 #[test]
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 fn a_full_disk_leaves_the_last_checkpoint() -> Result<()> {
+    use std::process::Command;
+
     if let Some(path) = role() {
-        refused(Uniform::new(2)?.1.save(path), &["run\" cannot be written"]);
+        let state = Uniform::new(2)?;
+        state.0[0].to_vec()?;
+        // A limit on the size of files fails a write just as a full disk does. It comes only now, since a driver
+        // may keep its memory in a file.
+        succeeds(Command::new("prlimit").args(["--fsize=3000000", &format!("--pid={}", std::process::id())]));
+        refused(state.1.save(path), &["run\" cannot be written"]);
         return Ok(());
     }
     let folder = tempfile::tempdir().unwrap();
     let path = &folder.path().join("run");
     Uniform::new(1)?.1.save(path)?;
-    // A limit on the size of files fails a write just as a full disk does.
-    let mut limited = std::process::Command::new("sh");
-    limited.args(["-c", "trap '' XFSZ; ulimit -f 6000; exec \"$@\"", "sh"]);
+    let mut limited = Command::new("sh");
+    limited.args(["-c", "trap '' XFSZ; exec \"$@\"", "sh"]);
     let child = this_test(path);
     assert!(succeeds(crate::process::through(&mut limited, child.get_program(), &child)).contains("1 passed"));
     assert_eq!((Uniform::in_file(path)?, files_in(folder.path())), (1, 1));

@@ -6,7 +6,8 @@ mod common;
 mod artifacts;
 mod capture;
 mod checkpoint;
-#[cfg(all(feature = "mpi", unix))]
+mod classify;
+#[cfg(all(feature = "mpi", target_os = "linux"))]
 mod distributed;
 mod faults;
 mod gpt;
@@ -19,6 +20,7 @@ mod process;
 mod profile;
 mod reference;
 mod train_gpt;
+mod train_mnist;
 mod weights;
 
 use vulkern::{Device, DeviceOptions, Element, Mode, Result, Tensor};

@@ -141,7 +141,8 @@ fn mixed(device: &Device, len: usize) -> Result<(Vec<vulkern::AnyTensor>, Gradie
     let a = Tensor::<f32>::ones(device, [len])?.requires_grad();
     let b = Tensor::<f16>::ones(device, [len])?.requires_grad();
     let c = Tensor::<bf16>::ones(device, [len])?.requires_grad();
-    let gradients = a.add(b.cast::<f32>()?)?.add(c.cast::<f32>()?)?.sum(..)?.backward()?;
+    let sum = a.add(b.cast::<f32>()?)?.add(c.cast::<f32>()?)?;
+    let gradients = sum.backward_with(&Tensor::ones(device, [])?.expand([len])?)?;
     Ok((vec![a.into(), b.into(), c.into()], gradients))
 }
 
@@ -212,7 +213,9 @@ fn clipping_matches_pytorch() {
         let problem = Problem::<T>::new(device)?;
         let Problem { reference, weights, .. } = &problem;
         problem.feed(1)?;
-        let mut gradients = problem.loss(1)?.backward()?;
+        let joined =
+            |all: &[Tensor<T>]| Tensor::concat(&all.iter().map(|x| x.reshape([-1])).collect::<Result<Vec<_>>>()?, 0);
+        let mut gradients = joined(weights)?.backward_with(&joined(&problem.gradients)?)?;
         // The first call is above the norm, so it changes nothing.
         for max_norm in [1000.0, 3.0] {
             let norm = clip_grad_norm(&mut gradients, max_norm)?.item()?;
@@ -224,7 +227,9 @@ fn clipping_matches_pytorch() {
         }
         Ok(())
     }
-    on(devices(), |device| {
+    // Clipping has a kernel for subgroups and one without.
+    let baseline = devices().iter().filter(|device| device.info().tiers.len() == 1);
+    on(baseline.chain(both_modes()), |device| {
         clips::<f32>(device, 1e-6)?;
         clips::<f16>(device, 1.0 / 2048.0)?;
         clips::<bf16>(device, 1.0 / 256.0)?;

@@ -45,7 +45,7 @@ pub fn fails(command: &mut Command, words: &str) {
 }
 
 /// Has `wrapper` run `program` with the arguments and the environment of `inner`.
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 pub fn through<'a>(wrapper: &'a mut Command, program: &std::ffi::OsStr, inner: &Command) -> &'a mut Command {
     wrapper.arg(program).args(inner.get_args()).envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))))
 }
