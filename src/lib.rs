@@ -51,8 +51,8 @@ pub use error::{Error, Fault, FaultKind, IncompatibleKeys, Result};
 pub use half::{bf16, f16};
 pub use kernel::DType;
 pub use ops::nn::{
-    Activation, AttentionOptions, BatchNormOptions, ConvOptions, CrossEntropyOptions, Interpolation, MoePlan, PerAxis,
-    Pool2dOptions, Reduction, UnfoldOptions,
+    Activation, AttentionOptions, BatchNormOptions, ConvOptions, CrossEntropyOptions, Interpolation, LossOptions,
+    MoePlan, PerAxis, Pool2dOptions, Reduction, Rope, RopePairing, UnfoldOptions, VqAverages, VqOptions,
 };
 pub use ops::tensor::{Axes, LinearOptions, Operand, Padding, Rng, SampleOptions, ScatterReduction, recompute};
 pub use runtime::{Device, DeviceOptions, Graph, Mode, Profile, Span, Statistics};

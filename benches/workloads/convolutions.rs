@@ -1,11 +1,16 @@
-//! Convolutions in bf16, channels last.
+//! Convolutions in bf16, channels last, and a network of them.
 
-use vulkern::{ConvOptions, Device, Result, bf16};
+#[path = "../../examples/classify/resnet.rs"]
+mod resnet;
 
-use crate::workload::{Setup, Workload, check, dot, host, last, on_device, random, sized};
+use vulkern::nn::Module;
+use vulkern::optim::{Sgd, SgdOptions};
+use vulkern::{ConvOptions, Device, Result, Rng, bf16};
+
+use crate::workload::{Setup, Workload, check, dot, host, last, on_device, on_wall, random, sized};
 
 pub const WORKLOADS: &[(&str, Setup)] =
-    &[("conv2d", |device| conv(device, false)), ("depthwise", |device| conv(device, true))];
+    &[("conv2d", |device| conv(device, false)), ("depthwise", |device| conv(device, true)), ("resnet18", resnet18)];
 
 fn conv(device: &Device, depthwise: bool) -> Result<Workload> {
     let [batch, channels, side] = sized(device, [64, 128, 56], [2, 16, 12]);
@@ -20,4 +25,23 @@ fn conv(device: &Device, depthwise: bool) -> Result<Workload> {
     let expected = filters.chunks(4 * seen).zip(corner.chunks(4 * seen).cycle()).map(|(filter, x)| dot(filter, x));
     check(&host(&last(&last(&last(&x.conv2d(&weight, None, options)?, 0)?, 2)?, 3)?)?, expected, 4e-3);
     Ok(on_device(device, move || x.conv2d(&weight, None, options)))
+}
+
+/// A replayed training step, with f32 master weights and momentum.
+fn resnet18(device: &Device) -> Result<Workload> {
+    let ([batch, side], rng) = (sized(device, [256, 224], [8, 32]), Rng::new(device, 1)?);
+    let model = resnet::ResNet18::<bf16>::new(&rng, 1000)?;
+    let mut optimizer = Sgd::new(model.parameters(), SgdOptions::default().lr(0.01).momentum(0.9))?;
+    let images = random::<bf16>(device, 2, [batch, side, side, 3])?.permute([0, 3, 1, 2])?;
+    let labels = rng.randint::<i32>([batch], 0, 1000)?;
+    let graph = device.capture(|| {
+        let loss = model.forward(&images)?.cross_entropy(&labels)?;
+        optimizer.step(&loss.backward()?).map(|()| loss)
+    })?;
+
+    // Random labels start near the loss of a uniform guess, and one batch is soon learnt by heart.
+    let loss = || graph.replay().and_then(|()| graph.output().item());
+    let (first, later) = (loss()?, (0..5).try_fold(0.0, |_, _| loss())?);
+    assert!((first - 1000f32.ln()).abs() < 0.7 && later < first, "wrong losses: {first}, then {later}");
+    Ok(on_wall(device, move || graph.replay()))
 }

@@ -50,6 +50,7 @@ pub fn on_device_after<P, R>(
     prepare: impl Fn() -> Result<P> + 'static,
     work: impl Fn(P) -> Result<R> + 'static,
 ) -> Workload {
+    print_profile(device, || work(prepare()?));
     let device = device.clone();
     let once = move || {
         let prepared = prepare()?;
@@ -65,6 +66,7 @@ pub fn on_device_after<P, R>(
 
 /// Times `work` by the wall clock, up to the end of the last run on the device.
 pub fn on_wall<R>(device: &Device, mut work: impl FnMut() -> Result<R> + 'static) -> Workload {
+    print_profile(device, &mut work);
     let device = device.clone();
     Box::new(move |runs| {
         device.synchronize()?;
@@ -72,4 +74,11 @@ pub fn on_wall<R>(device: &Device, mut work: impl FnMut() -> Result<R> + 'static
         (0..runs).try_for_each(|_| work().map(drop))?;
         device.synchronize().map(|()| start.elapsed())
     })
+}
+
+/// With `VULKERN_BENCH_PROFILE` set, prints where the time of one run goes.
+fn print_profile<R>(device: &Device, work: impl FnOnce() -> Result<R>) {
+    if std::env::var_os("VULKERN_BENCH_PROFILE").is_some() {
+        eprintln!("{}", device.profile(work).expect("the workload has run before").1);
+    }
 }

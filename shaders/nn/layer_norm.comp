@@ -4,14 +4,18 @@
 void kernel(uint group, uint lane) {
     find_row(group, lane);
     HOLD(x, load4_x)
-    float sum = 0.0, squares = 0.0;
-    EACH_QUAD(j) sum += sum4(QUAD(x, load4_x, j));
-    float mean = team_sum(sum, lane, LANES) / float(args.width);
+    float mean = 0.0, squares = 0.0;
+    if (SCALING == SCALING_LAYER) {
+        EACH_QUAD(j) mean += sum4(QUAD(x, load4_x, j));
+        mean = team_sum(mean, lane, LANES) / float(args.width);
+    }
     EACH_QUAD(j) {
         vec4 centred = inside(j, QUAD(x, load4_x, j) - mean, 0.0);
         squares += dot(centred, centred);
     }
-    float scale = inversesqrt(team_sum(squares, lane, LANES) / float(args.width) + args.eps);
+    squares = team_sum(squares, lane, LANES);
+    float scale = SCALING == SCALING_LENGTH ? 1.0 / max_or_nan(sqrt(squares), args.eps)
+                                          : inversesqrt(squares / float(args.width) + args.eps);
     if (row_place == 0u && row < args.rows) {
         store_moments(2u * row, mean);
         store_moments(2u * row + 1u, scale);

@@ -17,8 +17,11 @@ void kernel(uint group, uint lane) {
         sum += sum4(weighted);
         product += dot(weighted, (QUAD(x, load4_x, j) - mean) * scale);
     }
-    sum = team_sum(sum, lane, LANES) / float(args.width);
-    product = team_sum(product, lane, LANES) / float(args.width);
+    sum = SCALING == SCALING_LAYER ? team_sum(sum, lane, LANES) / float(args.width) : 0.0;
+    product = team_sum(product, lane, LANES);
+    // A row shorter than eps was divided by that constant. The margin allows for a division's two ulps.
+    if (SCALING == SCALING_LENGTH) product = scale * args.eps > 0.999999 ? 0.0 : product;
+    else product /= float(args.width);
     EACH_QUAD(j) {
         vec4 normalised = (QUAD(x, load4_x, j) - mean) * scale;
         store4_dx(element(j), count(j), scale * (QUAD(g, load_weighted, j) - sum - normalised * product));

@@ -3,6 +3,12 @@
 
 // 0.5 (1 + tanh u) is σ(2u), which cannot overflow. These are the terms of 2u = x (A + B x²).
 const float GELU_A = 1.5957691216057308, GELU_B = 0.07135481627260025;
+const float GELU_QUICK = 1.702;
+
+float tanh_of_softplus(float x) {
+    float e = exp(min(x, 20.0)), n = e * (e + 2.0);
+    return x > 20.0 ? 1.0 : n / (n + 2.0);
+}
 
 float normal_cdf(float x) {
     float tail = 0.5 * erfc_of_size(x * 0.7071067811865476);
@@ -34,6 +40,11 @@ float function_value(float x, vec2 settings) {
         case FUNCTION_GELU_TANH: return x * sigmoid(x * (GELU_A + GELU_B * x * x));
         case FUNCTION_SILU: return x * sigmoid(x);
         case FUNCTION_SIGMOID: return is_nan(x) ? x : sigmoid(x);
+        case FUNCTION_LEAKY_RELU: return x > 0.0 ? x : settings.x * x;
+        case FUNCTION_ELU: return is_nan(x) || x > 0.0 ? x : settings.x * expm1(x);
+        case FUNCTION_GELU_QUICK: return x * sigmoid(GELU_QUICK * x);
+        case FUNCTION_MISH: return x * tanh_of_softplus(x);
+        case FUNCTION_SOFTPLUS: return softplus(x);
     }
     return x;
 }
@@ -61,8 +72,13 @@ float function_slope(float x, vec2 settings) {
             float s = sigmoid(x * (GELU_A + GELU_B * x * x));
             return s + x * s * (1.0 - s) * (GELU_A + 3.0 * GELU_B * min(x * x, 1e4));
         }
-        case FUNCTION_SILU: return sigmoid(x) * (1.0 + x * (1.0 - sigmoid(x)));
+        case FUNCTION_SILU: return silu_slope(x);
         case FUNCTION_SIGMOID: return function_value(x, settings) * sigmoid(-x);
+        case FUNCTION_LEAKY_RELU: return !is_nan(x) && x > 0.0 ? 1.0 : settings.x;
+        case FUNCTION_ELU: return is_nan(x) ? x : x > 0.0 ? 1.0 : settings.x * exp(x);
+        case FUNCTION_GELU_QUICK: return silu_slope(GELU_QUICK * x);
+        case FUNCTION_MISH: return tanh_of_softplus(x) + x * sigmoid(x) * (1.0 - square(tanh_of_softplus(x)));
+        case FUNCTION_SOFTPLUS: return is_nan(x) ? x : sigmoid(x);
     }
     return 0.0;
 }

@@ -9,6 +9,6 @@ void kernel(uint group, uint lane) {
     sum = team_sum(sum, lane, LANES);
     EACH_QUAD(j) {
         vec4 result = QUAD(y, load4_y, j), slope = QUAD(dy, load4_dy, j);
-        store4_dx(element(j), count(j), LOGARITHM ? slope - exp(result) * sum : result * (slope - sum));
+        store4_dx(element(j), count(j), LOGARITHM ? slope - exp(result) * sum : args.scale * result * (slope - sum));
     }
 }

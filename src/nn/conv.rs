@@ -35,7 +35,7 @@ impl<T: Float> Conv2d<T> {
         options: ConvOptions,
     ) -> Result<Self> {
         let (groups, [rows, columns]) = (options.groups, kernel.pair());
-        if groups == 0 || inputs % groups != 0 || outputs % groups != 0 {
+        if groups == 0 || !inputs.is_multiple_of(groups) || !outputs.is_multiple_of(groups) {
             return Err(Error::argument(
                 "Conv2d",
                 "groups",

@@ -39,6 +39,7 @@ mod layer_norm;
 mod linear;
 mod module;
 mod moe;
+mod rms_norm;
 
 pub use batch_norm::BatchNorm;
 pub use conv::Conv2d;
@@ -48,6 +49,7 @@ pub use layer_norm::LayerNorm;
 pub use linear::Linear;
 pub use module::{Members, Module, TrainingMode};
 pub use moe::Moe;
+pub use rms_norm::RmsNorm;
 
 use crate::{Float, Result, Rng, Tensor};
 

@@ -152,7 +152,7 @@ impl Site<'_> {
             return Err(self.broken(format!("`{name}` is not contiguous")));
         }
         let align = self.eval(&contract.align, values)?;
-        if span > 0 && offset as u64 % align.max(1) != 0 {
+        if span > 0 && !(offset as u64).is_multiple_of(align.max(1)) {
             return Err(self.broken(format!("`{name}` starts at element {offset}, not at a multiple of {align}")));
         }
         let elements = if span == 0 { 0..0 } else { offset..offset + span as usize };

@@ -22,10 +22,10 @@ pub trait Float: Number {}
 pub trait Index: Element {}
 
 mod sealed {
-    pub trait Sealed: Sized {
+    pub trait Sealed: Copy {
         /// `len` elements whose bytes come from `fill`.
         fn read(len: usize, fill: impl FnOnce(&mut [u8]) -> crate::Result<()>) -> crate::Result<Vec<Self>>;
-        fn as_f64(self) -> f64;
+        fn to_double(self) -> f64;
         fn nearest(value: f64) -> Self;
     }
 }
@@ -42,7 +42,7 @@ macro_rules! elements {
                 fill(bytemuck::cast_slice_mut(&mut values)).map(|()| values)
             }
 
-            fn as_f64(self) -> f64 {
+            fn to_double(self) -> f64 {
                 self.into()
             }
 
@@ -73,7 +73,7 @@ impl sealed::Sealed for bool {
         Ok(u8::read(len, fill)?.into_iter().map(|byte| byte != 0).collect())
     }
 
-    fn as_f64(self) -> f64 {
+    fn to_double(self) -> f64 {
         self.into()
     }
 

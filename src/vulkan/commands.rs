@@ -98,7 +98,7 @@ impl CommandBuffer {
     }
 
     pub fn fill(&mut self, buffer: &Buffer, offset: u64, size: u64, word: u32) {
-        assert!(size > 0 && (offset | size) % 4 == 0 && offset + size <= buffer.bytes);
+        assert!(size > 0 && (offset | size).is_multiple_of(4) && offset + size <= buffer.bytes);
         // SAFETY: the buffer is recording, and the range was just checked.
         unsafe { self.gpu.raw.cmd_fill_buffer(self.raw, buffer.raw, offset, size, word) }
     }

@@ -11,11 +11,17 @@ mod nn {
     mod channels;
     mod conv;
     mod cross_entropy;
+    mod flow;
     mod grouped;
     mod layer_norm;
+    mod loss;
     mod moe;
     mod pool;
+    mod projections;
+    mod rope;
+    mod swiglu;
     mod unfold;
+    mod vq;
 }
 
 mod tensor {

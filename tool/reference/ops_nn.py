@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 import torch
-from cases import Input, fixture, flags, given, indices, normal
+from cases import Input, fixture, flags, given, halves, indices, normal
 from torch import Tensor
 from torch.nn import functional
 
@@ -17,6 +17,11 @@ def activation() -> None:
         case("gelu_tanh", partial(functional.gelu, approximate="tanh"), x=x)
         case("silu", functional.silu, x=x)
         case("sigmoid", torch.sigmoid, x=x)
+        case("gelu_quick", lambda x: x * torch.sigmoid(1.702 * x), x=x)
+        case("mish", functional.mish, x=x)
+        case("softplus", functional.softplus, x=normal(7, 19, std=9))
+        case("leaky_relu", partial(functional.leaky_relu, negative_slope=0.125), x=halves(5, 7))
+        case("elu", partial(functional.elu, alpha=0.5), x=halves(5, 7))
 
 
 def layer_norm() -> None:
@@ -29,6 +34,17 @@ def layer_norm() -> None:
         case("weight_only", norm, x=normal(37), weight=normal(37))
         case("bias_only", lambda x, bias: norm(x, None, bias), x=normal(5, 37), bias=normal(37))
         case("several_strips", norm, x=normal(131, 7), weight=normal(7), bias=normal(7))
+        case("rms", lambda x, weight: functional.rms_norm(x, (48,), weight, 1e-5), x=normal(9, 48), weight=normal(48))
+        case("rms_plain", lambda x: functional.rms_norm(x, (37,), eps=0.5), x=normal(5, 37))
+        case("unit_length", partial(functional.normalize, dim=1), x=normal(2, 37, 3))
+        case("some_shorter_than_eps", partial(functional.normalize, dim=-1, eps=2.0), x=normal(19, 4))
+        case(
+            "rms_gated",
+            lambda x, gate, weight: functional.rms_norm(x, (48,), weight, 1e-5) * functional.silu(gate),
+            x=normal(9, 48),
+            gate=normal(9, 48),
+            weight=normal(48),
+        )
 
 
 def attention() -> None:
@@ -91,6 +107,26 @@ def cross_entropy() -> None:
         case("ignore_index", partial(loss, ignore_index=2), x=normal(19, 4), targets=indices(19, below=4))
         case("one_row", loss, x=normal(37), targets=given(36))
         case("spatial", partial(loss, reduction="none"), x=normal(2, 4, 3, 5), targets=indices(2, 3, 5, below=4))
+        weight = torch.arange(37, dtype=torch.float64) / 16
+        case("weighted", partial(loss, weight=weight), x=x, targets=ignoring(targets))
+        case("smoothed", partial(loss, label_smoothing=0.25), x=x, targets=ignoring(targets))
+        case("weighted_and_smoothed", partial(loss, weight=weight, label_smoothing=0.25), x=x, targets=targets)
+        case("masked", lambda x, t, mask: loss(x[mask], t[mask]), x=x, targets=targets, mask=flags(9, true=0.5))
+        case("nll", partial(functional.nll_loss, weight=weight), x=x, targets=ignoring(targets))
+        case(
+            "accuracy",
+            lambda x, targets, mask: ((x.argmax(1) == targets) & mask).sum(),
+            x=halves(9, 3, 11),
+            targets=indices(9, 11, below=3),
+            mask=flags(11, true=0.7),
+        )
+        case(
+            "linear_smoothed",
+            lambda x, w, targets: loss(x @ w.T, targets, weight=weight, label_smoothing=0.25),
+            x=normal(9, 16),
+            weight=normal(37, 16, std=0.25),
+            targets=targets,
+        )
         case(
             "linear_65_classes",
             fused,

@@ -12,6 +12,7 @@ pub enum Activation {
     Relu,
     Gelu,
     GeluTanh,
+    GeluQuick,
     Silu,
     Sigmoid,
     Tanh,
@@ -23,6 +24,7 @@ impl Activation {
             Self::Relu => Function::Relu,
             Self::Gelu => Function::Gelu,
             Self::GeluTanh => Function::GeluTanh,
+            Self::GeluQuick => Function::GeluQuick,
             Self::Silu => Function::Silu,
             Self::Sigmoid => Function::Sigmoid,
             Self::Tanh => Function::Tanh,
@@ -42,5 +44,21 @@ impl<T: Float> Tensor<T> {
         silu => Silu;
         /// σ(x) = 1 / (1 + e⁻ˣ).
         sigmoid => Sigmoid;
+        /// x·σ(1.702x), the approximation of GELU that CLIP uses.
+        gelu_quick => GeluQuick;
+        /// x·tanh(softplus(x)).
+        mish => Mish;
+        /// log(1 + eˣ), without overflow.
+        softplus => Softplus;
+    }
+
+    /// x where it is positive, and `slope`·x elsewhere. PyTorch's default slope is 0.01.
+    pub fn leaky_relu(&self, slope: f32) -> Result<Self> {
+        self.map("leaky_relu", "leaky_relu backward", Function::LeakyRelu, [slope, 0.0])
+    }
+
+    /// x where it is positive, and `alpha`·(eˣ − 1) elsewhere. PyTorch's default alpha is 1.
+    pub fn elu(&self, alpha: f32) -> Result<Self> {
+        self.map("elu", "elu backward", Function::Elu, [alpha, 0.0])
     }
 }

@@ -4,40 +4,42 @@ use crate::ops::setters;
 use crate::ops::tensor::matmul::Product;
 use crate::ops::tensor::rows::RowPlan;
 use crate::tensor::{Dims, Saved};
-use crate::{Error, Float, Index, Result, Tensor, kernels};
+use crate::{Error, Float, Index, Reduction, Result, Tensor, kernels};
 
-/// How a loss combines its elements.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Reduction {
-    /// The mean of those that are not ignored.
-    #[default]
-    Mean,
-    /// Their sum.
-    Sum,
-    /// One loss for each target.
-    None,
-}
-
-/// Settings for [`Tensor::cross_entropy_with`].
+/// Settings for [`Tensor::cross_entropy_with`] and [`Tensor::nll_loss`]. A [`Reduction`] converts to them.
 #[derive(Debug, Clone, Copy)]
-pub struct CrossEntropyOptions {
+pub struct CrossEntropyOptions<'a> {
     reduction: Reduction,
     ignore_index: i32,
+    label_smoothing: f32,
+    weight: Option<&'a Tensor<f32>>,
+    mask: Option<&'a Tensor<bool>>,
 }
 
-impl Default for CrossEntropyOptions {
-    fn default() -> Self {
-        Self { reduction: Reduction::Mean, ignore_index: -100 }
+impl From<Reduction> for CrossEntropyOptions<'_> {
+    fn from(reduction: Reduction) -> Self {
+        Self::default().reduction(reduction)
     }
 }
 
-impl CrossEntropyOptions {
+impl Default for CrossEntropyOptions<'_> {
+    fn default() -> Self {
+        Self { reduction: Reduction::Mean, ignore_index: -100, label_smoothing: 0.0, weight: None, mask: None }
+    }
+}
+
+impl<'a> CrossEntropyOptions<'a> {
     setters! {
         /// The default is [`Reduction::Mean`].
         reduction: Reduction;
         /// Targets of this value add nothing to the loss or its gradient. The default is -100.
         ignore_index: i32;
+        /// The share of each target, from 0 to 1, that is spread evenly over all classes. The default is 0.
+        label_smoothing: f32;
+        /// A factor for each class. A mean divides by the sum of the targets' factors.
+        weight: &'a Tensor<f32> => Some;
+        /// Targets are ignored where this, broadcast to their shape, is false.
+        mask: &'a Tensor<bool> => Some;
     }
 }
 
@@ -54,25 +56,64 @@ impl<T: Float> Tensor<T> {
     }
 
     /// As [`cross_entropy`](Self::cross_entropy), with settings.
-    pub fn cross_entropy_with<I: Index>(
+    pub fn cross_entropy_with<'a, I: Index>(
         &self,
         targets: &Tensor<I>,
-        options: CrossEntropyOptions,
+        options: impl Into<CrossEntropyOptions<'a>>,
     ) -> Result<Tensor<f32>> {
-        const OP: &str = "cross_entropy";
+        self.class_loss("cross_entropy", "cross_entropy backward", false, targets, options.into())
+    }
+
+    /// As [`cross_entropy_with`](Self::cross_entropy_with), for log-probabilities in place of logits.
+    pub fn nll_loss<'a, I: Index>(
+        &self,
+        targets: &Tensor<I>,
+        options: impl Into<CrossEntropyOptions<'a>>,
+    ) -> Result<Tensor<f32>> {
+        self.class_loss("nll_loss", "nll_loss backward", true, targets, options.into())
+    }
+
+    /// How many of `targets` are the class with the first greatest score, as a tensor without axes. The shapes are
+    /// those of [`cross_entropy`](Self::cross_entropy). With a `mask`, broadcast, only the targets that it keeps count.
+    pub fn accuracy<'a, I: Index>(
+        &self,
+        targets: &Tensor<I>,
+        mask: impl Into<Option<&'a Tensor<bool>>>,
+    ) -> Result<Tensor<i32>> {
+        const OP: &str = "accuracy";
+        let scores = self.detach().classes_last();
+        check_targets(OP, &scores, targets, scores.rows_and_width(OP)?.1)?;
+        let mask = mask.into().map(|mask| mask.spread_over(OP, "mask", targets)).transpose()?;
+        let right = scores.argmax(-1)?.eq(targets.cast::<i32>()?)?;
+        mask.map_or(Ok(right.clone()), |mask| right.logical_and(&mask))?.cast::<i32>()?.sum(..)
+    }
+
+    fn classes_last(&self) -> Self {
         let mut order: Dims = (0..self.rank()).collect();
         if self.rank() > 2 {
             order[1..].rotate_left(1);
         }
-        let input = self.permuted(&order);
-        let (_, classes) = input.rows_and_width(OP)?;
-        let (targets, logits) = (Targets::new(OP, &input, targets, classes, options)?, input.dense(OP)?);
+        self.permuted(&order)
+    }
+
+    fn class_loss<I: Index>(
+        &self,
+        op: &'static str,
+        backward: &'static str,
+        logs: bool,
+        targets: &Tensor<I>,
+        options: CrossEntropyOptions,
+    ) -> Result<Tensor<f32>> {
+        let input = self.classes_last();
+        let (_, classes) = input.rows_and_width(op)?;
+        let (targets, logits) =
+            (Targets { logs, ..Targets::new(op, &input, targets, classes, options)? }, input.dense(op)?);
         let (loss, scores) = targets.score(&logits)?;
         let logits = logits.save();
-        Ok(loss.with_gradient(OP, [Some(&input)], move |dy, _| {
-            let (logits, op) = (logits.get(OP)?, "cross_entropy backward");
-            let gradient = logits.uninit_like(op)?;
-            scores.backward(op, &dy, logits, &gradient).map(|()| [Some(gradient)])
+        Ok(loss.with_gradient(op, [Some(&input)], move |dy, _| {
+            let logits = logits.get(op)?;
+            let gradient = logits.uninit_like(backward)?;
+            scores.backward(backward, &dy, logits, &gradient).map(|()| [Some(gradient)])
         }))
     }
 
@@ -95,10 +136,10 @@ impl<T: Float> Tensor<T> {
         weight: &Self,
         bias: impl Into<Option<&'a Self>>,
         targets: &Tensor<I>,
-        options: CrossEntropyOptions,
+        options: impl Into<CrossEntropyOptions<'a>>,
     ) -> Result<Tensor<f32>> {
         const OP: &str = "linear_cross_entropy";
-        let bias = bias.into();
+        let (bias, options) = (bias.into(), options.into());
         let (rows, inputs, classes) = self.linear_sizes(OP, weight, bias)?;
         let targets = Targets::new(OP, self, targets, classes, options)?;
         let x = self.reshaped(OP, [rows, inputs])?;
@@ -124,15 +165,33 @@ struct Targets {
     words: Saved<u32>,
     signed: bool,
     classes: usize,
-    options: CrossEntropyOptions,
+    /// Whether the input holds log-probabilities.
+    logs: bool,
+    reduction: Reduction,
+    ignore_index: i32,
+    smoothing: f32,
+    weights: Option<Saved<f32>>,
+    mask: Option<Saved<bool>>,
+}
+
+fn check_targets<T: Float, I: Index>(
+    op: &'static str,
+    rows: &Tensor<T>,
+    targets: &Tensor<I>,
+    classes: usize,
+) -> Result<()> {
+    targets.expect_shape(op, "targets", &rows.shape()[..rows.rank() - 1])?;
+    targets.expect_device(op, "targets", rows.device())?;
+    if classes == 0 { Err(Error::argument(op, "classes", "at least 1", classes)) } else { Ok(()) }
 }
 
 /// What the gradient needs besides the logits.
 struct Scores {
     targets: Targets,
-    /// Each row's greatest logit, and the log of its sum of exponentials after that is taken off.
+    /// Each row's greatest logit, the log of its sum of exponentials after that is taken off, and the sum of the
+    /// shares that its target gives the classes.
     norms: Tensor<f32>,
-    /// The number of targets that count, for a mean.
+    /// The weight of the targets that count, for a mean.
     counted: Option<Tensor<f32>>,
 }
 
@@ -144,31 +203,62 @@ impl Targets {
         classes: usize,
         options: CrossEntropyOptions,
     ) -> Result<Self> {
-        targets.expect_shape(op, "targets", &rows.shape()[..rows.rank() - 1])?;
-        targets.expect_device(op, "targets", rows.device())?;
-        if classes == 0 {
-            return Err(Error::argument(op, "classes", "at least 1", classes));
+        let CrossEntropyOptions { reduction, ignore_index, label_smoothing: smoothing, weight, mask } = options;
+        check_targets(op, rows, targets, classes)?;
+        if !(0.0..=1.0).contains(&smoothing) {
+            return Err(Error::argument(op, "label_smoothing", "from 0 to 1", smoothing));
         }
+        if let Some(weight) = weight {
+            weight.expect_shape(op, "weight", [classes])?;
+            weight.expect_untracked(op)?;
+        }
+        let weights = weight.map(|weight| weight.dense(op)).transpose()?.map(|weights| weights.save());
+        let mask =
+            mask.map(|mask| mask.spread_over(op, "mask", targets)?.dense(op)).transpose()?.map(|mask| mask.save());
         let (words, signed) = targets.index_words(op)?;
-        Ok(Self { op, words: words.save(), signed, classes, options })
+        Ok(Self {
+            op,
+            words: words.save(),
+            signed,
+            classes,
+            logs: false,
+            reduction,
+            ignore_index,
+            smoothing,
+            weights,
+            mask,
+        })
+    }
+
+    fn weights(&self) -> Result<Option<&Tensor<f32>>> {
+        self.weights.as_ref().map(|weights| weights.get(self.op)).transpose()
+    }
+
+    fn mask(&self) -> Result<Option<&Tensor<bool>>> {
+        self.mask.as_ref().map(|mask| mask.get(self.op)).transpose()
     }
 
     /// The rows of `logits` are contiguous, and may have padding after their classes.
     fn score<T: Float>(self, logits: &Tensor<T>) -> Result<(Tensor<f32>, Scores)> {
-        let Self { op, signed, classes, options: CrossEntropyOptions { reduction, ignore_index }, .. } = self;
+        let Self { op, signed, classes, logs, reduction, ignore_index, smoothing, .. } = self;
         let (targets, (rows, width)) = (self.words.get(op)?, logits.rows_and_width(op)?);
         let (losses, norms) =
-            (&Tensor::uninit(op, logits.device(), [2, rows])?, Tensor::uninit(op, logits.device(), [rows, 2])?);
+            (&Tensor::uninit(op, logits.device(), [2, rows])?, Tensor::uninit(op, logits.device(), [rows, 3])?);
         let RowPlan { workgroup, lanes, .. } = RowPlan::new(logits.device(), width);
         kernels::CrossEntropy {
             logits,
             targets,
+            weights: self.weights()?,
+            mask: self.mask()?,
             losses,
             norms: &norms,
             rows,
             width,
             classes,
             ignore_index,
+            smoothing,
+            smooth: smoothing > 0.0,
+            logs,
             signed,
             workgroup,
             lanes,
@@ -198,19 +288,25 @@ impl Scores {
         logits: &Tensor<T>,
         gradient: &Tensor<T>,
     ) -> Result<()> {
-        let (Targets { words, classes, options, .. }, (rows, width)) = (&self.targets, logits.rows_and_width(op)?);
+        let Targets { ref words, classes, logs, reduction, ignore_index, smoothing, .. } = self.targets;
+        let (rows, width) = logits.rows_and_width(op)?;
         kernels::CrossEntropyBackward {
             logits,
             targets: words.get(self.targets.op)?,
+            weights: self.targets.weights()?,
+            mask: self.targets.mask()?,
             norms: &self.norms,
             dy: &dy.dense(op)?,
             counted: self.counted.as_ref(),
             gradient,
             rows,
             width,
-            classes: *classes,
-            ignore_index: options.ignore_index,
-            dy_stride: usize::from(options.reduction == Reduction::None),
+            classes,
+            ignore_index,
+            smoothing,
+            smooth: smoothing > 0.0,
+            logs,
+            dy_stride: usize::from(reduction == Reduction::None),
         }
         .launch_as(op)
     }

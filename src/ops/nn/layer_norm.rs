@@ -1,10 +1,16 @@
-//! Layer normalisation.
+//! The norms that scale each row of the last axis. They share their kernels.
 
+use crate::kernels::Scaling;
 use crate::ops::tensor::rows::RowPlan;
 use crate::{Error, Float, Result, Tensor, kernels};
 
-const OP: &str = "layer_norm";
-const BACKWARD: &str = "layer_norm backward";
+#[derive(Clone, Copy)]
+struct Norm {
+    op: &'static str,
+    backward: &'static str,
+    scaling: Scaling,
+    eps: f32,
+}
 
 impl<T: Float> Tensor<T> {
     /// Scales each row of the last axis to mean 0 and variance 1, then by `weight`, and adds `bias`.
@@ -18,16 +24,45 @@ impl<T: Float> Tensor<T> {
         bias: impl Into<Option<&'a Self>>,
         eps: f32,
     ) -> Result<Self> {
-        let inputs = [Some(self), weight.into(), bias.into()];
-        let (rows, width) = self.rows_and_width(OP)?;
+        let norm = Norm { op: "layer_norm", backward: "layer_norm backward", scaling: Scaling::Layer, eps };
+        self.row_norm(norm, weight.into(), bias.into())
+    }
+
+    /// Scales each row of the last axis to a root mean square of 1, then by `weight`, which is a tensor or `None`.
+    ///
+    /// # Errors
+    /// [`Error::Shape`] unless `weight` is as long as the last axis.
+    pub fn rms_norm<'a>(&self, weight: impl Into<Option<&'a Self>>, eps: f32) -> Result<Self> {
+        let norm = Norm { op: "rms_norm", backward: "rms_norm backward", scaling: Scaling::Rms, eps };
+        self.row_norm(norm, weight.into(), None)
+    }
+
+    /// [`rms_norm`](Self::rms_norm) times silu(`gate`), which has the same shape.
+    pub fn rms_norm_gated<'a>(&self, gate: &Self, weight: impl Into<Option<&'a Self>>, eps: f32) -> Result<Self> {
+        let norm = Norm { op: "rms_norm_gated", backward: "rms_norm_gated backward", scaling: Scaling::Rms, eps };
+        gate.expect_shape(norm.op, "gate", self.shape())?;
+        gate.expect_device(norm.op, "gate", self.device())?;
+        gate.swiglu(&self.row_norm(norm, weight.into(), None)?)
+    }
+
+    /// Divides each line along `axis` by its length, or by `eps` if that is more: `torch.nn.functional.normalize`.
+    pub fn l2_normalize(&self, axis: isize, eps: f32) -> Result<Self> {
+        let norm = Norm { op: "l2_normalize", backward: "l2_normalize backward", scaling: Scaling::Length, eps };
+        let (axis, last) = (self.axis(norm.op, axis)?, self.rank() - 1);
+        Ok(self.transposed(axis, last).row_norm(norm, None, None)?.transposed(axis, last))
+    }
+
+    fn row_norm(&self, settings: Norm, weight: Option<&Self>, bias: Option<&Self>) -> Result<Self> {
+        let (Norm { op, scaling, eps, .. }, inputs) = (settings, [Some(self), weight, bias]);
+        let (rows, width) = self.rows_and_width(op)?;
         if eps.is_nan() || eps < 0.0 {
-            return Err(Error::argument(OP, "eps", "0 or more", eps));
+            return Err(Error::argument(op, "eps", "0 or more", eps));
         }
         let vector = |name, input: Option<&Self>| {
-            input.map(|v| v.expect_shape(OP, name, [width]).and_then(|()| v.dense(OP))).transpose()
+            input.map(|v| v.expect_shape(op, name, [width]).and_then(|()| v.dense(op))).transpose()
         };
-        let (weight, bias, x) = (vector("weight", inputs[1])?, vector("bias", inputs[2])?, self.dense(OP)?);
-        let (y, moments) = (x.uninit_like(OP)?, Tensor::uninit(OP, x.device(), [rows, 2])?);
+        let (weight, bias, x) = (vector("weight", inputs[1])?, vector("bias", inputs[2])?, self.dense(op)?);
+        let (y, moments) = (x.uninit_like(op)?, Tensor::uninit(op, x.device(), [rows, 2])?);
         let RowPlan { workgroup, lanes, held } = RowPlan::new(x.device(), width);
         kernels::LayerNorm {
             x: &x,
@@ -38,42 +73,44 @@ impl<T: Float> Tensor<T> {
             rows,
             width,
             eps,
+            scaling,
             workgroup,
             lanes,
             held,
         }
-        .launch()?;
+        .launch_as(op)?;
 
         let (x, weight) = (x.save(), weight.map(|weight| weight.save()));
-        Ok(y.with_gradient(OP, inputs, move |dy, needs| {
-            let weight = weight.as_ref().map(|weight| weight.get(OP)).transpose()?;
-            backward(&dy.dense(BACKWARD)?, x.get(OP)?, weight, &moments, needs)
+        Ok(y.with_gradient(op, inputs, move |dy, needs| {
+            let weight = weight.as_ref().map(|weight| weight.get(op)).transpose()?;
+            backward(settings, &dy.dense(settings.backward)?, x.get(op)?, weight, &moments, needs)
         }))
     }
 }
 
 fn backward<T: Float>(
+    Norm { backward: op, scaling, eps, .. }: Norm,
     dy: &Tensor<T>,
     x: &Tensor<T>,
     weight: Option<&Tensor<T>>,
     moments: &Tensor<f32>,
     needs: [bool; 3],
 ) -> Result<[Option<Tensor<T>>; 3]> {
-    let (rows, width) = x.rows_and_width(BACKWARD)?;
-    let dx = needs[0].then(|| x.uninit_like(BACKWARD)).transpose()?;
+    let (rows, width) = x.rows_and_width(op)?;
+    let dx = needs[0].then(|| x.uninit_like(op)).transpose()?;
     if let Some(dx) = &dx {
         let RowPlan { workgroup, lanes, held } = RowPlan::new(x.device(), width);
-        kernels::LayerNormBackward { dy, x, weight, moments, dx, rows, width, workgroup, lanes, held }
-            .launch_as(BACKWARD)?;
+        kernels::LayerNormBackward { dy, x, weight, moments, dx, rows, width, eps, scaling, workgroup, lanes, held }
+            .launch_as(op)?;
     }
     if !needs[1] && !needs[2] {
         return Ok([dx, None, None]);
     }
     // Strips of rows are summed side by side and then added up: no atomics, so the order is fixed.
     let strip = rows.div_ceil(128).clamp(64, 4096);
-    let sums = &Tensor::uninit(BACKWARD, x.device(), [rows.div_ceil(strip), 2, width])?;
-    kernels::LayerNormStrips { dy, x, moments, sums, rows, width, strip }.launch_as(BACKWARD)?;
-    let both = sums.sum_to(BACKWARD, &[2, width])?.cast::<T>()?;
-    let row = |row| both.sliced(BACKWARD, 0, row, 1, 1).reshaped(BACKWARD, [width]).map(Some);
+    let sums = &Tensor::uninit(op, x.device(), [rows.div_ceil(strip), 2, width])?;
+    kernels::LayerNormStrips { dy, x, moments, sums, rows, width, strip }.launch_as(op)?;
+    let both = sums.sum_to(op, &[2, width])?.cast::<T>()?;
+    let row = |row| both.sliced(op, 0, row, 1, 1).reshaped(op, [width]).map(Some);
     Ok([dx, row(0)?, row(1)?])
 }

@@ -34,7 +34,7 @@ impl<T: Element> Tensor<T> {
         let values = shown.to_vec()?;
         let words = match T::DTYPE {
             DType::Bool => {
-                values.iter().map(|value| if value.as_f64() == 0.0 { "False" } else { " True" }.into()).collect()
+                values.iter().map(|value| if value.to_double() == 0.0 { "False" } else { " True" }.into()).collect()
             }
             dtype if dtype.is_float() => floats(&values, precision),
             _ => values.iter().map(|value| format!("{value:?}")).collect(),
@@ -50,22 +50,23 @@ impl<T: Element> Tensor<T> {
 
 /// The fewest digits that identify each value, padded so that the points line up.
 fn floats<T: Element>(values: &[T], precision: usize) -> Vec<String> {
-    let sizes = || values.iter().map(|value| value.as_f64().abs()).filter(|size| size.is_finite() && *size != 0.0);
+    let sizes = || values.iter().map(|value| value.to_double().abs()).filter(|size| size.is_finite() && *size != 0.0);
     let (least, most) = (sizes().fold(f64::INFINITY, f64::min), sizes().fold(0.0, f64::max));
     let scientific = most >= 1e8 || least < 0.999_999e-4 || most / least > 1000.0;
     let spell =
         |value: f64, digits: usize| if scientific { format!("{value:.digits$e}") } else { format!("{value:.digits$}") };
     let parts = |&value: &T| {
-        let exact = |digits: &usize| spell(value.as_f64(), *digits).parse().is_ok_and(|read| T::nearest(read) == value);
-        let text = spell(value.as_f64(), (0..precision).find(exact).unwrap_or(precision));
+        let exact =
+            |digits: &usize| spell(value.to_double(), *digits).parse().is_ok_and(|read| T::nearest(read) == value);
+        let text = spell(value.to_double(), (0..precision).find(exact).unwrap_or(precision));
         let (number, exponent) = text.split_once('e').unwrap_or((&text, "0"));
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         (whole.to_owned(), fraction.trim_end_matches('0').to_owned(), exponent.parse::<i32>().unwrap_or(0))
     };
-    let parts: Vec<_> = values.iter().map(|value| value.as_f64().is_finite().then(|| parts(value))).collect();
+    let parts: Vec<_> = values.iter().map(|value| value.to_double().is_finite().then(|| parts(value))).collect();
     let digits = parts.iter().flatten().map(|(_, fraction, _)| fraction.len()).max().unwrap_or(0);
     let word = |(value, parts): (&T, _)| match parts {
-        None => value.as_f64().to_string().to_lowercase(),
+        None => value.to_double().to_string().to_lowercase(),
         Some((whole, fraction, exponent)) if scientific => format!("{whole}.{fraction:0<digits$}e{exponent:+03}"),
         Some((whole, fraction, _)) => format!("{whole}.{fraction:<digits$}"),
     };

@@ -35,7 +35,7 @@ mod slice_assign;
 mod softmax;
 mod sort;
 mod statistics;
-mod strided;
+pub(crate) mod strided;
 mod transfer;
 pub(crate) mod unary;
 mod view;

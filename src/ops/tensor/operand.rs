@@ -78,7 +78,7 @@ impl<'a, T: Element> Right<'a, T> {
 /// `value` as an element. Floats round, and other types must hold it exactly.
 pub(crate) fn element<T: Element>(op: &'static str, argument: &'static str, value: f64) -> Result<T> {
     match T::nearest(value) {
-        near if T::DTYPE.is_float() || near.as_f64() == value => Ok(near),
+        near if T::DTYPE.is_float() || near.to_double() == value => Ok(near),
         _ => Err(Error::argument(op, argument, format_args!("a value of {}", T::DTYPE), value)),
     }
 }

@@ -60,7 +60,7 @@ impl Rng {
     /// [`Error::Argument`] unless the range has a value, and `T` holds all of them.
     pub fn randint<T: Index>(&self, shape: impl AsRef<[usize]>, low: i64, high: i64) -> Result<Tensor<T>> {
         const OP: &str = "randint";
-        let fits = |value: i64| T::nearest(value as f64).as_f64() == value as f64;
+        let fits = |value: i64| T::nearest(value as f64).to_double() == value as f64;
         if !(low < high && fits(low) && fits(high - 1)) {
             return Err(Error::argument(OP, "low..high", format_args!("some values of {}", T::DTYPE), low..high));
         }

@@ -19,25 +19,56 @@ impl<T: Float> Tensor<T> {
         self.normalised("log_softmax", "log_softmax backward", axis, true)
     }
 
+    /// The softmax of `scale`·x along the last axis, among the elements where `mask`, broadcast, is true.
+    /// The others get 0, and so does a row that keeps none.
+    pub fn softmax_scaled_masked(&self, scale: f32, mask: &Tensor<bool>) -> Result<Self> {
+        const OP: &str = "softmax_scaled_masked";
+        self.rows_and_width(OP)?;
+        mask.expect_device(OP, "mask", self.device())?;
+        let mut mask = mask.broadcast(OP, "mask", self.shape())?;
+        // The kernel repeats the mask's rows, so leading axes that only repeat them need no copy.
+        for axis in 0..self.rank() - 1 {
+            if mask.shape()[axis] > 1 && mask.strides()[axis] != 0 {
+                break;
+            }
+            mask = mask.sliced(OP, axis, 0, mask.shape()[axis].min(1), 1);
+        }
+        self.normalised_rows(OP, "softmax_scaled_masked backward", false, scale, Some(&mask.dense(OP)?))
+    }
+
     fn normalised(&self, op: &'static str, backward: &'static str, axis: isize, logarithm: bool) -> Result<Self> {
         let (axis, last) = (self.axis(op, axis)?, self.rank() - 1);
         let input = self.transposed(axis, last);
         let (rows, width) = input.rows_and_width(op)?;
-        let RowPlan { workgroup, lanes, held } = RowPlan::new(self.device(), width);
-        if held == 0 && rows < ENOUGH_ROWS || self.is_contiguous() && !input.is_contiguous() {
+        let few_and_long = RowPlan::new(self.device(), width).held == 0 && rows < ENOUGH_ROWS;
+        if few_and_long || self.is_contiguous() && !input.is_contiguous() {
             return self.normalised_in_passes(op, backward, Chosen::only(axis), logarithm);
         }
-        let (x, y) = (input.dense(op)?, input.uninit_like(op)?);
-        kernels::Softmax { x: &x, y: &y, rows, width, logarithm, workgroup, lanes, held }.launch_as(op)?;
+        Ok(input.normalised_rows(op, backward, logarithm, 1.0, None)?.transposed(axis, last))
+    }
+
+    fn normalised_rows(
+        &self,
+        op: &'static str,
+        backward: &'static str,
+        logarithm: bool,
+        scale: f32,
+        mask: Option<&Tensor<bool>>,
+    ) -> Result<Self> {
+        let (rows, width) = self.rows_and_width(op)?;
+        let mask_rows = mask.map_or(Ok((0, 0)), |mask| mask.rows_and_width(op))?.0;
+        let RowPlan { workgroup, lanes, held } = RowPlan::new(self.device(), width);
+        let (x, y) = (&self.dense(op)?, self.uninit_like(op)?);
+        kernels::Softmax { x, mask, y: &y, rows, width, mask_rows, scale, logarithm, workgroup, lanes, held }
+            .launch_as(op)?;
 
         let saved = y.save();
-        let y = y.with_gradient(op, [Some(&input)], move |dy, _| {
+        Ok(y.with_gradient(op, [Some(self)], move |dy, _| {
             let (y, dy, dx) = (saved.get(op)?, &dy.dense(backward)?, dy.uninit_like(backward)?);
-            kernels::SoftmaxBackward { y, dy, dx: &dx, rows, width, logarithm, workgroup, lanes, held }
+            kernels::SoftmaxBackward { y, dy, dx: &dx, rows, width, scale, logarithm, workgroup, lanes, held }
                 .launch_as(backward)?;
             Ok([Some(dx)])
-        });
-        Ok(y.transposed(axis, last))
+        }))
     }
 
     /// Reads the input three times, but along any axis and with any number of workgroups to a row.

@@ -9,12 +9,19 @@ cases! {
     gelu_tanh: |x| x.gelu_tanh();
     silu: |x| x.silu();
     sigmoid: |x| x.sigmoid();
+    gelu_quick: |x| x.gelu_quick();
+    mish: |x| x.mish();
+    softplus: |x| x.softplus();
+    leaky_relu: |x| x.leaky_relu(0.125);
+    elu: |x| x.elu(0.5);
 }
 
 #[test]
 fn large_inputs_do_not_overflow() {
     on(both_modes(), |device| {
-        for function in [Tensor::gelu_tanh, Tensor::gelu, Tensor::silu] {
+        for function in
+            [Tensor::gelu_tanh, Tensor::gelu, Tensor::silu, Tensor::gelu_quick, Tensor::mish, Tensor::softplus]
+        {
             let x = vector::<f32>(device, &[-1e30, -200.0, 21.0, 1e30, f64::NAN])?.requires_grad();
             let y = function(&x)?;
             expect_values(&y, &[0.0, 0.0, 21.0, 1e30, f64::NAN])?;

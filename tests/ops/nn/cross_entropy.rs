@@ -12,7 +12,13 @@ cases! {
     unreduced: |x, targets: i32| x.cross_entropy_with(&targets, reduced(Reduction::None));
     ignore_index: |x, targets: u8| x.cross_entropy_with(&targets, reduced(Reduction::Mean).ignore_index(2));
     one_row: |x, targets: i32| x.cross_entropy(&targets);
-    spatial: |x, targets: i32| x.cross_entropy_with(&targets, reduced(Reduction::None));
+    spatial: |x, targets: i32| x.cross_entropy_with(&targets, Reduction::None);
+    weighted: |x, targets: i32| x.cross_entropy_with(&targets, reduced(Reduction::Mean).weight(&weights(x.device())?));
+    smoothed: |x, targets: i32| x.cross_entropy_with(&targets, smoothing());
+    weighted_and_smoothed: |x, targets: i32| x.cross_entropy_with(&targets, smoothing().weight(&weights(x.device())?));
+    masked: |x, targets: i32, mask: bool| x.cross_entropy_with(&targets, reduced(Reduction::Mean).mask(&mask));
+    nll: |x, targets: i32| x.nll_loss(&targets, reduced(Reduction::Mean).weight(&weights(x.device())?));
+    accuracy: |x, targets: u8, mask: bool| x.accuracy(&targets, &mask);
 }
 
 cases! {
@@ -22,10 +28,32 @@ cases! {
     linear_unreduced: |x, weight, targets: i32| {
         x.linear_cross_entropy_with(&weight, None, &targets, reduced(Reduction::None).ignore_index(0))
     };
+    linear_smoothed: |x, weight, targets: i32| {
+        x.linear_cross_entropy_with(&weight, None, &targets, smoothing().weight(&weights(x.device())?))
+    };
 }
 
-fn reduced(reduction: Reduction) -> CrossEntropyOptions {
-    CrossEntropyOptions::default().reduction(reduction)
+fn reduced(reduction: Reduction) -> CrossEntropyOptions<'static> {
+    reduction.into()
+}
+
+fn smoothing() -> CrossEntropyOptions<'static> {
+    CrossEntropyOptions::default().label_smoothing(0.25)
+}
+
+fn weights(device: &Device) -> Result<Tensor<f32>> {
+    Tensor::arange(device, 0.0, 37.0 / 16.0, 1.0 / 16.0)
+}
+
+#[test]
+fn bad_settings_are_refused() -> Result<()> {
+    let (x, targets) = (ones([2, 3]), ones([2]).cast::<i32>()?);
+    refused!(x.cross_entropy_with(&targets, smoothing().label_smoothing(1.5)), Argument, "cross_entropy");
+    refused!(x.nll_loss(&targets, smoothing().weight(&ones([2]))), Shape, "nll_loss");
+    refused!(x.nll_loss(&targets, smoothing().weight(&elsewhere([3]))), WrongDevice, "nll_loss");
+    refused!(x.nll_loss(&targets, smoothing().mask(&ones([3]).cast()?)), Shape, "nll_loss");
+    refused!(ones([3, 2]).accuracy(&targets, None), Shape, "accuracy");
+    Ok(())
 }
 
 #[test]

@@ -1,4 +1,6 @@
-//! Layer normalisation.
+//! The norms over rows.
+
+use vulkern::nn::{Module, RmsNorm};
 
 use crate::harness::*;
 
@@ -9,6 +11,25 @@ cases! {
     weight_only: |x, weight| x.layer_norm(&weight, None, 1e-5);
     bias_only: |x, bias| x.layer_norm(None, &bias, 1e-5);
     several_strips: |x, weight, bias| x.layer_norm(&weight, &bias, 1e-5);
+    rms: |x, weight| x.rms_norm(&weight, 1e-5);
+    rms_plain: |x| x.rms_norm(None, 0.5);
+    unit_length: |x| x.l2_normalize(1, 1e-12);
+    some_shorter_than_eps: |x| x.l2_normalize(-1, 2.0);
+}
+
+cases! {
+    on both_modes(), rounded Throughout;
+    rms_gated: |x, gate, weight| x.rms_norm_gated(&gate, &weight, 1e-5);
+}
+
+#[test]
+fn the_rms_norm_layer_passes_the_gradient_through_its_scale() {
+    on(both_modes(), |device| {
+        let (x, layer) = (vector::<f32>(device, &[3.0, 4.0])?.requires_grad(), RmsNorm::new(device, 2, 0.0)?);
+        assert_eq!(layer.state_dict()["weight"].shape(), [2]);
+        expect_values(&layer.forward(&x)?.sum(..)?.backward()?.get(&x).unwrap(), &[0.0452548, -0.0339411])?;
+        expect_values(&vector::<f32>(device, &[0.0, 0.0])?.l2_normalize(0, 1e-12)?, &[0.0, 0.0])
+    });
 }
 
 #[test]
@@ -57,4 +78,7 @@ fn bad_arguments_are_refused() {
     refused!(ones([]).layer_norm(None, None, 1e-5), Shape, "layer_norm");
     refused!(x.layer_norm(None, None, -1.0), Argument, "layer_norm");
     refused!(x.layer_norm(&elsewhere([3]), None, 1e-5), WrongDevice, "layer_norm");
+    refused!(x.rms_norm(&ones([2]), 1e-5), Shape, "rms_norm");
+    refused!(x.rms_norm_gated(&ones([3]), None, 1e-5), Shape, "rms_norm_gated");
+    refused!(x.l2_normalize(0, f32::NAN), Argument, "l2_normalize");
 }

@@ -49,6 +49,9 @@ float expm1(float x) {
 // Division is bounded only for divisors up to 2^126, hence the limit on the exponent.
 float sigmoid(float x) { return x < -87.0 ? 0.0 : 1.0 / (1.0 + exp(-x)); }
 
+float silu_slope(float x) { return sigmoid(x) * (1.0 + x * (1.0 - sigmoid(x))); }
+float softplus(float x) { return max_or_nan(x, 0.0) + log1p(exp(-abs(x))); }
+
 float safe_tanh(float x) {
     float e = expm1(-2.0 * min(abs(x), 20.0));
     return is_nan(x) ? x : copy_sign(e / (2.0 + e), x);
@@ -78,6 +81,15 @@ float safe_pow(float base, float power) {
     return odd && is_negative(base) ? -size : size;
 }
 
+// (sin, cos) of `quadrant` right angles and `r`, which is within ±π/4.
+vec2 sin_cos_in_quadrant(uint quadrant, float r) {
+    float z = r * r;
+    float s = r + r * z * (-1.0 / 6.0 + z * (1.0 / 120.0 + z * (-1.0 / 5040.0 + z / 362880.0)));
+    float c = 1.0 + z * (-0.5 + z * (1.0 / 24.0 + z * (-1.0 / 720.0 + z / 40320.0)));
+    vec2 turned = (quadrant & 1u) == 0u ? vec2(s, c) : vec2(c, -s);
+    return (quadrant & 2u) == 0u ? turned : -turned;
+}
+
 // The bits of 1 / 2π, after one word of zeros.
 const uint INVERSE_TAU[8] =
     uint[](0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u, 0x7f9458eau);
@@ -99,10 +111,6 @@ vec2 sin_cos(float x) {
         quadrant = (turns + 0x20000000u) >> 30;
         r = (float(int(turns - (quadrant << 30))) + float(fine) / 4294967296.0) * (2.0 * PI / 4294967296.0);
     }
-    float z = r * r;
-    float s = r + r * z * (-1.0 / 6.0 + z * (1.0 / 120.0 + z * (-1.0 / 5040.0 + z / 362880.0)));
-    float c = 1.0 + z * (-0.5 + z * (1.0 / 24.0 + z * (-1.0 / 720.0 + z / 40320.0)));
-    vec2 turned = (quadrant & 1u) == 0u ? vec2(s, c) : vec2(c, -s);
-    if ((quadrant & 2u) != 0u) turned = -turned;
+    vec2 turned = sin_cos_in_quadrant(quadrant, r);
     return vec2(is_negative(x) ? -turned.x : turned.x, turned.y);
 }

@@ -16,7 +16,7 @@ fn steps<T: Element>(x: &Tensor<T>) -> [usize; 3] {
 /// `x` with neighbouring elements in each row, and with its rows on 16-byte boundaries if their size allows it.
 pub fn lines<T: Float>(op: &'static str, x: &Tensor<T>) -> Result<Tensor<T>> {
     let aligned = steps(x).iter().chain([&x.layout().offset]).all(|step| step % 8 == 0);
-    let usable = (x.strides()[3] == 1 || x.shape()[3] <= 1) && (aligned || x.shape()[3] % 8 != 0);
+    let usable = (x.strides()[3] == 1 || x.shape()[3] <= 1) && (aligned || !x.shape()[3].is_multiple_of(8));
     if usable { Ok(x.detach()) } else { x.converted(op) }
 }
 

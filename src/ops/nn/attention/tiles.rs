@@ -25,7 +25,7 @@ impl Tiling {
         let (info, matrix) = (device.info(), device.capabilities().matrix);
         let tier = ATTENTION.variants_for(info, &[T::DTYPE]).next().map_or(Tier::Baseline, |variant| variant.tier);
         // A tile of scores becomes the next product's left operand, so the two must have one shape.
-        let suits = size % 8 == 0 && matrix.n == matrix.k;
+        let suits = size.is_multiple_of(8) && matrix.n == matrix.k;
         // A CPU has too few registers for a large head, and takes minutes to compile it.
         if !tier.has_matrices() || !suits || info.kind == DeviceKind::Software && size > 16 {
             let head = size.max(1).next_multiple_of(32);

@@ -71,8 +71,9 @@ impl<T: Float> Tensor<T> {
             x.convolve_packed(kind, geometry, &weight, bias)?
         } else {
             let vector = if has_matrices::<T>(self.device()) { 8 } else { 4 };
-            let pad =
-                |x: Self, axis| if x.shape()[axis] % vector == 0 { Ok(x) } else { x.zero_padded(op, axis, vector) };
+            let pad = |x: Self, axis| {
+                if x.shape()[axis].is_multiple_of(vector) { Ok(x) } else { x.zero_padded(op, axis, vector) }
+            };
             let bias = bias.map(|bias| pad(bias.reshaped(op, [groups, outputs])?, 1)).transpose()?;
             let [channels, filters] = [channels, filters].map(|count| count.next_multiple_of(vector));
             let (geometry, weight) = (Geometry { channels, filters, ..geometry }, pad(pad(weight, 4)?, 1)?);

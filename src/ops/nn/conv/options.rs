@@ -85,7 +85,7 @@ impl ConvOptions {
         let Kind { op, axes, transposed, .. } = kind;
         let Self { stride, padding, dilation, output_padding, groups } = self.on_axes(kind)?;
         weight.expect_device(op, "weight", x.device())?;
-        if weight.rank() != axes + 2 || weight.numel() == 0 || weight.shape()[0] % groups != 0 {
+        if weight.rank() != axes + 2 || weight.numel() == 0 || !weight.shape()[0].is_multiple_of(groups) {
             let expected = format_args!("{} axes, none empty, the first a multiple of {groups}", axes + 2);
             return Err(Error::shape(op, "weight", expected, weight.shape()));
         }

@@ -41,7 +41,7 @@ const STRIP: (usize, usize) = (32, 4096);
 
 /// Untracked, contiguous, and starting on a 16-byte boundary.
 pub fn aligned<T: Float>(op: &'static str, x: &Tensor<T>) -> Result<Tensor<T>> {
-    if x.layout().offset % 8 == 0 { x.dense(op) } else { x.converted(op) }
+    if x.layout().offset.is_multiple_of(8) { x.dense(op) } else { x.converted(op) }
 }
 
 impl Geometry {

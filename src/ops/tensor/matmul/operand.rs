@@ -57,7 +57,7 @@ impl<T: Float> Matrices<T> {
 
 fn is_aligned<T: Float>(lines: &Tensor<T>) -> bool {
     let mut axes = lines.layout().axes().rev();
-    lines.layout().offset % VECTOR == 0
+    lines.layout().offset.is_multiple_of(VECTOR)
         && axes.next().is_some_and(|(len, step)| len % VECTOR == 0 && step == 1)
         && axes.enumerate().all(|(back, (size, stride))| size <= 1 || stride % VECTOR == 0 && (back > 0 || stride > 0))
 }
