@@ -251,6 +251,9 @@ impl Offer {
         let driver = format!("{} {}", text(v12.driver_name_as_c_str().ok()), text(v12.driver_info_as_c_str().ok()));
         let tiers = tiers.iter().filter(|(_, has)| *has).map(|(tier, _)| *tier).collect();
         let (bits, uuid) = (queues.timestamp_valid_bits, u128::from_be_bytes(core.pipeline_cache_uuid));
+        let lavapipe = v12.driver_id == vk::DriverId::MESA_LLVMPIPE;
+        // Mesa 22.3 has the cap and 26.2 does not. The versions between are presumed to have it.
+        let loop_cap = lavapipe && core.driver_version < vk::make_api_version(0, 26, 2, 0);
         Capabilities {
             info: DeviceInfo { index, name, driver, kind, tiers, subgroup_size, limits },
             matrix: MatrixShape::default(),
@@ -261,9 +264,8 @@ impl Offer {
                 (count, _) => count as usize,
             },
             pins_subgroup_size,
-            // Mesa 22.3 has the cap and 26.2 does not. The versions between are presumed to have it.
-            loop_cap: v12.driver_id == vk::DriverId::MESA_LLVMPIPE
-                && core.driver_version < vk::make_api_version(0, 26, 2, 0),
+            loop_cap,
+            slow_to_unroll: lavapipe && !loop_cap,
             clock: (bits > 0).then(|| (core.limits.timestamp_period.into(), u64::MAX >> (64 - bits))),
             cache_key: format!("{:x}-{:x}-{uuid:032x}", core.vendor_id, core.device_id),
         }

@@ -148,6 +148,9 @@ pub struct Capabilities {
     pub pins_subgroup_size: bool,
     /// Lavapipe used to end all loops, silently, once an invocation had made 65,535 trips in total.
     pub loop_cap: bool,
+    /// Lavapipe repeats each access for each lane, and takes up to a minute over a kernel whose loops are unrolled.
+    /// With `loop_cap` they stay unrolled all the same, to save trips.
+    pub slow_to_unroll: bool,
     /// Nanoseconds in a timestamp's tick, and the mask of its valid bits. `None` without timestamps.
     pub clock: Option<(f64, u64)>,
     /// Identifies the driver builds that can share a pipeline cache.

@@ -34,7 +34,10 @@ impl PipelineCache {
     /// `constants` are the specialisation constants by id. With `subgroups`, these are full and of the device's size.
     pub fn compile(&self, spirv: &[u8], constants: &[u32], subgroups: bool) -> Result<Pipeline> {
         let (device, capabilities) = (&self.gpu.raw, &self.gpu.capabilities);
-        let words: Vec<u32> = spirv.chunks_exact(4).map(bytemuck::pod_read_unaligned).collect();
+        let mut words: Vec<u32> = spirv.chunks_exact(4).map(bytemuck::pod_read_unaligned).collect();
+        if capabilities.slow_to_unroll {
+            keep_loops(&mut words);
+        }
         // SAFETY: by the module's contract the SPIR-V is valid for this device.
         let module = unsafe { device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&words), None) }
             .map_err(failed("vkCreateShaderModule"))?;
@@ -65,6 +68,21 @@ impl PipelineCache {
         };
         let raw = made.map_err(|(_, code)| failed("vkCreateComputePipelines")(code))?[0];
         Ok(Pipeline { gpu: self.gpu.clone(), raw })
+    }
+}
+
+/// Turns each hint to unroll a loop into the opposite one.
+fn keep_loops(module: &mut [u32]) {
+    const HEADER_WORDS: usize = 5;
+    const OP_LOOP_MERGE: u32 = 4 << 16 | 246;
+    const UNROLL: u32 = 1;
+    const DONT_UNROLL: u32 = 2;
+    let mut at = HEADER_WORDS;
+    while at < module.len() {
+        if let [OP_LOOP_MERGE, _, _, control @ UNROLL, ..] = &mut module[at..] {
+            *control = DONT_UNROLL;
+        }
+        at += (module[at] >> 16) as usize;
     }
 }
 
