@@ -44,7 +44,7 @@ float function_value(float x, vec2 settings) {
         case FUNCTION_ELU: return is_nan(x) || x > 0.0 ? x : settings.x * expm1(x);
         case FUNCTION_GELU_QUICK: return x * sigmoid(GELU_QUICK * x);
         case FUNCTION_MISH: return x * tanh_of_softplus(x);
-        case FUNCTION_SOFTPLUS: return softplus(x);
+        case FUNCTION_SOFTPLUS: return settings.x * x > settings.y ? x : softplus(settings.x * x) / settings.x;
     }
     return x;
 }
@@ -78,7 +78,7 @@ float function_slope(float x, vec2 settings) {
         case FUNCTION_ELU: return is_nan(x) ? x : x > 0.0 ? 1.0 : settings.x * exp(x);
         case FUNCTION_GELU_QUICK: return silu_slope(GELU_QUICK * x);
         case FUNCTION_MISH: return tanh_of_softplus(x) + x * sigmoid(x) * (1.0 - square(tanh_of_softplus(x)));
-        case FUNCTION_SOFTPLUS: return is_nan(x) ? x : sigmoid(x);
+        case FUNCTION_SOFTPLUS: return is_nan(x) ? x : settings.x * x > settings.y ? 1.0 : sigmoid(settings.x * x);
     }
     return 0.0;
 }

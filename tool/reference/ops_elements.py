@@ -39,6 +39,7 @@ def movement() -> None:
         case("repeat", lambda x: x.repeat(2, 1, 3, 2), x=x)
         case("repeat_interleave", lambda x: x.repeat_interleave(3, 1), x=x)
         case("repeat_interleave_last_axis", lambda x: x.repeat_interleave(2, -1), x=x)
+        case("repeat_each", lambda x: x.repeat_interleave(torch.tensor([0, 3, 0, 1, 2, 0]), 1), x=normal(2, 6, 3))
     with fixture("slice_assign") as case:
         case("slice_assign", lambda x, s: x.slice_scatter(s, 2, 1, None, 2), x=x, source=normal(3, 4, 2))
         case("broadcast", lambda x, s: x.slice_scatter(s.expand(3, 2, 5), 1, -3, -1), x=x, source=normal(5))

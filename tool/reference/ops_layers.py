@@ -102,6 +102,7 @@ def loss() -> None:
         case("logits", partial(logits, reduction="none"), x=normal(7, 12, std=20), target=chance)
         case("positive_weight", partial(logits, pos_weight=weight), x=x, target=chance)
         case("divergence", partial(functional.kl_div, reduction="sum"), x=x, target=chance)
+        case("batch_mean", partial(functional.kl_div, reduction="batchmean"), x=x, target=chance)
         case("log_divergence", partial(functional.kl_div, reduction="none", log_target=True), x=x, target=x)
 
 

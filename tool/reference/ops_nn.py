@@ -20,6 +20,7 @@ def activation() -> None:
         case("gelu_quick", lambda x: x * torch.sigmoid(1.702 * x), x=x)
         case("mish", functional.mish, x=x)
         case("softplus", functional.softplus, x=normal(7, 19, std=9))
+        case("softplus_with", partial(functional.softplus, beta=2, threshold=3), x=x)
         case("leaky_relu", partial(functional.leaky_relu, negative_slope=0.125), x=halves(5, 7))
         case("elu", partial(functional.elu, alpha=0.5), x=halves(5, 7))
 
@@ -103,6 +104,7 @@ def cross_entropy() -> None:
     with fixture("cross_entropy") as case:
         case("mean", loss, x=x, targets=ignoring(targets))
         case("sum", partial(loss, reduction="sum"), x=x, targets=targets)
+        case("batch_mean", lambda x, targets: loss(x, targets, reduction="sum") / 9, x=x, targets=ignoring(targets))
         case("unreduced", partial(loss, reduction="none"), x=x, targets=ignoring(targets))
         case("ignore_index", partial(loss, ignore_index=2), x=normal(19, 4), targets=indices(19, below=4))
         case("one_row", loss, x=normal(37), targets=given(36))

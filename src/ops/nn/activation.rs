@@ -48,8 +48,16 @@ impl<T: Float> Tensor<T> {
         gelu_quick => GeluQuick;
         /// x·tanh(softplus(x)).
         mish => Mish;
-        /// log(1 + eˣ), without overflow.
-        softplus => Softplus;
+    }
+
+    /// log(1 + eˣ), without overflow.
+    pub fn softplus(&self) -> Result<Self> {
+        self.softplus_with(1.0, 20.0)
+    }
+
+    /// log(1 + e^(`beta`·x)) / `beta`, or x where `beta`·x exceeds `threshold`. PyTorch's defaults are 1 and 20.
+    pub fn softplus_with(&self, beta: f32, threshold: f32) -> Result<Self> {
+        self.map("softplus", "softplus backward", Function::Softplus, [beta, threshold])
     }
 
     /// x where it is positive, and `slope`·x elsewhere. PyTorch's default slope is 0.01.

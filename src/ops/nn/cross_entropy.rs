@@ -1,5 +1,6 @@
 //! Cross-entropy from logits, alone or fused with the output layer. No probabilities are stored.
 
+use super::loss::batch_size;
 use crate::ops::setters;
 use crate::ops::tensor::matmul::Product;
 use crate::ops::tensor::rows::RowPlan;
@@ -191,7 +192,7 @@ struct Scores {
     /// Each row's greatest logit, the log of its sum of exponentials after that is taken off, and the sum of the
     /// shares that its target gives the classes.
     norms: Tensor<f32>,
-    /// The weight of the targets that count, for a mean.
+    /// The divisor of a mean.
     counted: Option<Tensor<f32>>,
 }
 
@@ -269,6 +270,10 @@ impl Targets {
         let (loss, counted) = match reduction {
             Reduction::None => (part(losses, 0, targets.shape())?, None),
             Reduction::Sum => (part(losses, 0, &[rows])?.sum_to(op, &[])?, None),
+            Reduction::BatchMean => {
+                let batch = Tensor::filled(op, logits.device(), &[], batch_size(targets.shape()))?;
+                (part(losses, 0, &[rows])?.sum_to(op, &[])?.div(&batch)?, Some(batch))
+            }
             Reduction::Mean => {
                 let sums = losses.sum_to(op, &[2, 1])?;
                 let counted = part(&sums, 1, &[])?;

@@ -11,10 +11,17 @@ pub enum Reduction {
     /// The mean of those that are not ignored.
     #[default]
     Mean,
+    /// Their sum over the length of the targets' first axis, as a KL divergence is defined.
+    BatchMean,
     /// Their sum.
     Sum,
     /// One loss for each target.
     None,
+}
+
+/// The divisor of [`Reduction::BatchMean`].
+pub(super) fn batch_size(shape: &[usize]) -> f32 {
+    shape.first().map_or(1.0, |&size| size as f32)
 }
 
 /// Settings for [`Tensor::mse_loss`] and its kin. A [`Reduction`] converts to them.
@@ -112,7 +119,7 @@ impl<T: Float> Tensor<T> {
 
     /// p·(log p − x) for these log-probabilities x, where `target` is p, or its logarithm if `log_target`.
     ///
-    /// An element whose p is 0 adds nothing. For PyTorch's `batchmean`, divide the sum by the batch size.
+    /// An element whose p is 0 adds nothing. The divergence proper is [`Reduction::BatchMean`].
     pub fn kl_div<'a>(
         &self,
         target: &Self,
@@ -162,6 +169,7 @@ impl<T: Float> Tensor<T> {
         match (options.reduction, mask) {
             (Reduction::None, _) => Ok(losses),
             (Reduction::Sum, _) => losses.sum(..),
+            (Reduction::BatchMean, _) => losses.sum(..)?.div(batch_size(self.shape())),
             (Reduction::Mean, None) => losses.mean(..),
             (Reduction::Mean, Some(mask)) => losses.sum(..)?.div(mask.cast::<u32>()?.sum(..)?.cast::<f32>()?),
         }

@@ -1,4 +1,4 @@
-//! Repeating a tensor, or each of its elements. Both copy an expanded view, which also gives the gradient.
+//! Repeating a tensor, or each of its elements. Equal counts copy an expanded view, which also gives the gradient.
 
 use crate::tensor::{Dims, Layout};
 use crate::{Element, Error, Result, Tensor};
@@ -22,12 +22,30 @@ impl<T: Element> Tensor<T> {
     }
 
     /// A copy with each index of `axis` repeated `repeats` times in a row.
-    ///
-    /// For a count of its own at each index, use [`index_select`](Self::index_select).
     pub fn repeat_interleave(&self, repeats: usize, axis: isize) -> Result<Self> {
         const OP: &str = "repeat_interleave";
         let axis = self.axis(OP, axis)?;
         self.repeated(OP, axis, axis + 1, repeats)?.apart_from(OP, self)
+    }
+
+    /// As [`repeat_interleave`](Self::repeat_interleave), with a count of its own for each index of `axis`.
+    pub fn repeat_each(&self, repeats: impl AsRef<[usize]>, axis: isize) -> Result<Self> {
+        const OP: &str = "repeat_each";
+        let (repeats, along, mut shape) = (repeats.as_ref(), self.axis(OP, axis)?, Dims::from(self.shape()));
+        if repeats.len() != shape[along] {
+            return Err(Error::argument(OP, "repeats", format_args!("{} counts", shape[along]), repeats.len()));
+        }
+        let total = repeats.iter().fold(0, |total: usize, &count| total.saturating_add(count));
+        shape[along] = total;
+        Layout::contiguous(OP, &shape)?;
+        // A position's source is the number of runs that end at or before it, so the host never lists the positions.
+        let ends = repeats.iter().scan(0, |end, &count| {
+            *end += count;
+            (*end < total).then_some(*end as u32)
+        });
+        let ends: Vec<u32> = ends.collect();
+        let steps = Tensor::from_slice(self.device(), &ends, [ends.len()])?.bincount_static::<u32>(None, total)?;
+        self.index_select(axis, &steps.scanned(OP, false)?)
     }
 
     /// Lengthens `axis` by repeating each block of the axes from `block` on.

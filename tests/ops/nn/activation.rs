@@ -12,6 +12,7 @@ cases! {
     gelu_quick: |x| x.gelu_quick();
     mish: |x| x.mish();
     softplus: |x| x.softplus();
+    softplus_with: |x| x.softplus_with(2.0, 3.0);
     leaky_relu: |x| x.leaky_relu(0.125);
     elu: |x| x.elu(0.5);
 }

@@ -9,6 +9,7 @@ cases! {
     on devices(), rounded Once;
     mean: |x, targets: i32| x.cross_entropy(&targets);
     sum: |x, targets: u32| x.cross_entropy_with(&targets, reduced(Reduction::Sum));
+    batch_mean: |x, targets: i32| x.cross_entropy_with(&targets, Reduction::BatchMean);
     unreduced: |x, targets: i32| x.cross_entropy_with(&targets, reduced(Reduction::None));
     ignore_index: |x, targets: u8| x.cross_entropy_with(&targets, reduced(Reduction::Mean).ignore_index(2));
     one_row: |x, targets: i32| x.cross_entropy(&targets);

@@ -14,6 +14,7 @@ cases! {
     logits: |x, target| x.binary_cross_entropy_with_logits(&target, None, Reduction::None);
     positive_weight: |x, target| x.binary_cross_entropy_with_logits(&target, &weights(x.device())?, Reduction::Mean);
     divergence: |x, target| x.kl_div(&target, false, Reduction::Sum);
+    batch_mean: |x, target| x.kl_div(&target, false, Reduction::BatchMean);
     log_divergence: |x, target| x.kl_div(&target, true, Reduction::None);
 }
 

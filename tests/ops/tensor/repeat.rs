@@ -7,6 +7,7 @@ cases! {
     repeat: |x| x.repeat([2, 1, 3, 2]);
     repeat_interleave: |x| x.repeat_interleave(3, 1);
     repeat_interleave_last_axis: |x| x.repeat_interleave(2, -1);
+    repeat_each: |x| x.repeat_each([0, 3, 0, 1, 2, 0], 1);
 }
 
 #[test]
@@ -38,8 +39,18 @@ fn the_result_is_never_a_view() -> Result<()> {
 }
 
 #[test]
+fn counts_of_their_own_may_leave_one_run_or_none() -> Result<()> {
+    let x = vector::<f32>(both_modes()[0], &[1.0, 2.0])?;
+    expect_values(&x.repeat_each([2, 0], 0)?, &[1.0, 1.0])?;
+    expect_values(&x.repeat_each([0, 0], 0)?, &[])?;
+    expect_values(&ones([0]).repeat_each([], 0)?, &[])
+}
+
+#[test]
 fn bad_counts_are_refused() {
     refused!(ones([2, 3]).repeat([2]), Argument, "repeat");
     refused!(ones([2]).repeat([usize::MAX]), Limit, "repeat");
     refused!(ones([2]).repeat_interleave(2, 1), Axis, "repeat_interleave");
+    refused!(ones([2]).repeat_each([1], 0), Argument, "repeat_each");
+    refused!(ones([2]).repeat_each([usize::MAX, 2], 0), Limit, "repeat_each");
 }
