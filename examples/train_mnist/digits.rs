@@ -34,7 +34,7 @@ pub fn load(path: &Path, label_first: bool) -> Result<Vec<Digit>, String> {
         if row.iter().all(str::is_empty) {
             continue;
         }
-        let refuse = |why: String| format!("{path:?}, line {}: {why}", row.position().map_or(0, csv::Position::line));
+        let refuse = |why: String| format!("{path:?}, line {}: {why}", line_of(&row, &text));
         if row.len() != COLUMNS {
             return Err(refuse(format!("expected {COLUMNS} values separated by commas, got {}", row.len())));
         }
@@ -56,4 +56,12 @@ pub fn load(path: &Path, label_first: bool) -> Result<Vec<Digit>, String> {
         true => Ok(digits),
         false => Err(format!("{path:?} has only one label in column {}; try --label-first", label_at + 1)),
     }
+}
+
+/// A record's position lies before any blank lines, and before the LF of a CRLF.
+fn line_of(row: &csv::StringRecord, text: &[u8]) -> u64 {
+    row.position().map_or(0, |position| {
+        let breaks = text[position.byte() as usize..].iter().take_while(|byte| b"\r\n".contains(byte));
+        position.line() + breaks.filter(|&&byte| byte == b'\n').count() as u64
+    })
 }
