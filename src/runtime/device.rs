@@ -48,6 +48,8 @@ pub struct Statistics {
     pub peak_bytes: u64,
     /// `live_bytes` and the cache of freed blocks.
     pub reserved_bytes: u64,
+    /// Pipelines kept in memory. See [`DeviceOptions::max_pipelines`].
+    pub pipelines: usize,
     /// Batches submitted to the queue.
     pub submissions: u64,
     /// Dispatches in them.
@@ -79,7 +81,7 @@ impl Device {
 
         let verify = options.verify_schedule || mode == Mode::Audit;
         let pool = Pool::new(gpu.clone(), options.memory_budget);
-        let pipelines = Pipelines::new(&gpu, options.cache_folder())?;
+        let pipelines = Pipelines::new(&gpu, options.cache_folder(), options.max_pipelines.unwrap_or(4096))?;
         let stream = Mutex::new(Stream::new(&gpu, Recorder::new(&gpu, &pool, verify, false)));
         Ok(Self(Arc::new(Shared { stream, pipelines, pool, gpu, mode, verify })))
     }
@@ -106,11 +108,12 @@ impl Device {
 
     /// Memory in use, and counts of the work submitted.
     pub fn statistics(&self) -> Statistics {
-        let (bytes, stream) = (self.0.pool.bytes(), self.stream());
+        let (bytes, pipelines, stream) = (self.0.pool.bytes(), self.pipelines().count(), self.stream());
         Statistics {
             live_bytes: bytes.live,
             peak_bytes: bytes.peak,
             reserved_bytes: bytes.reserved,
+            pipelines,
             submissions: stream.submissions,
             dispatches: stream.dispatches,
             barriers: stream.barriers,

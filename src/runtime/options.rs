@@ -51,6 +51,7 @@ pub struct DeviceOptions {
     pub(super) local_rank: usize,
     pub(super) mode: Option<Mode>,
     pub(super) memory_budget: Option<u64>,
+    pub(super) max_pipelines: Option<usize>,
     pub(super) verify_schedule: bool,
     cache_dir: Option<Option<PathBuf>>,
     disabled: Vec<Tier>,
@@ -87,6 +88,12 @@ impl DeviceOptions {
     /// Bounds the bytes that tensors and the cache of freed ones may hold.
     pub fn memory_budget(self, bytes: u64) -> Self {
         Self { memory_budget: Some(bytes), ..self }
+    }
+
+    /// Bounds the compiled pipelines kept in memory, 4096 by default. Past that, the longest unused is dropped, unless
+    /// a graph or unfinished work needs it.
+    pub fn max_pipelines(self, count: usize) -> Self {
+        Self { max_pipelines: Some(count), ..self }
     }
 
     /// Keeps the driver's pipeline cache in this folder, or with `None` nowhere. The default is `vulkern` in the

@@ -39,13 +39,21 @@ pub struct Specialised {
 
 #[derive(Default)]
 struct Tables {
-    /// By the address of the variant.
-    pipelines: HashMap<(usize, bool, Constants), Arc<Specialised>>,
+    /// By the address of the variant, each with the number of the launch that last asked for it.
+    pipelines: HashMap<(usize, bool, Constants), (Arc<Specialised>, u64)>,
+    launches: u64,
     tags: HashMap<(&'static str, usize), u32>,
     tagged: Vec<(&'static str, &'static Kernel)>,
 }
 
 impl Tables {
+    /// Drops the pipeline that has lain unused the longest. Commands and batches hold those that they need.
+    fn evict(&mut self) -> bool {
+        let idle = self.pipelines.iter().filter(|(_, (pipeline, _))| Arc::strong_count(pipeline) == 1);
+        let oldest = idle.min_by_key(|(_, (_, used))| *used).map(|(key, _)| key.clone());
+        oldest.and_then(|key| self.pipelines.remove(&key)).is_some()
+    }
+
     fn tag(&mut self, op: &'static str, kernel: &'static Kernel) -> u32 {
         *self.tags.entry((op, std::ptr::from_ref(kernel).addr())).or_insert_with(|| {
             self.tagged.push((op, kernel));
@@ -56,15 +64,20 @@ impl Tables {
 
 pub struct Pipelines {
     tables: Mutex<Tables>,
+    most: usize,
     cache: PipelineCache,
     file: Option<CacheFile>,
 }
 
 impl Pipelines {
-    pub fn new(gpu: &Arc<Gpu>, folder: Option<PathBuf>) -> Result<Self> {
+    pub fn new(gpu: &Arc<Gpu>, folder: Option<PathBuf>, most: usize) -> Result<Self> {
         let file = folder.map(|folder| CacheFile::new(folder, &gpu.capabilities.cache_key));
         let cache = PipelineCache::new(gpu, &file.as_ref().and_then(CacheFile::load).unwrap_or_default())?;
-        Ok(Self { tables: Mutex::default(), cache, file })
+        Ok(Self { tables: Mutex::default(), most, cache, file })
+    }
+
+    pub fn count(&self) -> usize {
+        self.tables.lock().pipelines.len()
     }
 
     /// The pipeline, which may not be compiled yet, and the launch's tag.
@@ -76,13 +89,21 @@ impl Pipelines {
         checked: bool,
         constants: Constants,
     ) -> (Arc<Specialised>, u32) {
-        let mut tables = self.tables.lock();
+        let tables = &mut *self.tables.lock();
+        tables.launches += 1;
+        let known = tables.pipelines.len();
         let entry = tables.pipelines.entry((std::ptr::from_ref(variant).addr(), checked, constants));
-        let pipeline = entry.or_insert_with_key(|(.., constants)| {
+        let (pipeline, used) = entry.or_insert_with_key(|(.., constants)| {
             let (constants, compiled, compiling) = (constants.clone(), OnceLock::new(), Mutex::new(()));
-            Arc::new(Specialised { kernel, checked, variant, constants, compiled, compiling })
+            (Arc::new(Specialised { kernel, checked, variant, constants, compiled, compiling }), 0)
         });
-        (pipeline.clone(), tables.tag(op, kernel))
+        *used = tables.launches;
+        let pipeline = pipeline.clone();
+        // Only a miss pays for the search, which is little beside compiling.
+        if tables.pipelines.len() > known {
+            while tables.pipelines.len() > self.most && tables.evict() {}
+        }
+        (pipeline, tables.tag(op, kernel))
     }
 
     /// The number by which a fault report names an op and its kernel.

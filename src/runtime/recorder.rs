@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::command::{Command, Dispatch, WORK_PER_BYTE};
 use super::encode::{Arena, Encoded, FIRST_GROUP};
 use super::hazards::{Hazards, Touch};
-use super::pipelines::Pipelines;
+use super::pipelines::{Pipelines, Specialised};
 use super::pool::{Block, Pool};
 use super::profile::Timing;
 use super::verify::Checker;
@@ -27,6 +27,7 @@ pub struct Batch {
     pub timing: Option<Timing>,
     /// Host-visible blocks that the commands use.
     held: Vec<Arc<Block>>,
+    pipelines: Vec<Arc<Specialised>>,
     count: usize,
     work: u64,
     staged: u64,
@@ -116,6 +117,7 @@ impl Recorder {
             push[FIRST_GROUP] = first;
             batch.commands.dispatch(pipeline, &push, groups);
             batch.dispatches += 1;
+            batch.pipelines.push(dispatch.pipeline.clone());
             for block in arguments.iter().chain([slot]) {
                 if !batch.held.iter().rev().take(4).any(|held| Arc::ptr_eq(held, block)) {
                     batch.held.push(block.clone());
@@ -179,7 +181,8 @@ impl Recorder {
         commands.begin(self.replayed)?;
         let stamps = self.profiling.then(|| commands.timestamps(2 * EAGER_COMMANDS as u32)).transpose()?;
         let timing = stamps.map(|stamps| Timing { stamps, names: Vec::new() });
-        Ok(Batch { commands, dispatches: 0, barriers: 0, timing, held: Vec::new(), count: 0, work: 0, staged: 0 })
+        let (held, pipelines) = (Vec::new(), Vec::new());
+        Ok(Batch { commands, dispatches: 0, barriers: 0, timing, held, pipelines, count: 0, work: 0, staged: 0 })
     }
 
     /// Moves the open batch, if there is one, to `finished`. If that fails, its commands are lost.

@@ -7,10 +7,11 @@ use std::sync::{LazyLock, Once};
 
 use vulkern::{Device, DeviceOptions, Mode, Tier};
 
-/// Options for a test's own device: every schedule is verified, and nothing is cached on disk.
+/// Options for a test's own device: every schedule is verified, and nothing is cached on disk. Few pipelines are kept,
+/// since lavapipe's take megabytes each.
 pub fn options(mode: Mode) -> DeviceOptions {
     record_artifacts();
-    DeviceOptions::default().mode(mode).verify_schedule(true).cache_dir(None)
+    DeviceOptions::default().mode(mode).verify_schedule(true).cache_dir(None).max_pipelines(200)
 }
 
 /// Vulkan's guaranteed limits, and no faster tier.

@@ -84,3 +84,25 @@ fn a_long_tape_needs_no_deep_stack() -> Result<()> {
     };
     std::thread::Builder::new().stack_size(2 * MIB).spawn(body).unwrap().join().unwrap()
 }
+
+#[test]
+fn pipelines_are_bounded_and_those_in_use_stay() -> Result<()> {
+    let device = open(|options| options.max_pipelines(2))?;
+    let x = Tensor::from_slice(&device, &[-1.5f32], [1])?;
+    let graph = device.capture(|| x.square())?;
+    let ops = [Tensor::abs, Tensor::neg, Tensor::floor, Tensor::ceil, Tensor::sign];
+    let expected = [1.5, 1.5, -2.0, -1.0, -1.0];
+
+    let unfinished: Vec<_> = ops.iter().map(|op| op(&x)).collect::<Result<_>>()?;
+    assert_eq!(device.statistics().pipelines, 6);
+    assert_eq!(unfinished.iter().map(Tensor::item).collect::<Result<Vec<_>>>()?, expected);
+
+    assert_eq!(x.relu()?.item()?, 0.0);
+    for (op, value) in ops.iter().zip(expected) {
+        device.empty_cache()?;
+        assert_eq!((op(&x)?.item()?, device.statistics().pipelines), (value, 2));
+    }
+    graph.replay()?;
+    assert_eq!(graph.output().item()?, 2.25);
+    Ok(())
+}

@@ -36,14 +36,19 @@ impl Run {
         devices.into_iter().flat_map(on).flatten().collect()
     }
 
-    /// Every device, float type and layout. A software device compiles so slowly that it gets each type and each
-    /// layout once, on devices that `turn` picks, unless `VULKERN_TEST_EXHAUSTIVE` is set.
+    /// Compiling is most of the time, so only `VULKERN_TEST_EXHAUSTIVE` gives every combination. A GPU gets each type
+    /// on each device and in each layout, and a software device each type once. `turn` picks the devices.
     pub fn some(devices: impl IntoIterator<Item = &'static Device>, turn: usize) -> Vec<Self> {
         let devices: Vec<_> = devices.into_iter().collect();
-        if devices[0].info().kind != DeviceKind::Software || std::env::var_os("VULKERN_TEST_EXHAUSTIVE").is_some() {
+        if std::env::var_os("VULKERN_TEST_EXHAUSTIVE").is_some() {
             return Self::all(devices, &Layout::ALL);
         }
         let any = |turn: usize| devices[turn % devices.len()];
+        if devices[0].info().kind != DeviceKind::Software {
+            let views = Self::all([devices[0]], &Layout::ALL[1..]).into_iter();
+            let views = views.zip(turn..).map(|(run, turn)| Self { device: any(turn), ..run });
+            return views.chain(Self::all(devices.iter().copied(), &[Layout::Contiguous])).collect();
+        }
         vec![
             Self { device: any(turn + 1), dtype: DType::F32, layout: Layout::Strided },
             // Only this one can reach the matrix tiers.
