@@ -98,18 +98,36 @@ fn sizes_past_65535_are_whole() {
     });
 }
 
-#[test]
-fn large_products_match_a_loop() {
-    if devices()[0].info().kind == DeviceKind::Software {
+fn check_large(sizes: [usize; 3], transpositions: &[[bool; 2]], on: &[&'static Device]) {
+    if on[0].info().kind == DeviceKind::Software {
         return common::skip("a software device never takes the large tiles");
     }
-    for transposed in TRANSPOSITIONS {
-        for sizes in [[1025, 1031, 1033], [2048, 512, 1024], [2056, 264, 1032], [264, 8200, 520], [2049, 67, 1025]] {
-            check_product(sizes, transposed, Run::all(devices(), &[Layout::Contiguous]));
-        }
+    for &transposed in transpositions {
+        check_product(sizes, transposed, Run::all(on.iter().copied(), &[Layout::Contiguous]));
     }
-    // Long enough for workgroup-scope matrices, in several stretches.
-    check_product([1032, 16_392, 1032], [false, true], Run::all(both_modes(), &[Layout::Contiguous]));
+}
+
+/// A test for each size, so that their hundreds of pipelines compile side by side.
+macro_rules! large_products {
+    ($($name:ident: $sizes:expr;)*) => {$(
+        #[test]
+        fn $name() {
+            check_large($sizes, &TRANSPOSITIONS, &Vec::from_iter(devices()));
+        }
+    )*};
+}
+
+large_products! {
+    large_and_odd: [1025, 1031, 1033];
+    large_and_round: [2048, 512, 1024];
+    large_with_partial_tiles: [2056, 264, 1032];
+    large_with_a_long_inner_axis: [264, 8200, 520];
+    large_with_a_short_inner_axis: [2049, 67, 1025];
+}
+
+#[test]
+fn large_enough_for_workgroup_matrices_in_several_stretches() {
+    check_large([1032, 16_392, 1032], &[[false, true]], &both_modes());
 }
 
 #[test]
