@@ -20,7 +20,7 @@ pub enum Rounding {
 }
 
 /// One way to run a test.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Run {
     pub device: &'static Device,
     pub dtype: DType,
@@ -125,7 +125,9 @@ impl Case {
     pub fn runs(&self, devices: impl IntoIterator<Item = &'static Device> + Copy, first: bool) -> Vec<Run> {
         let mut runs = Run::some(devices, self.name.bytes().map(usize::from).sum());
         if first && !is_brief() {
-            runs.extend(Run::all(devices, &[Layout::Contiguous]));
+            let contiguous = Run::all(devices, &[Layout::Contiguous]);
+            runs.retain(|run| !contiguous.contains(run));
+            runs.extend(contiguous);
         }
         runs
     }
