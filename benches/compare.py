@@ -13,7 +13,7 @@ HERE = Path(__file__).resolve().parent
 def benchmark_command() -> list[str]:
     """A bundle has the binary beside this script. In a checkout, Cargo builds it."""
     binary = HERE / "workloads"
-    return [str(binary), "--bench"] if binary.is_file() else ["cargo", "bench", "--bench", "workloads", "--"]
+    return [str(binary), "--bench"] if binary.is_file() else "cargo bench --features full --bench workloads --".split()
 
 
 def run_ours(pattern: str) -> tuple[str, dict[str, float]]:

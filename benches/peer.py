@@ -1,24 +1,16 @@
-"""Each workload in PyTorch on CUDA, with its best ordinary settings."""
+"""Each workload in PyTorch on CUDA, with its best ordinary settings. A family's are in peer_FAMILY.py."""
 
-import time
 from collections.abc import Callable
 from functools import cache, partial
-from typing import NamedTuple
+from importlib import import_module
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+from timing import Timing, normal, on_device, on_wall
 from torch import Tensor, nn
-from triton.testing import do_bench
 
-Work = Callable[[], object]
 ELEMENTS = 1 << 28
-
-
-class Timing(NamedTuple):
-    microseconds: float
-    # The least that the job needs of what bounds it: "bytes" moved, or operations in "bf16" or "f32".
-    amount: float = 0
-    kind: str = "bytes"
 
 
 def available() -> bool:
@@ -27,27 +19,6 @@ def available() -> bool:
 
 def describe() -> str:
     return f"PyTorch {torch.__version__} on {torch.cuda.get_device_name()}"
-
-
-def normal(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-    return torch.randn(shape, dtype=dtype, device="cuda")
-
-
-def on_device(work: Work, amount: float = 0, kind: str = "bytes") -> Timing:
-    """The median by CUDA events, with the cache cleared before each run."""
-    return Timing(1e3 * do_bench(work, warmup=50, rep=150, return_mode="median"), amount, kind)
-
-
-def on_wall(work: Work, runs: int) -> Timing:
-    def timed(count: int) -> float:
-        start = time.perf_counter()
-        for _ in range(count):
-            work()
-        torch.cuda.synchronize()
-        return 1e6 * (time.perf_counter() - start) / count
-
-    timed(5)
-    return Timing(timed(runs))
 
 
 def streaming(op: Callable[[Tensor], object], passes: int) -> Timing:
@@ -187,6 +158,8 @@ WORKLOADS: dict[str, Callable[[], Timing]] = {
     "depthwise": partial(conv, groups=128),
     "resnet18": resnet18,
 }
+for family in Path(__file__).parent.glob("peer_*.py"):
+    WORKLOADS |= import_module(family.stem).WORKLOADS
 
 
 @cache

@@ -16,6 +16,9 @@ use vulkern::{Device, DeviceOptions, Mode, Tier};
 
 use workload::{Setup, Workload};
 
+const FAMILIES: &[&[(&str, Setup)]] =
+    &[kernels::WORKLOADS, products::WORKLOADS, steps::WORKLOADS, tensor::WORKLOADS, convolutions::WORKLOADS];
+
 fn main() -> vulkern::Result<()> {
     let info = Device::new()?.info().clone();
     println!("device: {} ({})", info.name, info.driver);
@@ -33,11 +36,7 @@ fn main() -> vulkern::Result<()> {
     };
 
     let all = DeviceOptions::default;
-    for &(name, setup) in
-        [kernels::WORKLOADS, products::WORKLOADS, steps::WORKLOADS, tensor::WORKLOADS, convolutions::WORKLOADS]
-            .into_iter()
-            .flatten()
-    {
+    for &(name, setup) in FAMILIES.iter().copied().flatten() {
         bench(name, setup, all());
     }
     for &(name, setup) in products::WORKLOADS.iter().filter(|(name, _)| *name != "matmul-f32") {

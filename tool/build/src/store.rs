@@ -35,7 +35,7 @@ pub fn compile_all(texts: &[String], folder: &Path) -> Result<(Vec<Artifact>, us
         for _ in 0..jobs.max(1) {
             scope.spawn(|| {
                 while let (Some((file, text)), None) = (missing.get(next.fetch_add(1, Relaxed)), failure.get()) {
-                    if let Err(error) = compiler::compile(text).and_then(|spirv| save(&folder.join(file), &spirv)) {
+                    if let Err(error) = obtain(text, file).and_then(|spirv| save(&folder.join(file), &spirv)) {
                         let _ = failure.set(error);
                     }
                 }
@@ -58,8 +58,20 @@ pub fn compile_all(texts: &[String], folder: &Path) -> Result<(Vec<Artifact>, us
     Ok((files.iter().map(describe).collect::<Result<_>>()?, missing.len()))
 }
 
+/// Compiles `text`, unless another build has left `file` in the folder `VULKERN_SHADER_CACHE`.
+fn obtain(text: &str, file: &Path) -> Result<Vec<u8>> {
+    let Some(folder) = std::env::var_os("VULKERN_SHADER_CACHE").map(PathBuf::from) else {
+        return compiler::compile(text);
+    };
+    fs::read(folder.join(file)).or_else(|_| {
+        let spirv = compiler::compile(text)?;
+        fs::create_dir_all(&folder).map_err(|e| Error::io(&folder, e))?;
+        save(&folder.join(file), &spirv).map(|()| spirv)
+    })
+}
+
 /// Through a rename, so that an interrupted build leaves no half artifact to be taken for a whole one.
 fn save(path: &Path, spirv: &[u8]) -> Result<()> {
-    let partial = path.with_extension("partial");
+    let partial = path.with_extension(format!("partial{}", std::process::id()));
     fs::write(&partial, spirv).and_then(|()| fs::rename(&partial, path)).map_err(|e| Error::io(path, e))
 }

@@ -1,0 +1,39 @@
+"""The clocks and the inputs that PyTorch's workloads share."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from triton.testing import do_bench
+
+Work = Callable[[], object]
+
+
+class Timing(NamedTuple):
+    microseconds: float
+    # The least that the job needs of what bounds it: "bytes" moved, or operations in "bf16" or "f32".
+    amount: float = 0
+    kind: str = "bytes"
+
+
+def normal(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    return torch.randn(shape, dtype=dtype, device="cuda")
+
+
+def on_device(work: Work, amount: float = 0, kind: str = "bytes") -> Timing:
+    """The median by CUDA events, with the cache cleared before each run."""
+    return Timing(1e3 * do_bench(work, warmup=50, rep=150, return_mode="median"), amount, kind)
+
+
+def on_wall(work: Work, runs: int) -> Timing:
+    def timed(count: int) -> float:
+        start = time.perf_counter()
+        for _ in range(count):
+            work()
+        torch.cuda.synchronize()
+        return 1e6 * (time.perf_counter() - start) / count
+
+    timed(5)
+    return Timing(timed(runs))

@@ -1,0 +1,7 @@
+//! The families that are Cargo features, with the harness of main.rs. A binary of their own builds faster.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+#[allow(dead_code, unused_imports, unused_macros)] // Each set of features uses its own part.
+mod harness;
