@@ -19,6 +19,7 @@ mod extensions;
 mod instance;
 mod memory_types;
 mod pipeline;
+mod spirv;
 
 pub use adapter::Adapter;
 pub use buffer::Buffer;

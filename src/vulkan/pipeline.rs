@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ash::vk;
 
+use super::spirv::{keep_loops, without_dead_calls};
 use super::{Gpu, failed};
 use crate::Result;
 
@@ -34,7 +35,8 @@ impl PipelineCache {
     /// `constants` are the specialisation constants by id. With `subgroups`, these are full and of the device's size.
     pub fn compile(&self, spirv: &[u8], constants: &[u32], subgroups: bool) -> Result<Pipeline> {
         let (device, capabilities) = (&self.gpu.raw, &self.gpu.capabilities);
-        let mut words: Vec<u32> = spirv.chunks_exact(4).map(bytemuck::pod_read_unaligned).collect();
+        let words: Vec<u32> = spirv.chunks_exact(4).map(bytemuck::pod_read_unaligned).collect();
+        let mut words = without_dead_calls(&words, constants);
         if capabilities.slow_to_unroll {
             keep_loops(&mut words);
         }
@@ -68,21 +70,6 @@ impl PipelineCache {
         };
         let raw = made.map_err(|(_, code)| failed("vkCreateComputePipelines")(code))?[0];
         Ok(Pipeline { gpu: self.gpu.clone(), raw })
-    }
-}
-
-/// Turns each hint to unroll a loop into the opposite one.
-fn keep_loops(module: &mut [u32]) {
-    const HEADER_WORDS: usize = 5;
-    const OP_LOOP_MERGE: u32 = 4 << 16 | 246;
-    const UNROLL: u32 = 1;
-    const DONT_UNROLL: u32 = 2;
-    let mut at = HEADER_WORDS;
-    while at < module.len() {
-        if let [OP_LOOP_MERGE, _, _, control @ UNROLL, ..] = &mut module[at..] {
-            *control = DONT_UNROLL;
-        }
-        at += (module[at] >> 16) as usize;
     }
 }
 
