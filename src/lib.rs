@@ -44,12 +44,17 @@ pub mod optim;
 
 pub mod io;
 
+#[cfg(feature = "llm")]
+pub mod models;
+
 #[cfg(feature = "mpi")]
 pub mod distributed;
 
 pub use error::{Error, Fault, FaultKind, IncompatibleKeys, Result};
 pub use half::{bf16, f16};
 pub use kernel::DType;
+#[cfg(feature = "llm")]
+pub use ops::llm::{KvCache, PackedAttentionOptions, QuantFormat, QuantOptions, QuantTensor, Unpadded, VarlenOptions};
 pub use ops::nn::{
     Activation, AttentionOptions, BatchNormOptions, ConvOptions, CrossEntropyOptions, Interpolation, LossOptions,
     MoePlan, PerAxis, Pool2dOptions, Reduction, Rope, RopePairing, UnfoldOptions, VqAverages, VqOptions,

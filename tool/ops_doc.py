@@ -105,7 +105,7 @@ def has_gradient(op: Op) -> bool:
     if "expect_untracked" in op.body or "no gradient" in " ".join(paragraphs(op.doc)):
         return False
     generic = re.findall(r"(\w): (?:Element|Number|Float)\b", op.owner + op.signature)
-    floats = rf"(?:Tensor|Operand)<(?:{'|'.join([*generic, 'f32', 'f16', 'bf16'])})>"
+    floats = rf"(?:Tensor|Operand|Unpadded)<(?:{'|'.join([*generic, 'f32', 'f16', 'bf16'])})>"
     if re.search(floats, op.owner):
         floats += r"|\b[sS]elf\b"
     arguments, _, result = op.signature.rpartition("->")

@@ -4,6 +4,8 @@
 
 mod convolutions;
 mod kernels;
+#[cfg(feature = "llm")]
+mod llm;
 mod products;
 mod steps;
 mod tensor;
@@ -16,8 +18,15 @@ use vulkern::{Device, DeviceOptions, Mode, Tier};
 
 use workload::{Setup, Workload};
 
-const FAMILIES: &[&[(&str, Setup)]] =
-    &[kernels::WORKLOADS, products::WORKLOADS, steps::WORKLOADS, tensor::WORKLOADS, convolutions::WORKLOADS];
+const FAMILIES: &[&[(&str, Setup)]] = &[
+    kernels::WORKLOADS,
+    products::WORKLOADS,
+    steps::WORKLOADS,
+    tensor::WORKLOADS,
+    convolutions::WORKLOADS,
+    #[cfg(feature = "llm")]
+    llm::WORKLOADS,
+];
 
 fn main() -> vulkern::Result<()> {
     let info = Device::new()?.info().clone();

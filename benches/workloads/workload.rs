@@ -77,7 +77,7 @@ pub fn on_wall<R>(device: &Device, mut work: impl FnMut() -> Result<R> + 'static
 }
 
 /// With `VULKERN_BENCH_PROFILE` set, prints where the time of one run goes.
-fn print_profile<R>(device: &Device, work: impl FnOnce() -> Result<R>) {
+pub fn print_profile<R>(device: &Device, work: impl FnOnce() -> Result<R>) {
     if std::env::var_os("VULKERN_BENCH_PROFILE").is_some() {
         eprintln!("{}", device.profile(work).expect("the workload has run before").1);
     }

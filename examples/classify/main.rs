@@ -1,6 +1,5 @@
 //! Classifies a photo with a pretrained ResNet-18.
 
-mod hub;
 mod photo;
 mod resnet;
 
@@ -51,11 +50,11 @@ fn main() -> ExitCode {
 fn run(args: Args) -> Result<(), Box<dyn Error>> {
     let pixels = photo::load(&args.photo)?;
     let labels = match args.labels {
-        None if args.model.is_none() && !args.logits => Some(hub::file(LABELS, "config.json")?),
+        None if args.model.is_none() && !args.logits => Some(vulkern::io::download(LABELS, "config.json")?),
         given => given,
     };
     let labels = labels.as_deref().map(read_labels).transpose()?.unwrap_or_default();
-    let weights = Weights::open(args.model.map_or_else(|| hub::file(MODEL, "model.safetensors"), Ok)?)?;
+    let weights = Weights::open(args.model.map_or_else(|| vulkern::io::download(MODEL, "model.safetensors"), Ok)?)?;
 
     let device = Device::new()?;
     let classes = weights.shape("fc.bias").and_then(|shape| shape.first().copied()).unwrap_or(1000);

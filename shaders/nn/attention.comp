@@ -3,7 +3,7 @@ const bool OWNS_KEYS = false;
 #include "nn/attention_products.glsl"
 
 void kernel(uint group, uint lane) {
-    find_job(group);
+    if (!find_job(group)) return;
     seed_dropout();
     down = lane / 8u;
     part = lane % 8u;

@@ -2,7 +2,7 @@
 #include "nn/attention_products.glsl"
 
 void kernel(uint group, uint lane) {
-    find_job(group);
+    if (!find_job(group)) return;
     seed_dropout();
     down = lane / 8u;
     part = lane % 8u;
@@ -15,7 +15,7 @@ void kernel(uint group, uint lane) {
         vec4 norms, deltas;
         UNROLLED(j, 4u) {
             uint query = OWNS_KEYS ? tile.y + part + 8u * j : own_start + down + 16u * j;
-            uint i = query_index(OWNS_KEYS ? tile.x : own_head, min(query, args.queries - 1u));
+            uint i = query_index(OWNS_KEYS ? tile.x : own_head, min(query, span.y - 1u));
             norms[j] = load_norms(i);
             deltas[j] = load_deltas(i);
         }

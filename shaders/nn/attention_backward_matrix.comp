@@ -9,7 +9,7 @@ vec2 next_per_query[QUERY_LOADS];
 void fetch_per_query(uint lane, uvec2 tile) {
     UNROLLED(j, QUERY_LOADS) {
         uint place = j * WORKGROUP + lane, i = query_index(tile.x, tile.y + place);
-        next_per_query[j] = place < QUERIES && tile.y + place < args.queries ? vec2(load_norms(i), load_deltas(i)) : vec2(0.0);
+        next_per_query[j] = place < QUERIES && tile.y + place < span.y ? vec2(load_norms(i), load_deltas(i)) : vec2(0.0);
     }
 }
 
@@ -28,7 +28,8 @@ void fetch_other(uint lane, uint step) {
 }
 
 void kernel(uint group, uint lane) {
-    start(group, lane);
+    if (!find_job(group)) return;
+    start(lane);
     if (!OWNS_KEYS) {
         fetch_per_query(lane, uvec2(own_head, own_start));
         stage_per_query(lane);

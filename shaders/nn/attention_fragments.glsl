@@ -2,6 +2,7 @@
 // other side's two tiles, which are fetched a step ahead. With VK_NV_cooperative_matrix2, fragments are reduced and
 // converted in registers; otherwise they pass through the subgroup's scratch memory.
 #include "nn/attention_extras.glsl"
+#include "tensor/narrow.glsl"
 
 #define LEFT coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_M, MMA_K, gl_MatrixUseA>
 #define RIGHT coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_K, MMA_N, gl_MatrixUseB>
@@ -21,8 +22,7 @@ shared vec4 counting[4];
 uint strip, own_scratch;
 uvec4 next[2][LOADS];
 
-void start(uint group, uint lane) {
-    find_job(group);
+void start(uint lane) {
     seed_dropout();
     strip = own_start + gl_SubgroupID * MMA_M;
     own_scratch = gl_SubgroupID * MMA_M * SCRATCH_PITCH;
@@ -69,13 +69,6 @@ SUMS scores(LEFT own[DEEP], const uint tile, uint j) {
         sums = coopMatMulAdd(own[d], other, sums);
     }
     return sums;
-}
-
-// A conversion may round toward zero, which would shrink every sum. This rounds to nearest first (Veltkamp's split).
-float rounded(float x) {
-    const float SHIFT = float(1u << 24u - T_PRECISION);
-    precise float wide = x * (SHIFT + 1.0), narrow = fma(x, -SHIFT, wide);
-    return narrow;
 }
 
 // sums += weights · tile, for the tile's fragment `j`.

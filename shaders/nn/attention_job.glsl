@@ -5,30 +5,43 @@
 // A running maximum starts at NO_SCORE, far enough above HIDDEN that a hidden score's exponential is 0.
 const float NO_SCORE = -1e30, HIDDEN = -3e38;
 
-uint batch, own_head, own_start, own_heads, own_rows, other_rows;
+uint batch, sequence, own_head, own_start, own_heads, own_rows, other_rows;
+// The first query and the end of them, then the same of the keys. With `spans`, all sequences lie in one batch.
+uvec4 span;
+// With `spans`, a causal mask pairs the last query with the last key.
+int lead;
 // The walk: `other_tiles` from row `other_first`, for each head of the other side that meets this one.
 uint other_first, other_tiles, steps;
 
-void find_job(uint group) {
+// Whether there are rows to own: the grid gives each sequence as many tiles as the longest needs.
+bool find_job(uint group) {
     own_heads = OWNS_KEYS ? args.groups : args.heads;
-    own_rows = OWNS_KEYS ? args.keys : args.queries;
-    other_rows = OWNS_KEYS ? args.queries : args.keys;
-    uint tiles = ceil_div(own_rows, OWN_TILE);
-    batch = group / tiles / own_heads;
+    uint tiles = ceil_div(OWNS_KEYS ? args.most_keys : args.most_queries, OWN_TILE);
+    sequence = group / tiles / own_heads;
+    batch = HAS_SPANS ? 0u : sequence;
     own_head = group / tiles % own_heads;
+    span = HAS_SPANS ? load16_spans(4u * sequence) : uvec4(0u, args.queries, 0u, args.keys);
+    lead = HAS_SPANS ? int(span.w - span.y) : 0;
+    uvec4 sides = OWNS_KEYS ? span.zwxy : span;
+    own_rows = sides.y;
+    other_rows = sides.w;
     // Under a causal mask, the tiles with the longest walk go first.
-    own_start = OWN_TILE * (OWNS_KEYS ? group % tiles : tiles - 1u - group % tiles);
-    other_first = CAUSAL && OWNS_KEYS ? min(own_start, other_rows) : 0u;
-    uint end = CAUSAL && !OWNS_KEYS ? min(own_start + OWN_TILE, other_rows) : other_rows;
+    own_start = sides.x + OWN_TILE * (OWNS_KEYS ? group % tiles : tiles - 1u - group % tiles);
+    other_first = CAUSAL && OWNS_KEYS ? clamp(int(own_start) - lead, int(sides.z), int(other_rows)) : sides.z;
+    uint end = CAUSAL && !OWNS_KEYS ? clamp(int(own_start + OWN_TILE) + lead, int(sides.z), int(other_rows)) : other_rows;
     other_tiles = ceil_div(end - other_first, OTHER_TILE);
     steps = other_tiles * (OWNS_KEYS ? args.heads / args.groups : 1u);
+    return !HAS_SPANS || own_start < own_rows;
 }
+
+// Whether a causal mask lets this query see this key.
+bool in_order(uint query, uint key) { return int(key - query) <= lead; }
 
 // The head and the first row of a step's tile. After the last step the rows are out of range.
 uvec2 other_tile(uint step) {
     uint shared_by = args.heads / args.groups;
     if (step >= steps) return uvec2(0u, other_rows);
-    if (!OWNS_KEYS) return uvec2(own_head / shared_by, step * OTHER_TILE);
+    if (!OWNS_KEYS) return uvec2(own_head / shared_by, other_first + step * OTHER_TILE);
     return uvec2(own_head * shared_by + step / other_tiles, other_first + step % other_tiles * OTHER_TILE);
 }
 
@@ -41,21 +54,23 @@ struct Pair {
 };
 
 Pair pair(uint own, uint other_head, uint other) { return OWNS_KEYS ? Pair(other_head, other, own) : Pair(own_head, own, other); }
-bool exists(Pair at) { return at.query < args.queries && at.key < args.keys; }
+bool exists(Pair at) { return at.query < span.y && at.key < span.w; }
 uint score_index(Pair at) { return query_index(at.head, at.query) * args.keys + at.key; }
-uint strided(Pair at, uint steps[4]) { return batch * steps[0] + at.head * steps[1] + at.query * steps[2] + at.key * steps[3]; }
+uint strided(Pair at, uint steps[4]) {
+    return sequence * steps[0] + at.head * steps[1] + (at.query - span.x) * steps[2] + (at.key - span.z) * steps[3];
+}
 
 bool visible(Pair at) {
-    if (!exists(at) || CAUSAL && at.key > at.query) return false;
+    if (!exists(at) || CAUSAL && !in_order(at.query, at.key)) return false;
     return !HAS_MASK || load_mask(strided(at, args.mask_strides)) != 0u;
 }
 
 // For `rows` own rows and the tile at `other`: whether every pair is visible, and whether none is.
 bool all_visible(uint own, uint rows, uint other) {
-    bool ordered = OWNS_KEYS ? own + rows <= other + 1u : other + OTHER_TILE <= own + 1u;
+    bool ordered = OWNS_KEYS ? in_order(other, own + rows - 1u) : in_order(own, other + OTHER_TILE - 1u);
     return !HAS_MASK && other + OTHER_TILE <= other_rows && (!CAUSAL || ordered);
 }
 
 bool none_visible(uint own, uint rows, uint other) {
-    return own >= own_rows || CAUSAL && (OWNS_KEYS ? own >= other + OTHER_TILE : other >= own + rows);
+    return own >= own_rows || CAUSAL && !(OWNS_KEYS ? in_order(other + OTHER_TILE - 1u, own) : in_order(own + rows - 1u, other));
 }

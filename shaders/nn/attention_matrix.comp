@@ -33,7 +33,8 @@ void fetch_other(uint lane, uint step) {
 }
 
 void kernel(uint group, uint lane) {
-    start(group, lane);
+    if (!find_job(group)) return;
+    start(lane);
     LEFT q[DEEP];
     UNROLLED(part, OWN_TILE / OTHER_TILE) {
         uvec2 tile = uvec2(own_head, own_start + part * OTHER_TILE);

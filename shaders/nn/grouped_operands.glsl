@@ -1,4 +1,5 @@
 // A product over ragged groups of rows, for the cores. The grid holds as many tiles as any grouping can need.
+#include "nn/grouped_find.glsl"
 #include "tensor/gemm_job.glsl"
 
 // The tile's group, and the end of its rows in the result.
@@ -13,11 +14,8 @@ void find_job(uint group) {
         return;
     }
     find_tile(group, (ceil_div(args.rows, TILE_M) + args.count) * TILE_M, args.n);
-    uint tile = job.row / TILE_M, end = args.count + 1u;
-    for (own = 0u; end - own > 1u;) {
-        uint middle = (own + end) / 2u;
-        if (load_bounds(2u * middle + 1u) <= tile) own = middle; else end = middle;
-    }
+    uint tile = job.row / TILE_M;
+    own = group_of_tile(tile, args.count);
     // Rows after the last group sum nothing, and a spare tile lies past them.
     job.row = load_bounds(2u * own) + (tile - load_bounds(2u * own + 1u)) * TILE_M;
     row_end = load_bounds(2u * own + 2u);

@@ -1,14 +1,5 @@
-// A lane turns four pairs, or copies a quad of what lies past the pairs. Frequencies are fractions of a turn in 64
-// bits, so the product with a position wraps exactly, however large that is.
-#include "math.glsl"
-
-vec2 sin_cos_at(uint position, uint high, uint low) {
-    uint carried, dropped;
-    umulExtended(position, low, carried, dropped);
-    uint turns = position * high + carried - (SIGNED && int(position) < 0 ? low : 0u);
-    uint quadrant = (turns + 0x20000000u) >> 30;
-    return sin_cos_in_quadrant(quadrant, float(int(turns - (quadrant << 30))) * (2.0 * PI / 4294967296.0));
-}
+// A lane turns four pairs, or copies a quad of what lies past the pairs.
+#include "nn/rope_angle.glsl"
 
 void kernel(uint group, uint lane) {
     uint turning = ceil_div(args.pairs, 4u), row_items = turning + ceil_div(args.width - 2u * args.pairs, 4u);
@@ -31,7 +22,7 @@ void kernel(uint group, uint lane) {
     uvec4 section = load4_table(2u * args.pairs + pair, left);
     UNROLLED(c, 4u) {
         uint position = HAS_POSITIONS ? load_positions(place + section[c] * args.section_stride) : args.offset + place;
-        vec2 turn = sin_cos_at(position, high[c], low[c]);
+        vec2 turn = sin_cos_at(position, SIGNED, high[c], low[c]);
         sines[c] = args.direction * turn.x;
         cosines[c] = turn.y;
     }

@@ -23,11 +23,15 @@ void fetch(uint lane, uint k) {
         Run run = run_a(job.row + at.x, k + at.y);
         next_a[j] = load4_a(run.start, run.count);
     }
+#ifdef PIECES_OF_B
+    fetch_pieces(lane, k);
+#else
     UNROLLED(j, B_LOADS) {
         uvec2 at = place(lane, j, TILE_N, B_ALONG_K);
         Run run = run_b(job.column + at.x, k + at.y);
         next_b[j] = load4_b(run.start, run.count);
     }
+#endif
 }
 
 void stage(uvec2 at, const bool along_k, const uint start, const uint pitch, vec4 quad) {
@@ -49,7 +53,17 @@ void kernel(uint group, uint lane) {
     for (uint k = job.begin; k < job.end; k += TILE_K) {
         barrier();
         UNROLLED(j, A_LOADS) stage(place(lane, j, TILE_M, A_ALONG_K), A_ALONG_K, 0u, A_PITCH, next_a[j]);
+#ifdef PIECES_OF_B
+        UNROLLED(j, LANE_PIECES) if (has_piece(lane, j)) {
+            mat4 quads = piece_values(j);
+            UNROLLED(i, 4u) {
+                uvec2 at = piece_place(lane, j) + uvec2(0u, 4u * i);
+                stage(B_ALONG_K ? at : at.yx, B_ALONG_K, B_START, B_PITCH, quads[i]);
+            }
+        }
+#else
         UNROLLED(j, B_LOADS) stage(place(lane, j, TILE_N, B_ALONG_K), B_ALONG_K, B_START, B_PITCH, next_b[j]);
+#endif
         barrier();
         fetch(lane, k + TILE_K);
         UNROLLED(step, TILE_K) {

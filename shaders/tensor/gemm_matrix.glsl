@@ -1,10 +1,15 @@
 // The product on VK_KHR_cooperative_matrix. Tiles keep their layout on the way through shared memory, in padded
 // lines of 16-byte vectors. The next tiles are fetched into registers while these are used.
 #include "tensor/gemm_job.glsl"
+#include "tensor/narrow.glsl"
 
 #define LEFT coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_M, MMA_K, gl_MatrixUseA>
 #define RIGHT coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_K, MMA_N, gl_MatrixUseB>
-#define SUMS coopmat<float, gl_ScopeSubgroup, MMA_M, MMA_N, gl_MatrixUseAccumulator>
+#ifndef SUMS_TYPE
+#define SUMS_TYPE float
+#endif
+#define SUMS_OF(type) coopmat<type, gl_ScopeSubgroup, MMA_M, MMA_N, gl_MatrixUseAccumulator>
+#define SUMS SUMS_OF(SUMS_TYPE)
 
 // Each subgroup sums a block of DOWN by ACROSS fragments.
 const uint SUBGROUPS = WORKGROUP / SUBGROUP, SUBGROUPS_N = SUBGROUPS > SUBGROUPS_M ? SUBGROUPS / SUBGROUPS_M : 1u;
@@ -29,7 +34,9 @@ shared uvec4 tiles[STAGED > SUBGROUPS * STRIP ? STAGED : SUBGROUPS * STRIP];
         return bits; \
     }
 FETCHER(fetch_a, load_a, load16_a, A_ALIGNED)
+#ifndef PIECES_OF_B
 FETCHER(fetch_b, load_b, load16_b, B_ALIGNED)
+#endif
 
 // The line and the vector in it for load `j` of a lane.
 uvec2 place(uint lane, uint j, const uint line) { return uvec2(j * (WORKGROUP / line) + lane / line, lane % line); }
@@ -44,11 +51,15 @@ void fetch(uint lane, uint k) {
         at = oriented(at.x, 8u * at.y, A_ALONG_K);
         next_a[j] = fetch_a(run_a(job.row + at.x, k + at.y));
     }
+#ifdef PIECES_OF_B
+    fetch_pieces(lane, k);
+#else
     UNROLLED(j, B_LOADS) {
         uvec2 at = place(lane, j, B_LINE);
         at = oriented(at.x, 8u * at.y, B_ALONG_K);
         next_b[j] = fetch_b(run_b(job.column + at.x, k + at.y));
     }
+#endif
 }
 
 void stage(uvec4 next, uvec2 at, const uint start, const uint line, const uint lines) {
@@ -79,7 +90,15 @@ void kernel(uint group, uint lane) {
     fetch(lane, job.begin);
     for (uint k = job.begin; k < job.end; k += TILE_K) {
         UNROLLED(j, A_LOADS) stage(next_a[j], place(lane, j, A_LINE), 0u, A_LINE, A_LINES);
+#ifdef PIECES_OF_B
+        UNROLLED(j, LANE_PIECES) if (has_piece(lane, j)) {
+            mat4 quads = piece_values(j);
+            uvec2 at = piece_place(lane, j);
+            UNROLLED(i, 2u) tiles[B_START + at.x * (B_LINE + 1u) + at.y / 8u + i] = uvec4(narrowed(quads[2u * i]), narrowed(quads[2u * i + 1u]));
+        }
+#else
         UNROLLED(j, B_LOADS) stage(next_b[j], place(lane, j, B_LINE), B_START, B_LINE, B_LINES);
+#endif
         barrier();
         fetch(lane, k + TILE_K);
         UNROLLED(step, TILE_K / MMA_K) {
@@ -102,7 +121,7 @@ void kernel(uint group, uint lane) {
     uint strip = gl_SubgroupID * STRIP;
     ROLLED(pass, DOWN) {
         PICK(i, pass, DOWN) UNROLLED(j, ACROSS) {
-            coopMatStore(sums[i][j], tiles, strip + j * MMA_N / 4u, STRIP_LINE + 1u, gl_CooperativeMatrixLayoutRowMajor);
+            coopMatStore(SUMS_OF(float)(sums[i][j]), tiles, strip + j * MMA_N / 4u, STRIP_LINE + 1u, gl_CooperativeMatrixLayoutRowMajor);
         }
         subgroupBarrier();
         for (uint quad = gl_SubgroupInvocationID; quad < MMA_M * STRIP_LINE; quad += SUBGROUP) {

@@ -15,15 +15,21 @@
 //! # Ok::<(), vulkern::Error>(())
 //! ```
 
-mod atomic;
+pub(crate) mod atomic;
 pub(crate) mod bytes;
 mod checkpoint;
 mod convert;
-mod file;
+pub(crate) mod file;
+#[cfg(feature = "llm")]
+mod gguf;
+pub(crate) mod hub;
 mod save;
 mod weights;
 
 pub use checkpoint::Checkpoint;
+#[cfg(feature = "llm")]
+pub use gguf::{Gguf, GgufArray, GgufValue};
+pub use hub::download;
 pub use save::{save, save_sharded};
 pub use weights::Weights;
 
@@ -32,9 +38,9 @@ use std::path::Path;
 use crate::Error;
 
 /// What Hugging Face calls a model's one file, and the index of its shards.
-const SINGLE: &str = "model.safetensors";
-const INDEX: &str = "model.safetensors.index.json";
+pub(crate) const SINGLE: &str = "model.safetensors";
+pub(crate) const INDEX: &str = "model.safetensors.index.json";
 
-fn failure(path: &Path, reason: impl std::fmt::Display) -> Error {
+pub(crate) fn failure(path: &Path, reason: impl std::fmt::Display) -> Error {
     Error::File { path: path.to_owned(), reason: reason.to_string() }
 }

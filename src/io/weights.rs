@@ -88,6 +88,14 @@ impl Weights {
         self.find(name).map(|(_, info)| &info.shape[..])
     }
 
+    /// The narrowest float type that holds a tensor of floats as it is.
+    #[cfg(feature = "llm")]
+    pub(crate) fn float_type(&self, name: &str) -> crate::DType {
+        let stored =
+            |dtype: &_| self.find(name).is_some_and(|(_, info)| info.dtype == super::convert::stored_as(*dtype));
+        [crate::DType::F16, crate::DType::Bf16].into_iter().find(stored).unwrap_or(crate::DType::F32)
+    }
+
     /// A text from the file's `__metadata__`, or from that of the first shard which has it.
     pub fn metadata(&self, key: &str) -> Option<&str> {
         self.files.iter().find_map(|file| file.header.metadata().as_ref()?.get(key)).map(String::as_str)

@@ -143,6 +143,10 @@ impl Adapter {
             spans_workgroups(vk::ComponentTypeKHR::FLOAT16) && (!bfloat16 || spans_workgroups(ext::COMPONENT_BFLOAT16));
 
         self.capabilities.matrix = shape;
+        self.capabilities.f16_sums = listed.iter().any(|p| {
+            [p.a_type, p.b_type, p.c_type, p.result_type] == [vk::ComponentTypeKHR::FLOAT16; 4]
+                && (p.scope, p.m_size, p.n_size, p.k_size) == (vk::ScopeKHR::SUBGROUP, shape.m, shape.n, shape.k)
+        });
         let tiers = &mut self.capabilities.info.tiers;
         tiers.push(Tier::CooperativeMatrix);
         tiers.extend(matrix2.then_some(Tier::CooperativeMatrix2));
@@ -257,6 +261,7 @@ impl Offer {
         Capabilities {
             info: DeviceInfo { index, name, driver, kind, tiers, subgroup_size, limits },
             matrix: MatrixShape::default(),
+            f16_sums: false,
             multiprocessors: match (self.nvidia.shader_sm_count.max(self.amd.active_compute_unit_count), kind) {
                 (0, DeviceKind::Discrete) => 32,
                 (0, DeviceKind::Software) => 2,

@@ -142,6 +142,9 @@ pub struct MatrixShape {
 pub struct Capabilities {
     pub info: DeviceInfo,
     pub matrix: MatrixShape,
+    /// Whether matrices of that shape also have sums in f16.
+    #[cfg_attr(not(feature = "llm"), allow(dead_code))]
+    pub f16_sums: bool,
     /// Multiprocessors or compute units, or a typical number where the driver does not tell.
     pub multiprocessors: usize,
     /// Whether a pipeline can ask for its subgroup size. Otherwise the device has only one.

@@ -5,3 +5,10 @@ mod common;
 
 #[allow(dead_code, unused_imports, unused_macros)] // Each set of features uses its own part.
 mod harness;
+
+#[path = "../runtime/process.rs"]
+#[allow(dead_code)] // As above.
+mod process;
+
+#[cfg(feature = "llm")]
+mod llm;

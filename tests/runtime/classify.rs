@@ -26,7 +26,7 @@ fn the_logits_are_pytorchs() {
         let Some(photo) = photo else { continue };
         let output = pretrained(&photo).arg("--logits").output().unwrap();
         let [stdout, stderr] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
-        if let Some(line) = stderr.lines().find(|line| line.contains("cannot download")) {
+        if let Some(line) = stderr.lines().find(|line| line.contains("cannot be downloaded")) {
             return skip(&format!("{line}; set VULKERN_TEST_RESNET18"));
         }
         let logits: Vec<f32> = stdout.lines().filter_map(|line| line.parse().ok()).collect();

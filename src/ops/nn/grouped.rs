@@ -1,7 +1,7 @@
 //! Products in which each run of rows has its own matrix, on the shared matrix cores.
 
 use crate::ops::tensor::matmul::{Tiling, has_matrices};
-use crate::{Error, Float, Result, Tensor, kernels};
+use crate::{Device, Error, Float, Result, Tensor, kernels};
 
 /// The halves in a 16-byte access.
 const VECTOR: usize = 8;
@@ -46,12 +46,8 @@ impl<T: Float> Tensor<T> {
             (&[count, inner, n], false) | (&[count, n, inner], true) if inner == k => (count, n),
             (shape, _) => return Err(Error::shape(op, name, format_args!("3 axes that take {k} inputs"), shape)),
         };
-        if count > MAX_GROUPS {
-            return Err(Error::Limit { op, what: "groups", limit: MAX_GROUPS as u64, got: count as u128 });
-        }
         matrices.expect_device(op, name, self.device())?;
-        ends.expect_shape(op, "ends", [count])?;
-        ends.expect_device(op, "ends", self.device())?;
+        expect_ends(op, ends, count, self.device())?;
         bias.iter().try_for_each(|bias| bias.expect_shape(op, "bias", [count, n]))?;
 
         // A transposed view is read in place.
@@ -79,6 +75,20 @@ impl<T: Float> Tensor<T> {
             ])
         }))
     }
+}
+
+pub(crate) fn expect_ends(op: &'static str, ends: &Tensor<i32>, count: usize, device: &Device) -> Result<()> {
+    if count > MAX_GROUPS {
+        return Err(Error::Limit { op, what: "groups", limit: MAX_GROUPS as u64, got: count as u128 });
+    }
+    ends.expect_shape(op, "ends", [count])?;
+    ends.expect_device(op, "ends", device)
+}
+
+/// The row and the tile of `tile` rows at which each group starts. `ends` is contiguous.
+pub(crate) fn group_bounds(op: &'static str, ends: &Tensor<i32>, rows: usize, tile: usize) -> Result<Tensor<u32>> {
+    let (count, bounds) = (ends.numel(), Tensor::uninit(op, ends.device(), [ends.numel() + 2, 2])?);
+    kernels::GroupedBounds { ends, bounds: &bounds, rows, count, tile }.launch_as(op).map(|()| bounds)
 }
 
 /// What a product gives.
@@ -109,8 +119,7 @@ fn product<T: Float>(
     };
     let Tiling { tier, workgroup, tile: [tile_m, tile_n, tile_k], subgroups_m, .. } =
         Tiling::choose::<T>(device, problem, false);
-    let bounds = &Tensor::uninit(op, device, [count + 2, 2])?;
-    kernels::GroupedBounds { ends, bounds, rows, count, tile: tile_m }.launch_as(op)?;
+    let bounds = &group_bounds(op, ends, rows, tile_m)?;
 
     let aligned = |x: &Tensor<T>| {
         has_matrices::<T>(device)

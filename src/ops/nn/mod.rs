@@ -1,12 +1,12 @@
 //! The layers and losses of neural networks.
 
 mod activation;
-mod attention;
+pub(crate) mod attention;
 mod channels;
 mod conv;
 mod cross_entropy;
 mod flow;
-mod grouped;
+pub(crate) mod grouped;
 mod layer_norm;
 mod loss;
 mod moe;

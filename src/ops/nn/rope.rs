@@ -35,10 +35,10 @@ pub enum RopePairing {
 #[derive(Debug, Clone)]
 pub struct Rope {
     /// For each pair the two words of its frequency, as a fraction of a turn, and its section: [3, pairs].
-    table: Tensor<u32>,
+    pub(crate) table: Tensor<u32>,
     /// How many positions a token has, if they come on an axis of their own.
     sections: Option<usize>,
-    pairing: RopePairing,
+    pub(crate) pairing: RopePairing,
 }
 
 impl Rope {

@@ -3,7 +3,8 @@
 mod passes;
 mod tiles;
 
-use passes::{Extras, Problem, lines, sizes};
+pub(crate) use passes::{Extras, Problem};
+use passes::{lines, sizes};
 
 use crate::ops::setters;
 use crate::{Error, Float, Result, Rng, Tensor};
@@ -71,10 +72,9 @@ impl<T: Float> Tensor<T> {
                 key.shape(),
             ));
         }
-        if size > MAX_HEAD {
-            return Err(Error::Limit { op: OP, what: "elements in a head", limit: MAX_HEAD as u64, got: size as u128 });
-        }
+        expect_head_size(OP, size)?;
         let problem = Problem {
+            op: OP,
             batch,
             heads,
             groups,
@@ -84,29 +84,44 @@ impl<T: Float> Tensor<T> {
             scale: options.scale.unwrap_or((size.max(1) as f32).sqrt().recip()),
             causal: options.causal,
             dropout: options.dropout.map_or(0.0, |(p, _)| p),
+            scores: [batch, queries, keys],
         };
         if !(0.0..=1.0).contains(&problem.dropout) {
             return Err(Error::argument(OP, "dropout", "a probability", problem.dropout));
         }
         let mask = options.mask.map(|mask| problem.per_score("mask", mask)).transpose()?;
         let bias = options.bias.map(|bias| problem.per_score("bias", bias)).transpose()?;
-        let [q, k, v] = [lines(OP, &inputs[0])?, lines(OP, &inputs[1])?, lines(OP, &inputs[2])?];
         let draw = options.dropout.filter(|&(p, _)| p > 0.0).map(|(_, rng)| rng.draw(OP)).transpose()?;
-        let extras = Extras { mask: mask.as_ref(), bias: bias.as_ref(), draw: draw.as_ref() };
-        let (y, norms) = problem.forward([&q, &k, &v], extras)?;
+        let extras = Extras { mask: mask.as_ref(), bias: bias.as_ref(), draw: draw.as_ref(), spans: None };
+        problem.run(inputs.each_ref(), extras)?.reshaped(OP, self.shape())
+    }
+}
 
-        let saved = [&q, &k, &v, &y].map(Self::save);
-        let (mask, saved_bias) = (mask.as_ref().map(Tensor::save), bias.as_ref().map(Self::save));
-        let tracked = [Some(&inputs[0]), Some(&inputs[1]), Some(&inputs[2]), bias.as_ref()];
-        let y = y.with_gradient(OP, tracked, move |dy, needs| {
-            let [q, k, v, y] = saved.each_ref().map(|saved| saved.get(OP));
+pub(crate) fn expect_head_size(op: &'static str, size: usize) -> Result<()> {
+    let past = Error::Limit { op, what: "elements in a head", limit: MAX_HEAD as u64, got: size as u128 };
+    if size > MAX_HEAD { Err(past) } else { Ok(()) }
+}
+
+impl Problem {
+    /// Attention of the queries, keys and values, each with four axes, and its gradient.
+    pub fn run<T: Float>(self, inputs: [&Tensor<T>; 3], extras: Extras<T>) -> Result<Tensor<T>> {
+        let op = self.op;
+        let [q, k, v] = [lines(op, inputs[0])?, lines(op, inputs[1])?, lines(op, inputs[2])?];
+        let (y, norms) = self.forward([&q, &k, &v], extras)?;
+
+        let saved = [&q, &k, &v, &y].map(Tensor::save);
+        let (mask, bias) = (extras.mask.map(Tensor::save), extras.bias.map(Tensor::save));
+        let (draw, spans) = (extras.draw.cloned(), extras.spans.cloned());
+        let tracked = [Some(inputs[0]), Some(inputs[1]), Some(inputs[2]), extras.bias];
+        Ok(y.with_gradient(op, tracked, move |dy, needs| {
+            let [q, k, v, y] = saved.each_ref().map(|saved| saved.get(op));
             let extras = Extras {
-                mask: mask.as_ref().map(|mask| mask.get(OP)).transpose()?,
-                bias: saved_bias.as_ref().map(|bias| bias.get(OP)).transpose()?,
+                mask: mask.as_ref().map(|mask| mask.get(op)).transpose()?,
+                bias: bias.as_ref().map(|bias| bias.get(op)).transpose()?,
                 draw: draw.as_ref(),
+                spans: spans.as_ref(),
             };
-            problem.backward([q?, k?, v?, y?, &lines(BACKWARD, &dy)?], extras, &norms, needs)
-        });
-        y.reshaped(OP, self.shape())
+            self.backward([q?, k?, v?, y?, &lines(BACKWARD, &dy)?], extras, &norms, needs)
+        }))
     }
 }

@@ -1,7 +1,7 @@
 //! The launches of attention's forward and backward passes.
 
+use super::BACKWARD;
 use super::tiles::{Pass, Tiling};
-use super::{BACKWARD, OP};
 use crate::{Element, Error, Float, Result, Tensor, kernels};
 
 pub fn sizes<T: Element>(x: &Tensor<T>) -> [usize; 4] {
@@ -28,6 +28,7 @@ fn with_merged_heads<T: Float>(op: &'static str, x: &Tensor<T>) -> Result<Tensor
 
 #[derive(Clone, Copy)]
 pub struct Problem {
+    pub op: &'static str,
     pub batch: usize,
     pub heads: usize,
     pub groups: usize,
@@ -37,14 +38,18 @@ pub struct Problem {
     pub scale: f32,
     pub causal: bool,
     pub dropout: f32,
+    /// The sequences, and the most queries and keys of one. Only with spans are they not `batch`, `queries` and `keys`.
+    pub scores: [usize; 3],
 }
 
-/// The mask and the bias from [`Problem::per_score`], and dropout's draw.
+/// The mask and the bias from [`Problem::per_score`], dropout's draw, and the first and the end row of each sequence's
+/// queries and keys.
 #[derive(Clone, Copy)]
 pub struct Extras<'a, T: Float> {
     pub mask: Option<&'a Tensor<bool>>,
     pub bias: Option<&'a Tensor<T>>,
     pub draw: Option<&'a Tensor<u32>>,
+    pub spans: Option<&'a Tensor<u32>>,
 }
 
 fn score_strides<T: Element>(x: Option<&Tensor<T>>) -> [usize; 4] {
@@ -54,23 +59,25 @@ fn score_strides<T: Element>(x: Option<&Tensor<T>>) -> [usize; 4] {
 impl Problem {
     /// `x` with four axes. It stays unexpanded, since [batch, heads, queries, keys] may be past the size of any tensor.
     pub fn per_score<T: Element>(&self, name: &'static str, x: &Tensor<T>) -> Result<Tensor<T>> {
-        let full = [self.batch, self.heads, self.queries, self.keys];
+        let full = [self.scores[0], self.heads, self.scores[1], self.scores[2]];
         if crate::tensor::broadcast_shape(x.shape(), &full).is_none_or(|both| both[..] != full) {
-            return Err(Error::shape(OP, name, format_args!("a shape that broadcasts to {full:?}"), x.shape()));
+            return Err(Error::shape(self.op, name, format_args!("a shape that broadcasts to {full:?}"), x.shape()));
         }
-        x.reshaped(OP, [&[1; 4][x.rank()..], x.shape()].concat())
+        x.reshaped(self.op, [&[1; 4][x.rank()..], x.shape()].concat())
     }
 
     /// The result, and the log₂ of each query's sum of exponentials.
     pub fn forward<T: Float>(
         &self,
         [q, k, v]: [&Tensor<T>; 3],
-        Extras { mask, bias, draw }: Extras<T>,
+        Extras { mask, bias, draw, spans }: Extras<T>,
     ) -> Result<(Tensor<T>, Tensor<f32>)> {
-        let Self { batch, heads, groups, queries, keys, size, scale, causal, dropout } = *self;
-        let (y, norms) = (with_merged_heads(OP, q)?, Tensor::uninit(OP, q.device(), [batch, heads, queries])?);
+        let Self { batch, heads, groups, queries, keys, size, scale, causal, dropout, .. } = *self;
+        let [sequences, most_queries, most_keys] = self.scores;
+        let (y, norms) =
+            (with_merged_heads(self.op, q)?, Tensor::uninit(self.op, q.device(), [batch, heads, queries])?);
         let Tiling { tier, workgroup, own_tile, other_tile, head } =
-            Tiling::choose::<T>(q.device(), Pass::Forward, size, queries);
+            Tiling::choose::<T>(q.device(), Pass::Forward, size, most_queries);
         kernels::Attention {
             q,
             k,
@@ -78,6 +85,7 @@ impl Problem {
             mask,
             bias,
             draw,
+            spans,
             y: &y,
             norms: &norms,
             batch,
@@ -93,13 +101,16 @@ impl Problem {
             mask_strides: score_strides(mask),
             bias_strides: score_strides(bias),
             dropout,
+            sequences,
+            most_queries,
+            most_keys,
             workgroup,
             own_tile,
             other_tile,
             head,
             causal,
         }
-        .launch_on(OP, tier)?;
+        .launch_on(self.op, tier)?;
         Ok((y, norms))
     }
 
@@ -107,11 +118,12 @@ impl Problem {
     pub fn backward<T: Float>(
         &self,
         [q, k, v, y, dy]: [&Tensor<T>; 5],
-        Extras { mask, bias, draw }: Extras<T>,
+        Extras { mask, bias, draw, spans }: Extras<T>,
         norms: &Tensor<f32>,
         needs: [bool; 4],
     ) -> Result<[Option<Tensor<T>>; 4]> {
-        let Self { batch, heads, groups, queries, keys, size, scale, causal, dropout } = *self;
+        let Self { batch, heads, groups, queries, keys, size, scale, causal, dropout, .. } = *self;
+        let [sequences, most_queries, most_keys] = self.scores;
         let deltas = &norms.uninit_like(BACKWARD)?;
         kernels::AttentionDeltas {
             y,
@@ -131,7 +143,7 @@ impl Problem {
         let run = |pass, [own, own_value, other, other_value]: [&Tensor<T>; 4], value_gradient: Option<&Tensor<T>>| {
             let gradient = with_merged_heads(BACKWARD, own)?;
             let Tiling { tier, workgroup, own_tile, other_tile, head } =
-                Tiling::choose::<T>(q.device(), pass, size, own.shape()[2]);
+                Tiling::choose::<T>(q.device(), pass, size, if pass == Pass::Keys { most_keys } else { most_queries });
             kernels::AttentionBackward {
                 own,
                 own_value,
@@ -140,6 +152,7 @@ impl Problem {
                 mask,
                 bias,
                 draw,
+                spans,
                 norms,
                 deltas,
                 gradient: &gradient,
@@ -159,6 +172,9 @@ impl Problem {
                 mask_strides: score_strides(mask),
                 bias_strides: score_strides(bias),
                 dropout,
+                sequences,
+                most_queries,
+                most_keys,
                 workgroup,
                 own_tile,
                 other_tile,

@@ -1,0 +1,80 @@
+// Attention of TOGETHER queries that share their keys, over one stretch of a packed cache. A team of TEAM lanes takes one
+// key at a time, a piece to a lane, and keeps its own running softmax. Scores are in units of log2.
+#include "llm/formats.glsl"
+#include "reduce.glsl"
+
+const uint TEAMS = WORKGROUP / TEAM;
+const float NO_SCORE = -1e30, HIDDEN = -3e38;
+shared vec4 merged[4u * WORKGROUP];
+
+void kernel(uint group, uint lane) {
+    uint split = group % args.splits, first = group / args.splits * TOGETHER, head = first % args.heads;
+    uint token = first / args.heads % args.tokens, sequence = first / args.heads / args.tokens;
+    uint team = lane / TEAM, index = min(lane % TEAM, args.pieces - 1u);
+    mat4 q[TOGETHER], y[TOGETHER];
+    float top[TOGETHER], sums[TOGETHER];
+    UNROLLED(h, TOGETHER) {
+        UNROLLED(i, 4u) {
+            uint column = 16u * (lane % TEAM) + 4u * i;
+            q[h][i] = load4_q((first + h) * args.size + column, int(args.size - column)) * (args.scale * LOG2E);
+        }
+        y[h] = mat4(0.0);
+        top[h] = NO_SCORE;
+        sums[h] = 0.0;
+    }
+
+    // The queries are the last tokens, and each sees the keys up to its own.
+    uint seen = uint(max(int(min(load_lengths(sequence) + args.ahead, args.capacity) + token + 1u - args.tokens), 0));
+    uint stretch = ceil_div(seen, args.splits), end = min(split * stretch + stretch, seen);
+    uint base = sequence * args.capacity * 2u * args.groups + head / (args.heads / args.groups);
+    for (uint start = split * stretch; start < end; start += TEAMS * KEYS) {
+        Piece keys[KEYS], weighted[KEYS];
+        UNROLLED(j, KEYS) {
+            // What lies past the end may be anything, so the last key stands in for it.
+            uint row = base + min(start + j * TEAMS + team, end - 1u) * 2u * args.groups;
+            keys[j] = decode(row, index);
+            weighted[j] = decode(row + args.groups, index);
+        }
+        UNROLLED(h, TOGETHER) {
+            float scores[KEYS], next = top[h];
+            UNROLLED(j, KEYS) {
+                scores[j] = team_sum(dot16(q[h], values(keys[j])), lane, TEAM);
+                if (start + j * TEAMS + team >= end) scores[j] = HIDDEN;
+                next = max(next, scores[j]);
+            }
+            float fade = exp2(top[h] - next);
+            top[h] = next;
+            sums[h] *= fade;
+            y[h] *= fade;
+            UNROLLED(j, KEYS) {
+                float weight = exp2(scores[j] - next);
+                sums[h] += weight;
+                y[h] += weight * values(weighted[j]);
+            }
+        }
+    }
+
+    UNROLLED(h, TOGETHER) {
+        float greatest = team_max(top[h], lane, WORKGROUP), fade = exp2(top[h] - greatest);
+        float sum = team_sum(lane % TEAM == 0u ? sums[h] * fade : 0.0, lane, WORKGROUP);
+        y[h] *= fade;
+#if HAS_SUBGROUPS
+        [[unroll]] for (uint step = TEAM; step < SUBGROUP; step *= 2u) UNROLLED(i, 4u) y[h][i] += subgroupShuffleXor(y[h][i], step);
+        const uint APART = TEAM > SUBGROUP ? TEAM : SUBGROUP;
+#else
+        const uint APART = TEAM;
+#endif
+        barrier();
+        UNROLLED(i, 4u) merged[i * WORKGROUP + lane] = y[h][i];
+        barrier();
+        uint row = (first + h) * args.splits + split;
+        for (uint quad = lane; 4u * quad < args.size; quad += WORKGROUP) {
+            vec4 whole = vec4(0.0);
+            for (uint at = quad / 4u; at < WORKGROUP; at += APART) whole += merged[quad % 4u * WORKGROUP + at];
+            uint at = row * args.size + 4u * quad;
+            if (HAS_PARTIALS) store4_partials(at, int(args.size - 4u * quad), whole);
+            else store4_y(at, int(args.size - 4u * quad), sum == 0.0 ? vec4(0.0) : whole / sum);
+        }
+        if (HAS_PARTIALS && lane < 2u) store_norms(2u * row + lane, lane == 0u ? greatest : sum);
+    }
+}

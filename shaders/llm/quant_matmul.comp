@@ -1,0 +1,2 @@
+#include "llm/quant_operands.glsl"
+#include "tensor/gemm.glsl"

@@ -1,0 +1,177 @@
+//! BERT (arXiv:1810.04805), on packed sequences.
+
+use std::fmt;
+use std::path::Path;
+
+use super::Tokenizer;
+use super::settings::Settings;
+use super::source::{Source, expect_stored};
+use crate::io::failure;
+use crate::{
+    Activation, Device, Error, Float, LinearOptions, PackedAttentionOptions, Result, ScatterReduction, Tensor,
+};
+
+const OP: &str = "Bert";
+const ACTIVATIONS: &[(&str, Activation)] = &[
+    ("gelu", Activation::Gelu),
+    ("gelu_new", Activation::GeluTanh),
+    ("gelu_pytorch_tanh", Activation::GeluTanh),
+    ("relu", Activation::Relu),
+];
+
+/// The weight and the bias of a linear layer or a layer norm.
+type Affine<T> = [Tensor<T>; 2];
+
+struct Layer<T: Float> {
+    qkv: Affine<T>,
+    output: Affine<T>,
+    output_norm: Affine<T>,
+    up: Affine<T>,
+    down: Affine<T>,
+    down_norm: Affine<T>,
+}
+
+/// A frozen BERT encoder, which spends nothing on padding. `T` is the type of its weights and activations.
+pub struct Bert<T: Float> {
+    words: Tensor<T>,
+    /// With the embedding of the first segment added.
+    positions: Tensor<T>,
+    norm: Affine<T>,
+    layers: Vec<Layer<T>>,
+    heads: usize,
+    activation: Activation,
+    eps: f32,
+    source: Source,
+}
+
+impl<T: Float> Bert<T> {
+    /// Loads a Hugging Face folder, or a model by its name, which [is downloaded](crate::io::download) once.
+    ///
+    /// # Errors
+    /// As [`Llama::load`](super::Llama::load).
+    pub fn load(device: &Device, model: impl AsRef<Path>) -> Result<Self> {
+        let source = Source::find(model.as_ref())?;
+        let Source::Folder(folder) = &source else { return Err(failure(model.as_ref(), "is not a folder")) };
+        let json = Settings::read(&folder.file("config.json")?)?;
+        json.choice("model_type", None, &[("bert", ())])?;
+        json.choice("position_embedding_type", Some("absolute"), &[("absolute", ())])?;
+        if json.flag("is_decoder", false)? {
+            return Err(json.refuse("is_decoder", "false"));
+        }
+        let (width, hidden) = (json.count("hidden_size", None)?, json.count("intermediate_size", None)?);
+        let (heads, activation) =
+            (json.count("num_attention_heads", None)?, json.choice("hidden_act", Some("gelu"), ACTIVATIONS)?);
+        if width % heads != 0 {
+            return Err(json.refuse("num_attention_heads", format_args!("a divisor of {width}")));
+        }
+
+        let (weights, path) = folder.weights()?;
+        // A model with a head has the encoder under a prefix, and old ones have other names for a norm's tensors.
+        let prefix = if weights.names().any(|name| name.starts_with("bert.")) { "bert." } else { "" };
+        let read = |name: &str, shape: &[usize]| {
+            let old =
+                format!("{prefix}{}", name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"));
+            let name = if weights.shape(&old).is_some() { old } else { format!("{prefix}{name}") };
+            expect_stored(&path, &name, weights.shape(&name), shape)?;
+            weights.tensor::<T>(device, &name)
+        };
+        let affine = |name: &str, shape: &[usize]| -> Result<Affine<T>> {
+            Ok([read(&format!("{name}.weight"), shape)?, read(&format!("{name}.bias"), &shape[..1])?])
+        };
+        let layer = |index: usize| {
+            let own = |name: &str, shape: &[usize]| affine(&format!("encoder.layer.{index}.{name}"), shape);
+            let part = |name| own(&format!("attention.self.{name}"), &[width, width]);
+            let parts = [part("query")?, part("key")?, part("value")?];
+            let joined = |i: usize| Tensor::join(OP, &parts.each_ref().map(|part| &part[i]), 0);
+            Ok(Layer {
+                qkv: [joined(0)?.flipped(), joined(1)?],
+                output: own("attention.output.dense", &[width, width])?,
+                output_norm: own("attention.output.LayerNorm", &[width])?,
+                up: own("intermediate.dense", &[hidden, width])?,
+                down: own("output.dense", &[width, hidden])?,
+                down_norm: own("output.LayerNorm", &[width])?,
+            })
+        };
+        let table = |name, key, default| {
+            read(&format!("embeddings.{name}_embeddings.weight"), &[json.count(key, default)?, width])
+        };
+        let segments = table("token_type", "type_vocab_size", 2)?;
+        Ok(Self {
+            words: table("word", "vocab_size", 30_522)?,
+            positions: table("position", "max_position_embeddings", 512)?.add(&segments.narrow(0, 0, 1)?)?,
+            norm: affine("embeddings.LayerNorm", &[width])?,
+            layers: (0..json.count("num_hidden_layers", None)?).map(layer).collect::<Result<_>>()?,
+            heads,
+            activation,
+            eps: json.positive("layer_norm_eps", 1e-12)? as f32,
+            source,
+        })
+    }
+
+    /// Reads the tokenizer that came with the weights, as [`Tokenizer::load`].
+    pub fn tokenizer(&self) -> Result<Tokenizer> {
+        Tokenizer::of(&self.source)
+    }
+
+    /// The last hidden states of the sequences, one after another: [tokens, width]. Each is one segment.
+    ///
+    /// # Errors
+    /// [`Error::Limit`] for a sequence that is longer than the context, and [`Error::Argument`] for an empty one.
+    pub fn forward(&self, sequences: &[impl AsRef<[i32]>]) -> Result<Tensor<T>> {
+        let (device, lengths) = (self.words.device(), sequences.iter().map(|sequence| sequence.as_ref().len()));
+        let (longest, context) = (lengths.clone().max().unwrap_or(0), self.positions.shape()[0]);
+        if longest > context {
+            return Err(Error::Limit {
+                op: OP,
+                what: "tokens in the model's context",
+                limit: context as u64,
+                got: longest as u128,
+            });
+        }
+        if let Some(index) = lengths.clone().position(|length| length == 0) {
+            return Err(Error::argument(
+                OP,
+                "sequences",
+                "of at least one token each",
+                format_args!("an empty one at {index}"),
+            ));
+        }
+        let upload = |values: Vec<i32>| Tensor::from_slice(device, &values, [values.len()]);
+        let ids = upload(sequences.iter().flat_map(|sequence| sequence.as_ref()).copied().collect())?;
+        let places = upload(lengths.clone().flat_map(|length| 0..length as i32).collect())?;
+        let mut ends = vec![0];
+        lengths.for_each(|length| ends.push(ends[ends.len() - 1] + length as i32));
+        let (cumulative, padded) = (upload(ends)?, Tensor::zeros(device, [])?.expand([sequences.len(), longest])?);
+
+        let norm = |x: Tensor<T>, [weight, bias]: &Affine<T>| x.layer_norm(weight, bias, self.eps);
+        let linear = |x: &Tensor<T>, [weight, bias]: &Affine<T>, residual: &Tensor<T>| {
+            x.linear_with(weight, LinearOptions::default().bias(bias).residual(residual))
+        };
+        let mut x = norm(self.words.embedding(&ids)?.add(&self.positions.embedding(&places)?)?, &self.norm)?;
+        for Layer { qkv, output, output_norm, up, down, down_norm } in &self.layers {
+            let attended =
+                x.packed_attention(&qkv[0], &qkv[1], &padded, &cumulative, PackedAttentionOptions::new(self.heads))?;
+            x = norm(linear(&attended, output, &x)?, output_norm)?;
+            let hidden = x.linear_with(&up[0], LinearOptions::default().bias(&up[1]).activation(self.activation))?;
+            x = norm(linear(&hidden, down, &x)?, down_norm)?;
+        }
+        Ok(x)
+    }
+
+    /// The mean of each sequence's hidden states, scaled to unit length, as most sentence-transformers models have it:
+    /// [sequences, width].
+    pub fn embed(&self, sequences: &[impl AsRef<[i32]>]) -> Result<Tensor<f32>> {
+        let x = self.forward(sequences)?.cast::<f32>()?;
+        let owners: Vec<i32> =
+            sequences.iter().zip(0..).flat_map(|(sequence, index)| vec![index; sequence.as_ref().len()]).collect();
+        let owners = Tensor::from_slice(x.device(), &owners, [owners.len(), 1])?.expand(x.shape())?;
+        let zeros = Tensor::zeros(x.device(), [sequences.len(), x.shape()[1]])?;
+        zeros.scatter_reduce(0, &owners, &x, ScatterReduction::Mean, false)?.l2_normalize(1, 1e-12)
+    }
+}
+
+impl<T: Float> fmt::Debug for Bert<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Bert<{}>({} layers of width {})", T::DTYPE, self.layers.len(), self.words.shape()[1])
+    }
+}

@@ -1,0 +1,147 @@
+//! Generation: the prompts' prefill, and then one replayed graph for each token.
+
+use std::fmt;
+
+use super::{Llama, OP};
+use crate::ops::setters;
+use crate::{DType, Error, Float, Graph, KvCache, QuantFormat, Result, Rng, SampleOptions, Tensor, no_grad};
+
+/// Tokens of a prompt that go through the model at a time, which bounds the memory of their activations.
+const CHUNK: usize = 2048;
+/// With more sequences, products on the matrix cores gain more than their further dispatches cost.
+const FUSED_SEQUENCES: usize = 32;
+
+/// Settings for [`Llama::decoder`].
+#[derive(Debug, Clone, Copy)]
+pub struct DecoderOptions {
+    steps: usize,
+    sampling: SampleOptions,
+    seed: u64,
+    cache: Option<QuantFormat>,
+}
+
+impl Default for DecoderOptions {
+    fn default() -> Self {
+        Self { steps: 256, sampling: SampleOptions::default().temperature(0.0), seed: 0, cache: None }
+    }
+}
+
+impl DecoderOptions {
+    setters! {
+        /// The steps that the cache has room for, unless the context ends first. The default is 256.
+        steps: usize;
+        /// How each token is drawn. The default is greedy.
+        sampling: SampleOptions;
+        /// The seed of the draws.
+        seed: u64;
+        /// The format of the keys and values. The default is the activations' type, or `f16` for `f32`.
+        cache: QuantFormat => Some;
+    }
+}
+
+/// Generates tokens for a batch of sequences. Their positions and their latest tokens stay on the device.
+pub struct Decoder<T: Float> {
+    step: Graph<Tensor<T>>,
+    tokens: Tensor<i32>,
+    logits: Tensor<T>,
+    steps_left: usize,
+}
+
+impl<T: Float> Llama<T> {
+    /// Reads the prompts, which may differ in length, and draws the first token after each.
+    ///
+    /// # Errors
+    /// [`Error::Limit`] for a prompt that is longer than the context, and [`Error::Argument`] for no prompt, an empty
+    /// one, or a token outside the vocabulary.
+    pub fn decoder(&self, prompts: &[impl AsRef<[i32]>], options: DecoderOptions) -> Result<Decoder<T>> {
+        let (config, device, prompts) = (&self.config, self.device(), prompts.iter().map(AsRef::as_ref));
+        if prompts.clone().map(<[_]>::len).min().unwrap_or(0) == 0 {
+            return Err(Error::argument(
+                OP,
+                "prompts",
+                "one or more, of at least one token each",
+                format_args!("an empty one"),
+            ));
+        }
+        let (batch, longest) = (prompts.len(), prompts.clone().map(<[_]>::len).max().unwrap_or(0));
+        self.expect_context(longest)?;
+        if let Some(bad) = prompts.clone().flatten().find(|&&token| token as usize >= config.vocabulary) {
+            return Err(Error::argument(OP, "prompts", format_args!("tokens below {}", config.vocabulary), bad));
+        }
+        let capacity = longest.saturating_add(options.steps).min(config.context);
+        let format =
+            options.cache.unwrap_or(if T::DTYPE == DType::Bf16 { QuantFormat::Bf16 } else { QuantFormat::F16 });
+        let (lengths, rng) = (Tensor::<u32>::zeros(device, [batch])?, Rng::new(device, options.seed)?);
+        let new_cache = |_| {
+            let mut cache = KvCache::new(device, format, [batch, config.groups, capacity, config.head_size])?;
+            cache.lengths = lengths.clone();
+            Ok(cache)
+        };
+        let caches: Vec<_> = (0..config.layers).map(new_cache).collect::<Result<_>>()?;
+
+        no_grad(|| {
+            let last_rows = prompts.zip(0..).map(|(prompt, index)| self.prefill(prompt, &caches, index, &lengths));
+            let fused = batch <= FUSED_SEQUENCES;
+            let logits = self.logits(&Tensor::concat(&last_rows.collect::<Result<Vec<_>>>()?, 0)?, fused)?;
+            let tokens = logits.sample_logits(options.sampling, &rng)?;
+            let step = device.capture(|| {
+                let logits = self.logits(&self.extend(&tokens.reshaped(OP, [batch, 1])?, &caches, fused)?, fused)?;
+                lengths.copy_from(&lengths.add(1u32)?)?;
+                tokens.copy_from(&logits.sample_logits(options.sampling, &rng)?).map(|()| logits)
+            })?;
+            Ok(Decoder { step, tokens, logits, steps_left: capacity - longest })
+        })
+    }
+
+    /// Fills one sequence of the caches, and gives the last layer's row for the last token.
+    fn prefill(&self, prompt: &[i32], caches: &[KvCache], index: usize, lengths: &Tensor<u32>) -> Result<Tensor<T>> {
+        let own: Vec<_> = caches.iter().map(|cache| cache.sequence(index)).collect::<Result<_>>()?;
+        let (mut last, mut length) = (None, 0);
+        for chunk in prompt.chunks(CHUNK) {
+            let x = self.extend(&Tensor::from_slice(self.device(), chunk, [1, chunk.len()])?, &own, false)?;
+            length += chunk.len() as u32;
+            lengths.narrow(0, index, 1)?.write(&[length])?;
+            last = Some(x.narrow(0, chunk.len() - 1, 1)?.converted(OP)?);
+        }
+        Ok(last.expect("no prompt is empty"))
+    }
+}
+
+impl<T: Float> Decoder<T> {
+    /// The latest token of each sequence, which the next step reads. Write to it to force other tokens.
+    pub fn tokens(&self) -> &Tensor<i32> {
+        &self.tokens
+    }
+
+    /// The logits that those tokens were drawn from: [batch, vocabulary]. A step may overwrite them.
+    pub fn logits(&self) -> &Tensor<T> {
+        &self.logits
+    }
+
+    /// The steps that still fit the cache and the context.
+    pub fn steps_left(&self) -> usize {
+        self.steps_left
+    }
+
+    /// Feeds each sequence its latest token, and draws the next. It does not wait for the device.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] once no [steps are left](Self::steps_left).
+    pub fn step(&mut self) -> Result<()> {
+        if self.steps_left == 0 {
+            return Err(Error::Unsupported {
+                op: OP,
+                reason: "the decoder's steps or the model's context are used up".into(),
+            });
+        }
+        self.step.replay()?;
+        (self.logits, self.steps_left) = (self.step.output().clone(), self.steps_left - 1);
+        Ok(())
+    }
+}
+
+impl<T: Float> fmt::Debug for Decoder<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Decoder<{}>({} sequences, {} steps left)", T::DTYPE, self.tokens.numel(), self.steps_left)
+    }
+}

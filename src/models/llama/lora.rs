@@ -1,0 +1,227 @@
+//! Low-rank adapters (LoRA, arXiv:2106.09685), in the files of Hugging Face's PEFT.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::Llama;
+use super::layer::LINEARS;
+use crate::io::{self, Weights, atomic, failure};
+use crate::models::settings::Settings;
+use crate::models::source::{Folder, Source, expect_stored};
+use crate::nn::{Members, Module};
+use crate::ops::setters;
+use crate::{Error, Float, LinearOptions, Result, Rng, RopePairing, Tensor};
+
+const OP: &str = "Lora";
+const SETTINGS: &str = "adapter_config.json";
+const WEIGHTS: &str = "adapter_model.safetensors";
+
+/// Settings for [`Lora::new`].
+#[derive(Debug, Clone, Copy)]
+pub struct LoraOptions<'a> {
+    rank: usize,
+    alpha: f64,
+    targets: &'a [&'a str],
+}
+
+impl Default for LoraOptions<'_> {
+    fn default() -> Self {
+        Self { rank: 8, alpha: 8.0, targets: &["q_proj", "v_proj"] }
+    }
+}
+
+impl<'a> LoraOptions<'a> {
+    setters! {
+        /// The default is 8.
+        rank: usize;
+        /// An adapter's result is scaled by alpha / rank. The default is 8.
+        alpha: f64;
+        /// Any of `q_proj`, `k_proj`, `v_proj`, `o_proj`, `gate_proj`, `up_proj` and `down_proj`. The default is the
+        /// queries and the values.
+        targets: &'a [&'a str];
+    }
+}
+
+/// The trainable adapters of a [`Llama`], which takes them with [`with_lora`](Llama::with_lora).
+///
+/// It is a [`Module`] with PEFT's names. Clones share the parameters.
+#[derive(Debug, Clone)]
+pub struct Lora<T: Float> {
+    pub(super) layers: Vec<Adapters<T>>,
+    rank: usize,
+    alpha: f64,
+    /// The name or the path of the model that it was made for.
+    base: Option<String>,
+}
+
+/// One layer's A and B, for each of its linear layers that has them.
+#[derive(Debug, Clone)]
+pub(super) struct Adapters<T: Float> {
+    pairs: [Option<[Tensor<T>; 2]>; 7],
+    scale: f32,
+    /// The size of a head, if the model's queries and keys have their pairs side by side.
+    interleaved: Option<usize>,
+}
+
+impl<T: Float> Adapters<T> {
+    pub fn has(&self, linear: usize) -> bool {
+        self.pairs[linear].is_some()
+    }
+
+    /// y + scale · x · Aᵀ · Bᵀ
+    pub fn apply(&self, linear: usize, x: &Tensor<T>, y: &Tensor<T>) -> Result<Tensor<T>> {
+        let Some([a, b]) = &self.pairs[linear] else { return Ok(y.clone()) };
+        // B keeps Hugging Face's order of rows, so that adapters move between a GGUF file and its original.
+        let b = match (self.interleaved.filter(|_| linear < 2), b.shape()) {
+            (Some(size), &[rows, rank]) => {
+                b.reshaped(OP, [rows / size, 2, size / 2, rank])?.transposed(1, 2).reshaped(OP, [rows, rank])?
+            }
+            _ => b.clone(),
+        };
+        x.linear(a, None)?.mul(self.scale)?.linear_with(&b, LinearOptions::default().residual(y))
+    }
+}
+
+fn prefix(layer: usize, linear: usize) -> String {
+    format!("base_model.model.model.layers.{layer}.{}", LINEARS[linear])
+}
+
+fn target(linear: usize) -> &'static str {
+    LINEARS[linear].rsplit('.').next().unwrap_or_default()
+}
+
+impl<T: Float> Lora<T> {
+    /// Adapters that change nothing yet: each A is drawn as a linear layer's weight, and each B is zero.
+    ///
+    /// # Errors
+    /// [`Error::Argument`] for an unknown target, a rank of 0 or past the model's width, or a bad alpha.
+    pub fn new(model: &Llama<T>, rng: &Rng, LoraOptions { rank, alpha, targets }: LoraOptions) -> Result<Self> {
+        let known = || (0..LINEARS.len()).map(target);
+        if targets.is_empty() || !targets.iter().all(|name| known().any(|known| known == *name)) {
+            return Err(Error::argument(
+                OP,
+                "targets",
+                format_args!("some of {:?}", known().collect::<Vec<_>>()),
+                targets,
+            ));
+        }
+        if !(1..=model.config.width).contains(&rank) {
+            return Err(Error::argument(OP, "rank", format_args!("from 1 to {}", model.config.width), rank));
+        }
+        if !(alpha > 0.0 && alpha.is_finite()) {
+            return Err(Error::argument(OP, "alpha", "positive and finite", alpha));
+        }
+        Self::build(model, rank, alpha, |_, linear, [outputs, inputs]| {
+            let bound = (inputs as f32).sqrt().recip();
+            let pair =
+                || Ok([rng.uniform([rank, inputs], -bound, bound)?, Tensor::zeros(rng.device(), [outputs, rank])?]);
+            targets.contains(&target(linear)).then(pair).transpose()
+        })
+    }
+
+    /// Reads a folder that PEFT or [`save`](Self::save) has written.
+    ///
+    /// # Errors
+    /// [`Error::File`] for another kind of adapter, such as DoRA, and [`Error::Weights`] if it does not fit `model`.
+    pub fn load(model: &Llama<T>, folder: impl AsRef<Path>) -> Result<Self> {
+        let (settings, path) = (Settings::read(&folder.as_ref().join(SETTINGS))?, folder.as_ref().join(WEIGHTS));
+        settings.choice("peft_type", None, &[("LORA", ())])?;
+        for key in ["use_dora", "rank_pattern", "alpha_pattern", "alora_invocation_tokens", "layer_replication"] {
+            if ![json!(null), json!(false), json!({})].contains(settings.get(key)) {
+                return Err(settings.refuse(key, "unset"));
+            }
+        }
+        let (rank, alpha, weights) =
+            (settings.count("r", 8)?, settings.positive("lora_alpha", 8.0)?, Weights::open(&path)?);
+        let alpha = if settings.flag("use_rslora", false)? { alpha * (rank as f64).sqrt() } else { alpha };
+        let lora = Self::build(model, rank, alpha, |layer, linear, [outputs, inputs]| {
+            let [a, b] = ["A", "B"].map(|part| format!("{}.lora_{part}.weight", prefix(layer, linear)));
+            let read = |name: &str, shape: [usize; 2]| {
+                expect_stored(&path, name, weights.shape(name), &shape)?;
+                weights.tensor(model.device(), name)
+            };
+            weights.shape(&a).map(|_| Ok([read(&a, [rank, inputs])?, read(&b, [outputs, rank])?])).transpose()
+        })?;
+        let state = lora.state_dict();
+        match weights.names().find(|name| !state.contains_key(*name)) {
+            Some(name) => Err(failure(&path, format_args!("has {name:?}, which is no adapter of this model's layers"))),
+            None => Ok(lora),
+        }
+    }
+
+    /// `pair` gives A and B for a layer, one of its linear layers, and that one's shape.
+    fn build(
+        model: &Llama<T>,
+        rank: usize,
+        alpha: f64,
+        pair: impl Fn(usize, usize, [usize; 2]) -> Result<Option<[Tensor<T>; 2]>>,
+    ) -> Result<Self> {
+        let adapters = |layer| {
+            let mut pairs: [_; 7] = Default::default();
+            for (linear, shape) in model.config.linear_shapes().into_iter().enumerate() {
+                pairs[linear] = pair(layer, linear, shape)?.map(|pair| pair.map(Tensor::requires_grad));
+            }
+            Ok(Adapters { pairs, scale: (alpha / rank as f64) as f32, interleaved: None })
+        };
+        let base = model.source.as_ref().map(|source| match source {
+            Source::Gguf(path) | Source::Folder(Folder::Local(path)) => path.display().to_string(),
+            Source::Folder(Folder::Hub(name)) => name.clone(),
+        });
+        Ok(Self { layers: (0..model.config.layers).map(adapters).collect::<Result<_>>()?, rank, alpha, base })
+    }
+
+    /// Writes `adapter_model.safetensors` and `adapter_config.json` into `folder`, for PEFT's `from_pretrained`.
+    pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
+        let folder = folder.as_ref();
+        std::fs::create_dir_all(folder).map_err(|error| failure(folder, format_args!("cannot be made: {error}")))?;
+        io::save(folder.join(WEIGHTS), &self.state_dict())?;
+        let targets: BTreeSet<_> = self.pairs().map(|(_, linear, _)| target(linear)).collect();
+        let settings = json!({
+            "peft_type": "LORA", "task_type": "CAUSAL_LM", "base_model_name_or_path": self.base,
+            "r": self.rank, "lora_alpha": self.alpha, "target_modules": targets,
+        });
+        atomic::replace(&folder.join(SETTINGS), std::iter::once(Ok(format!("{settings:#}\n").into_bytes())))
+    }
+
+    fn pairs(&self) -> impl Iterator<Item = (usize, usize, &[Tensor<T>; 2])> {
+        let layers = self.layers.iter().enumerate();
+        layers.flat_map(|(layer, own)| {
+            own.pairs.iter().zip(0..).filter_map(move |(pair, linear)| Some((layer, linear, pair.as_ref()?)))
+        })
+    }
+}
+
+impl<T: Float> Module for Lora<T> {
+    fn members(&self, members: &mut Members) {
+        for (layer, linear, [a, b]) in self.pairs() {
+            let prefix = prefix(layer, linear);
+            members.parameter(&format!("{prefix}.lora_A.weight"), a).parameter(&format!("{prefix}.lora_B.weight"), b);
+        }
+    }
+}
+
+impl<T: Float> Llama<T> {
+    /// This model with `lora` in place of any adapters that it had. Both share their tensors with the result.
+    ///
+    /// # Errors
+    /// [`Error::Argument`] if `lora` was made for a model of other sizes.
+    pub fn with_lora(&self, lora: &Lora<T>) -> Result<Self> {
+        let (config, mut lora) = (&self.config, lora.clone());
+        let fits = |(_, linear, [a, b]): (_, usize, &[Tensor<T>; 2])| {
+            [b.shape()[0], a.shape()[1]] == config.linear_shapes()[linear]
+        };
+        if lora.layers.len() != config.layers || !lora.pairs().all(fits) {
+            return Err(Error::argument(
+                OP,
+                "lora",
+                format_args!("made for {self:?}"),
+                format_args!("one for other sizes"),
+            ));
+        }
+        let interleaved = (config.pairing == RopePairing::Adjacent).then_some(config.head_size);
+        lora.layers.iter_mut().for_each(|layer| layer.interleaved = interleaved);
+        Ok(Self { lora: Some(lora), ..self.clone() })
+    }
+}

@@ -1,0 +1,109 @@
+//! A model's settings, from a JSON file or a GGUF header. A null counts as absent, and an error names its key.
+
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::io::file::{self, MAX_JSON_BYTES};
+use crate::io::{Gguf, GgufValue, failure};
+use crate::{Error, Result};
+
+/// Far past any model's sizes, and small enough that no product of two overflows.
+const MAX_COUNT: u64 = 1 << 28;
+
+pub struct Settings {
+    pub path: PathBuf,
+    values: Value,
+}
+
+/// A text file's content, without a byte order mark.
+pub fn read_text(path: &Path) -> Result<String> {
+    let bytes = file::map(path)?;
+    if bytes.len() as u64 > MAX_JSON_BYTES {
+        return Err(failure(path, format_args!("is past the limit of {MAX_JSON_BYTES} bytes")));
+    }
+    let text = str::from_utf8(&bytes).map_err(|error| failure(path, format_args!("is not UTF-8: {error}")))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
+}
+
+impl Settings {
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::parse(path, &read_text(path)?)
+    }
+
+    pub fn parse(path: &Path, text: &str) -> Result<Self> {
+        let object =
+            serde_json::from_str(text).map_err(|error| failure(path, format_args!("is not a JSON object: {error}")))?;
+        Ok(Self { path: path.into(), values: Value::Object(object) })
+    }
+
+    /// Arrays stay in the file.
+    pub fn of_gguf(path: &Path, gguf: &Gguf) -> Self {
+        let value = |key| match gguf.metadata(key) {
+            Some(GgufValue::Integer(value)) => i64::try_from(value).unwrap_or(i64::MAX).into(),
+            Some(GgufValue::Float(value)) => {
+                serde_json::Number::from_f64(value).map_or(value.to_string().into(), Value::Number)
+            }
+            Some(GgufValue::Bool(value)) => value.into(),
+            Some(GgufValue::Text(value)) => value.into(),
+            _ => Value::Array(Vec::new()),
+        };
+        Self { path: path.into(), values: gguf.keys().map(|key| (key, value(key))).collect() }
+    }
+
+    pub fn get(&self, key: &str) -> &Value {
+        &self.values[key]
+    }
+
+    /// The object under `key`.
+    pub fn within(&self, key: &str) -> Result<Option<Self>> {
+        let inner = |value: &Value| value.is_object().then(|| Self { path: self.path.clone(), values: value.clone() });
+        self.or(key, "an object", Some(None), |value| inner(value).map(Some))
+    }
+
+    pub fn refuse(&self, key: &str, expected: impl Display) -> Error {
+        match self.get(key) {
+            Value::Null => failure(&self.path, format_args!("has no {key:?}, which should be {expected}")),
+            got => {
+                failure(&self.path, format_args!("has {:.100} as {key:?}, which should be {expected}", got.to_string()))
+            }
+        }
+    }
+
+    fn or<V>(&self, key: &str, expected: &str, default: Option<V>, read: impl Fn(&Value) -> Option<V>) -> Result<V> {
+        let value = self.get(key);
+        (if value.is_null() { default } else { read(value) }).ok_or_else(|| self.refuse(key, expected))
+    }
+
+    pub fn count(&self, key: &str, default: impl Into<Option<usize>>) -> Result<usize> {
+        let read =
+            |value: &Value| value.as_u64().filter(|count| (1..=MAX_COUNT).contains(count)).map(|count| count as usize);
+        self.or(key, &format!("a whole number from 1 to {MAX_COUNT}"), default.into(), read)
+    }
+
+    pub fn positive(&self, key: &str, default: impl Into<Option<f64>>) -> Result<f64> {
+        self.or(key, "a positive number", default.into(), |value| value.as_f64().filter(|&number| number > 0.0))
+    }
+
+    pub fn flag(&self, key: &str, default: bool) -> Result<bool> {
+        self.or(key, "true or false", Some(default), Value::as_bool)
+    }
+
+    /// What `choices` has for the text under `key`.
+    pub fn choice<V: Copy>(&self, key: &str, default: Option<&str>, choices: &[(&str, V)]) -> Result<V> {
+        let name = if self.get(key).is_null() { default } else { self.get(key).as_str() };
+        let names = || choices.iter().map(|(name, _)| format!("{name:?}")).collect::<Vec<_>>().join(" or ");
+        let found = choices.iter().find(|(known, _)| Some(*known) == name);
+        found.map(|&(_, value)| value).ok_or_else(|| self.refuse(key, names()))
+    }
+
+    /// None, one, or a list.
+    pub fn tokens(&self, key: &str) -> Result<Vec<i32>> {
+        let one = |value: &Value| i32::try_from(value.as_i64()?).ok();
+        let read = |value: &Value| {
+            value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().map(one).collect()
+        };
+        self.or(key, "a token or a list of tokens", Some(Vec::new()), read)
+    }
+}

@@ -1,0 +1,123 @@
+//! The keys and values that a decoder has seen.
+
+use super::quant::packed;
+use super::{QuantFormat, QuantTensor};
+use crate::ops::nn::attention::expect_head_size;
+use crate::{Device, Error, Float, Result, Rope, RopePairing, Tensor};
+
+/// The keys and values of a batch of sequences, each with its own length, in any
+/// [writable](QuantFormat::is_writable) format. The lengths are on the device, so a graph can append and attend.
+///
+/// Clones and [`sequence`](Self::sequence) share the memory.
+///
+/// ```
+/// use vulkern::{Device, KvCache, QuantFormat, Tensor};
+///
+/// let device = Device::new()?;
+/// let cache = KvCache::new(&device, QuantFormat::F16, [1, 2, 128, 64])?;
+/// let value = Tensor::<f32>::full(&device, [1, 2, 1, 64], 5.0)?;
+/// cache.append(&Tensor::ones(&device, [1, 2, 1, 64])?, &value)?;
+/// let y = Tensor::<f32>::ones(&device, [1, 8, 1, 64])?.decode_attention(&cache, None)?;
+/// assert_eq!(y.to_vec()?, [5.0; 8 * 64]);
+/// # Ok::<(), vulkern::Error>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct KvCache {
+    /// [batch, capacity, 2, groups, size], with the keys before the values.
+    pub(super) packed: QuantTensor,
+    pub(crate) lengths: Tensor<u32>,
+}
+
+impl KvCache {
+    /// An empty cache with room for keys and values of [batch, groups, capacity, size] each.
+    ///
+    /// # Errors
+    /// [`Error::Shape`] for a zero, or a size that is not whole blocks, and [`Error::Limit`] for a size past 256.
+    pub fn new(device: &Device, format: QuantFormat, [batch, groups, capacity, size]: [usize; 4]) -> Result<Self> {
+        const OP: &str = "KvCache";
+        format.expect_writable(OP)?;
+        expect_head_size(OP, size)?;
+        let mut packed = QuantTensor::uninit(OP, device, format, &[batch, capacity, 2, groups, size])?;
+        for part in [&mut packed.body, &mut packed.rest] {
+            *part = Tensor::zeros(device, part.shape())?;
+        }
+        Ok(Self { packed, lengths: Tensor::zeros(device, [batch])? })
+    }
+
+    /// [batch, groups, capacity, size]
+    pub fn shape(&self) -> [usize; 4] {
+        [0, 3, 1, 4].map(|axis| self.packed.shape()[axis])
+    }
+
+    /// The tokens in each sequence. Write smaller numbers to it to drop the latest tokens, or zeros to start again.
+    pub fn lengths(&self) -> &Tensor<u32> {
+        &self.lengths
+    }
+
+    /// One sequence as a cache of its own, to fill it with a prompt of its own length.
+    pub fn sequence(&self, index: usize) -> Result<Self> {
+        match self.shape()[0] {
+            batch if index < batch => {
+                Ok(Self { packed: self.packed.narrow(index, 1), lengths: self.lengths.narrow(0, index, 1)? })
+            }
+            batch => Err(Error::argument("sequence", "index", format_args!("below {batch}"), index)),
+        }
+    }
+
+    /// Adds keys and values of [batch, groups, tokens, size] to the end of each sequence. It has no gradient.
+    ///
+    /// # Errors
+    /// Tokens past the capacity are dropped, and give [`Error::Index`] at the next read.
+    pub fn append<T: Float>(&self, keys: &Tensor<T>, values: &Tensor<T>) -> Result<()> {
+        const OP: &str = "append";
+        let [batch, groups, capacity, size] = self.shape();
+        let tokens = match *keys.shape() {
+            [b, g, tokens, s] if [b, g, s] == [batch, groups, size] && tokens <= capacity => tokens,
+            _ => {
+                let expected = format_args!("shape [{batch}, {groups}, up to {capacity}, {size}]");
+                return Err(Error::shape(OP, "keys", expected, keys.shape()));
+            }
+        };
+        values.expect_shape(OP, "values", keys.shape())?;
+        for (name, tensor) in [("keys", keys), ("values", values)] {
+            tensor.expect_device(OP, name, self.packed.device())?;
+            tensor.expect_untracked(OP)?;
+        }
+        self.write(OP, [keys, values], None)?;
+        self.advance(tokens)
+    }
+
+    pub(crate) fn advance(&self, tokens: usize) -> Result<()> {
+        self.lengths.copy_from(&self.lengths.add(tokens as u32)?.minimum(self.shape()[2] as u32)?)
+    }
+
+    /// Stores checked keys and values, and leaves the lengths. With queries and a rotary embedding, it turns the keys
+    /// first, and gives the queries turned, with their heads side by side.
+    pub(crate) fn write<T: Float>(
+        &self,
+        op: &'static str,
+        [k, v]: [&Tensor<T>; 2],
+        turn: Option<(&Tensor<T>, &Rope)>,
+    ) -> Result<Option<Tensor<T>>> {
+        let lines = |x: &Tensor<T>| if x.strides()[3] == 1 { Ok(x.detach()) } else { x.converted::<T>(op) };
+        let (k, v, q) = (&lines(k)?, &lines(v)?, turn.map(|(q, _)| lines(q)).transpose()?);
+        let ([batch, groups, capacity, size], tokens) = (self.shape(), k.shape()[2]);
+        let (heads, rope) = (q.as_ref().map_or(0, |q| q.shape()[1]), turn.map(|(_, rope)| rope));
+        let turned = rope.map(|_| Tensor::uninit(op, k.device(), [batch, tokens, heads, size])).transpose()?;
+        let steps = |x: &Tensor<T>| std::array::from_fn(|axis| x.strides()[axis]);
+        packed!(KvCacheWrite {
+            q: q.as_ref(),
+            table: rope.map(|rope| &rope.table),
+            pairs: rope.map_or(0, |rope| rope.table.shape()[1]),
+            halves: rope.is_some_and(|rope| rope.pairing == RopePairing::Halves),
+            lengths: &self.lengths,
+            turned: turned.as_ref(),
+            q_strides: q.as_ref().map_or([0; 3], steps),
+            k_strides: steps(k),
+            v_strides: steps(v),
+            k, v, batch, tokens, heads, groups, size, capacity
+        } on &self.packed)
+        .launch_as(op)?;
+        Ok(turned.map(|turned| turned.transposed(1, 2)))
+    }
+}

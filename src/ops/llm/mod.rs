@@ -1,0 +1,19 @@
+//! The ops of language models: packed weights, a cache of keys and values, and attention over packed sequences.
+
+mod codebooks;
+mod decode_attention;
+mod format;
+mod kv_cache;
+mod packed_attention;
+mod quant;
+mod quant_matmul;
+mod quant_product;
+mod varlen;
+
+pub use format::QuantFormat;
+pub use kv_cache::KvCache;
+pub use packed_attention::{PackedAttentionOptions, Unpadded};
+pub use quant::QuantTensor;
+pub use quant_matmul::QuantOptions;
+pub(crate) use quant_product::Fused;
+pub use varlen::VarlenOptions;

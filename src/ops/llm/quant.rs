@@ -1,0 +1,227 @@
+//! Packed tensors: making them, and reading their rows.
+//!
+//! Reference: the Python package `gguf`.
+
+use std::fmt;
+
+use super::format::{PIECE, QuantFormat};
+use crate::tensor::{Dims, Layout};
+use crate::{Device, Error, Float, Index, Result, Tensor, f16};
+
+/// Bytes that the host rearranges at a time.
+const CHUNK: usize = 4 << 20;
+
+/// A tensor whose last axis is packed in a [`QuantFormat`]. Kernels read it as it is, and it never changes.
+///
+/// ```
+/// use vulkern::{Device, QuantFormat, Tensor};
+///
+/// let device = Device::new()?;
+/// let weight = Tensor::<f32>::full(&device, [3, 64], 0.5)?.quantize(QuantFormat::Q4_0)?;
+/// assert_eq!(weight.to_bytes()?.len(), 3 * 2 * 18);
+/// assert_eq!(Tensor::<f32>::ones(&device, [64])?.quant_matmul(&weight)?.to_vec()?, [32.0; 3]);
+/// # Ok::<(), vulkern::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct QuantTensor {
+    format: QuantFormat,
+    shape: Dims,
+    /// The two parts of each row, as [rows, words]. The elements are only bits.
+    pub(super) body: Tensor<f16>,
+    pub(super) rest: Tensor<f16>,
+    pub(super) codebook: Tensor<u32>,
+}
+
+/// A launcher, with the fields that all kernels on packed data have filled in from a [`QuantTensor`].
+macro_rules! packed {
+    ($kernel:ident { $($field:tt)* } on $packed:expr) => {{
+        let (packed, cut) = ($packed, $packed.format().cut());
+        $crate::kernels::$kernel {
+            body: &packed.body,
+            rest: &packed.rest,
+            codebook: &packed.codebook,
+            pieces: packed.pieces(),
+            entries: packed.codebook.numel(),
+            format: cut.kernel,
+            block: cut.block,
+            body_words: cut.words().0,
+            rest_words: cut.words().1,
+            $($field)*
+        }
+    }};
+}
+pub(super) use packed;
+
+impl QuantTensor {
+    /// A tensor from its rows' bytes, as a GGUF file has them.
+    ///
+    /// # Errors
+    /// [`Error::Shape`] for a shape that is empty or does not end in whole blocks, or the wrong number of bytes.
+    pub fn from_bytes(device: &Device, format: QuantFormat, shape: impl AsRef<[usize]>, bytes: &[u8]) -> Result<Self> {
+        const OP: &str = "from_bytes";
+        let shape = shape.as_ref();
+        let (rows, width, row_bytes) = sizes(OP, format, shape)?;
+        if rows.checked_mul(row_bytes) != Some(bytes.len()) {
+            let expected = format_args!("{rows} rows of {row_bytes} bytes, for {shape:?} in {format}");
+            return Err(Error::shape(OP, "bytes", expected, &[bytes.len()]));
+        }
+        let (packed, (run, own)) = (Self::uninit(OP, device, format, shape)?, format.cut().run(width));
+        let (pitch, mut written) = (format.cut().row_words(width).0 * 2, [0; 2]);
+        for chunk in bytes.chunks(CHUNK.div_ceil(row_bytes) * row_bytes) {
+            let (mut body, mut rest) = (Vec::new(), Vec::new());
+            for row in chunk.chunks(row_bytes) {
+                for run in row.chunks(run) {
+                    body.extend_from_slice(&run[own.clone()]);
+                    rest.extend_from_slice(&run[..own.start]);
+                    rest.extend_from_slice(&run[own.end..]);
+                }
+                body.resize(body.len().next_multiple_of(pitch), 0);
+            }
+            for ((part, bytes), at) in [(&packed.body, body), (&packed.rest, rest)].into_iter().zip(&mut written) {
+                part.storage().upload(OP, *at, &bytes)?;
+                *at += bytes.len() / 2;
+            }
+        }
+        Ok(packed)
+    }
+
+    /// The bytes that [`from_bytes`](Self::from_bytes) takes. It waits for the device.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        let (body, rest) = (self.body.read("to_bytes")?, self.rest.read("to_bytes")?);
+        let (cut, mut rest): (_, &[u8]) = (self.format.cut(), bytemuck::cast_slice(&rest));
+        let ((run, own), mut bytes) = (cut.run(self.width()), Vec::new());
+        let pitch = 2 * if cut.block == 1 { cut.row_words(self.width()).0 } else { cut.words().0 };
+        for body in bytemuck::cast_slice::<_, u8>(&body).chunks(pitch) {
+            let (around, later) = rest.split_at(run - own.len());
+            bytes.extend([&around[..own.start], &body[..own.len()], &around[own.start..]].into_iter().flatten());
+            rest = later;
+        }
+        Ok(bytes)
+    }
+
+    /// How it is packed.
+    pub fn format(&self) -> QuantFormat {
+        self.format
+    }
+
+    /// The size of each axis, in values.
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// The device that holds it.
+    pub fn device(&self) -> &Device {
+        self.body.device()
+    }
+
+    /// The values, rounded to `T`.
+    pub fn dequantize<T: Float>(&self) -> Result<Tensor<T>> {
+        self.decoded("dequantize", None, &self.shape[..self.shape.len() - 1])
+    }
+
+    /// The rows of this matrix that `ids` names, as [`Tensor::embedding`].
+    ///
+    /// # Errors
+    /// An id out of range gives zeros, and [`Error::Index`] at the next read.
+    pub fn quant_embedding<T: Float>(&self, ids: &Tensor<impl Index>) -> Result<Tensor<T>> {
+        const OP: &str = "quant_embedding";
+        if self.shape.len() != 2 {
+            return Err(Error::shape(OP, "table", "2 axes", &self.shape));
+        }
+        ids.expect_device(OP, "ids", self.device())?;
+        self.decoded(OP, Some(ids.index_words(OP)?), ids.shape())
+    }
+
+    fn decoded<T: Float>(
+        &self,
+        op: &'static str,
+        ids: Option<(Tensor<u32>, bool)>,
+        outer: &[usize],
+    ) -> Result<Tensor<T>> {
+        let (rows, width, (ids, signed)) = (self.rows(), self.width(), ids.unzip());
+        let y = Tensor::uninit(op, self.device(), [outer, &[width]].concat())?;
+        let (ids, count, signed) = (ids.as_ref(), y.numel() / width, signed.unwrap_or(false));
+        packed!(QuantRows { ids, y: &y, rows, count, width, signed } on self).launch_as(op).map(|()| y)
+    }
+
+    pub(super) fn uninit(op: &'static str, device: &Device, format: QuantFormat, shape: &[usize]) -> Result<Self> {
+        let (rows, width, _) = sizes(op, format, shape)?;
+        let ((body, rest), codebook) = (format.cut().row_words(width), format.codebook());
+        Ok(Self {
+            format,
+            shape: shape.into(),
+            body: Tensor::uninit(op, device, [rows, body])?,
+            rest: Tensor::uninit(op, device, [rows, rest])?,
+            codebook: Tensor::from_slice(device, codebook, [codebook.len()])?,
+        })
+    }
+
+    /// A view of `len` indices of the first axis.
+    pub(crate) fn narrow(&self, start: usize, len: usize) -> Self {
+        let (each, mut shape) = (self.rows() / self.shape[0], self.shape.clone());
+        shape[0] = len;
+        let [body, rest] = [&self.body, &self.rest].map(|part| part.sliced("narrow", 0, start * each, len * each, 1));
+        Self { shape, body, rest, ..self.clone() }
+    }
+
+    /// The rows of matrices that have one format and one width.
+    pub(crate) fn stacked(op: &'static str, matrices: &[Self]) -> Result<Self> {
+        let [first, _, ..] = matrices else { return Ok(matrices[0].clone()) };
+        let join =
+            |part: fn(&Self) -> &Tensor<f16>| Tensor::join(op, &matrices.iter().map(part).collect::<Vec<_>>(), 0);
+        let (body, rest) = (join(|matrix| &matrix.body)?, join(|matrix| &matrix.rest)?);
+        Ok(Self { shape: [body.shape()[0], first.width()][..].into(), body, rest, ..first.clone() })
+    }
+
+    /// The values without a copy, if they are stored as `T` and need no padding.
+    pub(super) fn as_plain<T: Float>(&self) -> Option<Tensor<T>> {
+        let same = self.format == QuantFormat::plain(T::DTYPE) && T::DTYPE.bytes() == 2;
+        (same && self.width().is_multiple_of(PIECE)).then(|| self.body.reinterpret())
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        self.body.shape()[0]
+    }
+
+    pub(crate) fn width(&self) -> usize {
+        self.shape[self.shape.len() - 1]
+    }
+
+    pub(super) fn pieces(&self) -> usize {
+        self.width().div_ceil(PIECE)
+    }
+}
+
+/// The rows, the values in each, and its bytes.
+fn sizes(op: &'static str, format: QuantFormat, shape: &[usize]) -> Result<(usize, usize, usize)> {
+    let Some((&width, outer)) = shape.split_last().filter(|_| !shape.contains(&0)) else {
+        return Err(Error::shape(op, "input", "at least one axis, and no empty one", shape));
+    };
+    let expected = || format!("a last axis of whole blocks of {} for {format}", format.block_len());
+    let bytes = format.row_bytes(width).ok_or_else(|| Error::shape(op, "input", expected(), shape))?;
+    Ok((Layout::contiguous(op, &[outer, &[1]].concat())?.numel(), width, bytes))
+}
+
+impl<T: Float> Tensor<T> {
+    /// Packs the last axis, on the device, into the bits that ggml's reference quantisers give. It has no gradient.
+    ///
+    /// A block with a NaN or an infinity becomes NaNs.
+    ///
+    /// # Errors
+    /// [`Error::Argument`] unless the format [is writable](QuantFormat::is_writable), and [`Error::Shape`] unless the
+    /// last axis is whole blocks.
+    pub fn quantize(&self, format: QuantFormat) -> Result<QuantTensor> {
+        const OP: &str = "quantize";
+        format.expect_writable(OP)?;
+        let (packed, x) = (QuantTensor::uninit(OP, self.device(), format, self.shape())?, &self.detach().dense(OP)?);
+        let peaks = (format == QuantFormat::Int8).then(|| x.abs()?.max(-1)).transpose()?;
+        let (rows, width) = (packed.rows(), packed.width());
+        packed!(Quantize { x, peaks: peaks.as_ref(), rows, width } on &packed).launch_as(OP).map(|()| packed)
+    }
+}
+
+impl fmt::Debug for QuantTensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "QuantTensor<{}>({:?})", self.format, self.shape())
+    }
+}

@@ -1,0 +1,170 @@
+//! The launches of a product with packed weights: row by row where there are few, and otherwise on the matrix cores.
+
+use super::format::PIECE;
+use super::quant::packed;
+use super::{QuantFormat, QuantOptions, QuantTensor};
+use crate::kernels::{self, Function};
+use crate::ops::nn::grouped::group_bounds;
+use crate::ops::tensor::matmul::{self, Tiling, has_matrices};
+use crate::{DType, Device, DeviceKind, Float, Result, Tensor, Tier};
+
+/// The most rows of x that one workgroup of the vector kernel takes, and its rows of the weight.
+const VECTOR_ROWS: usize = 8;
+const VECTOR_COLUMNS: usize = 4;
+
+/// The caller has checked the shapes and the devices, and the tensors are contiguous.
+pub(super) struct Product<'a, T: Float> {
+    pub op: &'static str,
+    /// A matrix.
+    pub x: &'a Tensor<T>,
+    /// A matrix, or one for each of `ends`.
+    pub weight: &'a QuantTensor,
+    pub ends: Option<&'a Tensor<i32>>,
+    pub options: QuantOptions<'a, T>,
+}
+
+/// What the vector kernel can do around its product, which saves a decode step most of its dispatches.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Fused<'a, T: Float> {
+    /// The weight and the epsilon of an RMS norm of x, whose rows are then whole pieces.
+    pub norm: Option<(&'a Tensor<T>, f32)>,
+    /// Gives silu(first half of the outputs) · second half.
+    pub gated: bool,
+    pub bias: Option<&'a Tensor<T>>,
+    pub residual: Option<&'a Tensor<T>>,
+}
+
+impl<T: Float> Fused<'_, T> {
+    /// Whether a norm of rows of this width can be fused.
+    pub fn takes(width: usize) -> bool {
+        width.is_multiple_of(PIECE)
+    }
+
+    /// x·weightᵀ for a contiguous matrix x, untracked.
+    pub fn run(self, op: &'static str, x: &Tensor<T>, weight: &QuantTensor) -> Result<Tensor<T>> {
+        Product { op, x, weight, ends: None, options: QuantOptions::default() }.by_rows(self)
+    }
+}
+
+/// The lanes of a workgroup, and the neighbouring pieces of a lane. Fitted on an H100.
+fn vector_lanes(device: &Device, weight: &QuantTensor, rows: usize, workgroups: usize) -> [usize; 2] {
+    let (info, format) = (device.info(), weight.format());
+    // Two pieces share their bytes or their scale.
+    let run = if format.block_len() > 1 && !matches!(format, QuantFormat::Q8_0 | QuantFormat::Q8_1) { 2 } else { 1 };
+    let least = if info.has(Tier::Subgroup) { info.subgroup_size as usize } else { 16 };
+    let most = match (info.kind, info.has(Tier::Subgroup)) {
+        (DeviceKind::Software, _) => 16,
+        (_, true) if info.limits.invocations >= 256 => 256,
+        _ => 128 / rows.div_ceil(4),
+    };
+    // Each lane ends in a reduction, so there are only as many as fill the device.
+    let wanted = (1024 * device.capabilities().multiprocessors).div_ceil(workgroups);
+    [(1 << wanted.ilog2()).min(weight.pieces().div_ceil(run).next_power_of_two()).min(most).max(least), run]
+}
+
+impl<T: Float> Product<'_, T> {
+    /// x·weightᵀ
+    pub fn forward(self) -> Result<Tensor<T>> {
+        let QuantOptions { bias, residual, .. } = self.options;
+        let few = self.ends.map_or(VECTOR_ROWS, |ends| VECTOR_ROWS.max(2 * ends.numel()));
+        match self.x.shape()[0] <= few || self.takes_bytes() {
+            true => self.by_rows(Fused { bias, residual, ..Fused::default() }),
+            false => self.by_tiles(true),
+        }
+    }
+
+    /// x·weight
+    pub fn backward(self) -> Result<Tensor<T>> {
+        self.by_tiles(false)
+    }
+
+    fn takes_bytes(&self) -> bool {
+        let whole = self.weight.width().is_multiple_of(QuantFormat::Q8_1.block_len());
+        self.options.integer_dot && whole && !self.weight.format().is_plain()
+    }
+
+    /// The matrices, and the rows of each.
+    fn matrices(&self) -> (usize, usize) {
+        let count = self.ends.map_or(1, Tensor::numel);
+        (count, self.weight.rows() / count)
+    }
+
+    fn by_rows(self, Fused { norm, gated, bias, residual }: Fused<T>) -> Result<Tensor<T>> {
+        let Self { op, x, weight, ends, .. } = self;
+        let (device, m, (count, n)) = (x.device(), x.shape()[0], self.matrices());
+        let n = if gated { n / 2 } else { n };
+        let y = Tensor::uninit(op, device, [m, n])?;
+        if m == 0 {
+            return Ok(y);
+        }
+        let bytes = self.takes_bytes().then(|| x.quantize(QuantFormat::Q8_1)).transpose()?;
+        let aligned = weight.width().is_multiple_of(PIECE) && x.layout().offset.is_multiple_of(8);
+        let x = if aligned || bytes.is_some() { x.detach() } else { x.detach().zero_padded(op, 1, PIECE)? };
+        let bounds = ends.map(|ends| group_bounds(op, ends, m, 1)).transpose()?;
+        let rows = if ends.is_some() { 1 } else { m.next_power_of_two().min(VECTOR_ROWS) };
+        let columns = VECTOR_COLUMNS;
+        let [workgroup, run] =
+            vector_lanes(device, weight, rows, m.div_ceil(rows) * (weight.rows() / count).div_ceil(columns));
+        let tiers = [Tier::IntegerDot, Tier::Subgroup].into_iter().skip(usize::from(bytes.is_none()));
+        let tier = tiers.into_iter().find(|&tier| device.info().has(tier)).unwrap_or(Tier::Baseline);
+        packed!(QuantVector {
+            x: bytes.is_none().then_some(&x),
+            x_body: bytes.as_ref().map(|bytes| &bytes.body),
+            x_rest: bytes.as_ref().map(|bytes| &bytes.rest),
+            gain: norm.map(|(gain, _)| gain),
+            eps: norm.map_or(0.0, |(_, eps)| eps),
+            bounds: bounds.as_ref(),
+            y: &y,
+            bias, residual, m, n, count, workgroup, rows, columns, run, gated
+        } on weight)
+        .launch_on(op, tier)
+        .map(|()| y)
+    }
+
+    fn by_tiles(self, b_along_k: bool) -> Result<Tensor<T>> {
+        let Self { op, x: a, weight, ends, options: QuantOptions { bias, residual, f16_sums, .. } } = self;
+        let (device, (m, k), (count, rows)) = (a.device(), a.rows_and_width(op)?, self.matrices());
+        let f16_sums = f16_sums && T::DTYPE == DType::F16 && device.capabilities().f16_sums;
+        if let Some(plain) = weight.as_plain::<T>().filter(|_| ends.is_none() && !f16_sums) {
+            let b = if b_along_k { plain.flipped() } else { plain };
+            return Ok(matmul::Product { bias, residual, ..matmul::Product::new(op, a, &b) }.run()?.y);
+        }
+        let n = if b_along_k { rows } else { weight.width() };
+        let y = Tensor::uninit(op, device, [m, n])?;
+        if m == 0 {
+            return Ok(y);
+        }
+
+        let Tiling { tier, workgroup, tile: [tile_m, tile_n, tile_k], subgroups_m, depth } =
+            Tiling::choose::<T>(device, [count, m.div_ceil(count), n, k], false);
+        let splits = k.div_ceil(depth);
+        let partials = (splits > 1).then(|| Tensor::uninit(op, device, [splits, m, n])).transpose()?;
+        let bounds = ends.map(|ends| group_bounds(op, ends, m, tile_m)).transpose()?;
+        let (bounds, spare, whole) = (bounds.as_ref(), ends.map_or(0, Tensor::numel), splits == 1);
+        let a_aligned = has_matrices::<T>(device) && k.is_multiple_of(8) && a.layout().offset.is_multiple_of(8);
+        macro_rules! launch {
+            ($kernel:ident) => {
+                packed!($kernel {
+                    bias: bias.filter(|_| whole),
+                    residual: residual.filter(|_| whole),
+                    y: whole.then_some(&y),
+                    partials: partials.as_ref(),
+                    a, bounds, m, n, k, count, spare, depth, splits,
+                    workgroup, tile_m, tile_n, tile_k, subgroups_m, a_aligned, b_along_k
+                } on weight)
+                .launch_on(op, tier)?
+            };
+        }
+        if f16_sums {
+            launch!(QuantMatmulHalf)
+        } else {
+            launch!(QuantMatmul)
+        }
+        if let Some(partials) = &partials {
+            let function = Function::Identity;
+            kernels::MatmulFinish { partials, bias, residual, y: &y, kept: None, rows: m, n, splits, function }
+                .launch_as(op)?;
+        }
+        Ok(y)
+    }
+}
