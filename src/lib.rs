@@ -63,7 +63,7 @@ pub use vulkan::{DeviceInfo, DeviceKind, Limits, Tier};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::kernel::contract;
-    pub use crate::runtime::{Binding, Item, launch};
+    pub use crate::runtime::{Binding, Item, SecretRows, launch};
 
     pub static KERNELS: &[&contract::Kernel] = crate::kernel::registry::ALL;
 

@@ -9,7 +9,7 @@ use super::{Device, Storage};
 use crate::kernel::contract::{Access, BufferContract, Expr, Extent, Kernel, Typing, Variant};
 use crate::{DType, Error, Result, Tier};
 
-/// A tensor as a launch sees it.
+/// A tensor or a secret as a launch sees it.
 #[derive(Clone, Copy)]
 pub struct Binding<'a> {
     pub(crate) storage: &'a Storage,
@@ -141,8 +141,9 @@ impl Site<'_> {
         if storage.device() != self.device {
             return Err(Error::WrongDevice { op: self.op, argument: name });
         }
-        if contract.secret {
-            return Err(self.broken(format!("`{name}` is secret, so it does not take a tensor")));
+        if contract.secret != storage.memory.is_secret() {
+            let (is, refused) = if contract.secret { ("is", "tensor") } else { ("is not", "secret") };
+            return Err(self.broken(format!("`{name}` {is} secret, so it does not take a {refused}")));
         }
         let span = self.span(contract, values)?;
         if span > binding.span as u64 {
@@ -170,7 +171,7 @@ impl Site<'_> {
             Typing::Variable(at) => self.types[at],
         };
         let span = self.within(self.span(contract, values)?, i32::MAX as u32, "elements of scratch")? as usize;
-        let storage = Storage::new(self.op, self.device, dtype, span)?;
+        let storage = Storage::with_secrecy(self.op, self.device, dtype, span, contract.secret)?;
         self.bind(contract, &Binding { storage: &storage, offset: 0, span, contiguous: true }, values)
     }
 

@@ -42,7 +42,7 @@ struct Shared {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Statistics {
-    /// Bytes that tensors and graphs hold.
+    /// Bytes that tensors, secrets and graphs hold.
     pub live_bytes: u64,
     /// The most that `live_bytes` has been since [`Device::reset_peak_memory`].
     pub peak_bytes: u64,
@@ -163,8 +163,16 @@ impl Device {
     }
 
     pub(super) fn allocate(&self, bytes: u64, usage: Usage) -> Result<Arc<Block>> {
-        match self.0.pool.allocate(bytes, usage) {
-            Err(Error::OutOfMemory { .. }) => self.empty_cache().and_then(|()| self.0.pool.allocate(bytes, usage)),
+        self.retrying(|| self.0.pool.allocate(bytes, usage))
+    }
+
+    pub(super) fn allocate_apart(&self, bytes: u64, usage: Usage) -> Result<Arc<Block>> {
+        self.retrying(|| self.0.pool.allocate_apart(bytes, usage))
+    }
+
+    fn retrying(&self, allocate: impl Fn() -> Result<Arc<Block>>) -> Result<Arc<Block>> {
+        match allocate() {
+            Err(Error::OutOfMemory { .. }) => self.empty_cache().and_then(|()| allocate()),
             other => other,
         }
     }

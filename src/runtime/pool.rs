@@ -32,8 +32,9 @@ pub struct Bytes {
     pub reserved: u64,
 }
 
-/// A buffer that goes back to the pool when dropped.
+/// A buffer that goes back to the pool when dropped, or to the driver if it is `apart`.
 pub struct Block {
+    pub apart: bool,
     buffer: Option<Buffer>,
     key: (Usage, u64),
     pool: Arc<Pool>,
@@ -51,10 +52,19 @@ impl Pool {
     }
 
     pub fn allocate(self: &Arc<Self>, bytes: u64, usage: Usage) -> Result<Arc<Block>> {
+        self.block(bytes, usage, false)
+    }
+
+    /// A new buffer that counts against the budget and never enters the cache. The batch of its last use must hold it.
+    pub fn allocate_apart(self: &Arc<Self>, bytes: u64, usage: Usage) -> Result<Arc<Block>> {
+        self.block(bytes, usage, true)
+    }
+
+    fn block(self: &Arc<Self>, bytes: u64, usage: Usage, apart: bool) -> Result<Arc<Block>> {
         let size = self.size_class(bytes);
         let counted = if usage == Usage::Device { size } else { 0 };
         let mut state = self.state.lock();
-        let buffer = match state.free.get_mut(&(usage, size)).and_then(Vec::pop) {
+        let buffer = match state.free.get_mut(&(usage, size)).filter(|_| !apart).and_then(Vec::pop) {
             Some(buffer) => buffer,
             None => {
                 let fits = counted == 0 || state.budget.is_none_or(|budget| state.bytes.reserved + counted <= budget);
@@ -67,7 +77,7 @@ impl Pool {
         };
         state.bytes.live += counted;
         state.bytes.peak = state.bytes.peak.max(state.bytes.live);
-        Ok(Arc::new(Block { buffer: Some(buffer), key: (usage, size), pool: self.clone() }))
+        Ok(Arc::new(Block { apart, buffer: Some(buffer), key: (usage, size), pool: self.clone() }))
     }
 
     /// Empties the cache. Work in the stream may still use these buffers, so the caller waits before dropping them.
@@ -104,7 +114,10 @@ impl Drop for Block {
         let mut state = self.pool.state.lock();
         if let (Usage::Device, size) = self.key {
             state.bytes.live -= size;
+            state.bytes.reserved -= if self.apart { size } else { 0 };
         }
-        state.free.entry(self.key).or_default().extend(self.buffer.take());
+        if !self.apart {
+            state.free.entry(self.key).or_default().extend(self.buffer.take());
+        }
     }
 }

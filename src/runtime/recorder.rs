@@ -25,7 +25,7 @@ pub struct Batch {
     pub dispatches: u64,
     pub barriers: u64,
     pub timing: Option<Timing>,
-    /// Host-visible blocks that the commands use.
+    /// Host-visible blocks that the commands use, and those of secrets that they wipe.
     held: Vec<Arc<Block>>,
     pipelines: Vec<Arc<Specialised>>,
     count: usize,
@@ -90,7 +90,9 @@ impl Recorder {
             }
             Command::Fill { to, word } => {
                 let batch = self.admit(command, &touches, to.len() * WORK_PER_BYTE, true)?;
-                batch.commands.fill(to.memory.block(op)?, to.bytes.start, to.len(), *word);
+                let block = to.memory.block(op)?;
+                batch.commands.fill(block, to.bytes.start, to.len(), *word);
+                batch.held.extend(block.apart.then(|| block.clone()));
             }
         }
         self.complete(command)

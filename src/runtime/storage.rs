@@ -6,24 +6,30 @@ use std::sync::{Arc, OnceLock};
 
 use super::command::{Command, Region};
 use super::pool::Block;
-use super::{Device, Mode, audit, capture};
+use super::{Device, Mode, audit, capture, secret};
 use crate::vulkan::Usage;
 use crate::{DType, Error, Result};
 
 /// Large transfers go through staging blocks of this size, so that copying overlaps and host memory stays bounded.
-const PIECE: usize = 8 << 20;
+pub(super) const PIECE: usize = 8 << 20;
 
 /// Bytes that commands can refer to. Inside a capture they have no address yet.
 pub struct Memory {
     pub bytes: u64,
     block: OnceLock<Arc<Block>>,
     version: AtomicU64,
+    /// For a secret, the device that wipes it once neither a handle nor a command refers to it.
+    wiper: Option<Device>,
 }
 
 impl Memory {
-    fn new(bytes: u64) -> Arc<Self> {
+    pub(super) fn new(bytes: u64, wiper: Option<Device>) -> Arc<Self> {
         // Rounded so that a fill, which takes whole words, can reach every byte.
-        Arc::new(Self { bytes: bytes.next_multiple_of(4), block: OnceLock::new(), version: AtomicU64::new(0) })
+        Arc::new(Self { bytes: bytes.next_multiple_of(4), block: OnceLock::new(), version: AtomicU64::new(0), wiper })
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.wiper.is_some()
     }
 
     pub fn place(&self, block: Arc<Block>) {
@@ -41,6 +47,16 @@ impl Memory {
     }
 }
 
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if let Some(device) = &self.wiper
+            && let Some(block) = self.block.take()
+        {
+            secret::wipe(device, block);
+        }
+    }
+}
+
 /// The elements that a tensor and its views share.
 pub struct Storage {
     pub(super) memory: Arc<Memory>,
@@ -53,6 +69,20 @@ pub struct Storage {
 impl Storage {
     /// Uninitialised elements. In `Audit` they are NaNs, and a kernel that reads one faults.
     pub fn new(op: &'static str, device: &Device, dtype: DType, len: usize) -> Result<Arc<Self>> {
+        Self::with_secrecy(op, device, dtype, len, false)
+    }
+
+    /// As [`Self::new`]. `secret` elements lie outside the pool, and are wiped when they are released.
+    pub(super) fn with_secrecy(
+        op: &'static str,
+        device: &Device,
+        dtype: DType,
+        len: usize,
+        secret: bool,
+    ) -> Result<Arc<Self>> {
+        if secret {
+            capture::refuse(op, "a graph would keep its secrets, and repeat its randomness at each replay")?;
+        }
         let (bytes, audited) = (len as u64 * dtype.bytes() as u64, device.mode() == Mode::Audit);
         let (limit, shadow_bytes) = (device.info().limits.tensor_bytes, 4 * len as u64);
         if bytes > limit {
@@ -61,12 +91,13 @@ impl Storage {
         if audited && shadow_bytes > limit {
             return Err(Error::Limit { op, what: "elements in an audited tensor", limit: limit / 4, got: len as u128 });
         }
-        let shadow = audited.then(|| Memory::new(shadow_bytes));
-        let storage =
-            Arc::new(Self { memory: Memory::new(bytes), shadow, element_bytes: dtype.bytes(), device: device.clone() });
+        let shadow = audited.then(|| Memory::new(shadow_bytes, None));
+        let memory = Memory::new(bytes, secret.then(|| device.clone()));
+        let storage = Arc::new(Self { memory, shadow, element_bytes: dtype.bytes(), device: device.clone() });
         if !capture::defer(op, &storage)? {
             for memory in storage.memories() {
-                memory.place(device.allocate(memory.bytes, Usage::Device)?);
+                let allocate = if memory.is_secret() { Device::allocate_apart } else { Device::allocate };
+                memory.place(allocate(device, memory.bytes, Usage::Device)?);
             }
         }
         if let (Some(shadow), true) = (&storage.shadow, len > 0) {

@@ -1,8 +1,10 @@
 //! What the host refuses before anything runs.
 
+use vulkern::__private::{Item, SecretRows, launch};
 use vulkern::{Error, Result, Tensor, Tier, f16};
 
 use crate::common::on;
+use crate::kernels::registry::REVEAL;
 use crate::kernels::{Change, ChangeAll, CopyVectors, FillStrided, Number, Reveal, ReverseBlocks, Rotate, Shift};
 use crate::{all_modes, audited, tensor};
 
@@ -68,11 +70,16 @@ fn requirements_and_alignment_must_hold() {
 }
 
 #[test]
-fn a_secret_takes_no_tensor() {
+fn secrets_and_tensors_do_not_stand_for_each_other() {
     on(all_modes(), |device| {
-        let (key, y) = (&tensor(device, &[5])?, &tensor(device, &[0])?);
-        expect_refusal(Reveal { key, y }.launch(), "reveal", "`key` is secret");
+        let (key, y) = (&SecretRows::import("import", device, &5u32.to_ne_bytes(), 1, 1)?, &tensor(device, &[0u32])?);
+        // The launcher's types allow neither of these.
+        let untyped = |key, y| launch(&REVEAL, "reveal", None, &[], &[Item::new(&[Some(key), Some(y)], &[])]);
+        expect_refusal(untyped(y.binding(), y.binding()), "reveal", "`key` is secret");
+        expect_refusal(untyped(key.binding(), key.binding()), "reveal", "`y` is not secret");
         assert_eq!(y.item()?, 0);
+        Reveal { key, y }.launch()?;
+        assert_eq!(y.item()?, 5);
         Ok(())
     });
 }

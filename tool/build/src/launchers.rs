@@ -30,13 +30,14 @@ fn launcher(kernel: &Kernel) -> String {
             Typing::Fixed(half @ (Element::F16 | Element::Bf16)) => format!("vk::{}", half.name()),
             Typing::Fixed(element) => element.name(),
         };
+        let holder = if buffer.secret { "vk::__private::SecretRows".into() } else { format!("vk::Tensor<{element}>") };
         if buffer.access == Access::Scratch {
             buffers += "None, ";
         } else if buffer.optional {
-            fields += &format!("    pub {name}: Option<&'a vk::Tensor<{element}>>,\n");
-            buffers += &format!("self.{name}.map(vk::Tensor::binding), ");
+            fields += &format!("    pub {name}: Option<&'a {holder}>,\n");
+            buffers += &format!("self.{name}.map(<{holder}>::binding), ");
         } else {
-            fields += &format!("    pub {name}: &'a vk::Tensor<{element}>,\n");
+            fields += &format!("    pub {name}: &'a {holder},\n");
             buffers += &format!("Some(self.{name}.binding()), ");
         }
     }

@@ -90,6 +90,9 @@ impl Context<'_> {
         if access == Access::Scratch && buffer.optional {
             return Err(refuse("is scratch, which is always there"));
         }
+        if buffer.secret && !matches!(typing, Typing::Fixed(Element::U32)) {
+            return Err(refuse("is secret, so its type must be u32"));
+        }
         let mut aliases = 0;
         for other in &buffer.aliases {
             let at = self.schema.buffers.get_index_of(other);

@@ -26,6 +26,7 @@ fn a_contract_must_make_sense() {
     refused(r#""invocation""#, r#""anyone""#, 12, "anyone");
     refused(r#""covers": "all""#, r#""covers": "all", "aliases": ["z"]"#, 12, "`z`, which is not a buffer");
     refused(r#""read": "count""#, r#""read": "count", "block": 0"#, 11, "blocks of no elements");
+    refused(r#""read": "count""#, r#""read": "count", "secret": true"#, 11, "its type must be u32");
 }
 
 #[test]
