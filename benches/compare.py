@@ -1,4 +1,7 @@
-"""Runs the benchmarks and the same work in PyTorch on CUDA, and prints both times side by side."""
+"""Runs the benchmarks and the same work in PyTorch on CUDA, and prints both times side by side.
+
+The peer of a workload that PyTorch lacks is one CPU core, which the benchmarks time as NAME@one-core.
+"""
 
 import argparse
 import json
@@ -8,6 +11,7 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+ONE_CORE = "@one-core"
 
 
 def benchmark_command() -> list[str]:
@@ -18,7 +22,7 @@ def benchmark_command() -> list[str]:
 
 def run_ours(pattern: str) -> tuple[str, dict[str, float]]:
     """The device, and each workload's time in microseconds."""
-    command = [*benchmark_command(), "--output-format", "bencher", "--", f"^(?:{pattern})/time$"]
+    command = [*benchmark_command(), "--output-format", "bencher", "--", f"^(?:{pattern})(?:{ONE_CORE})?/time$"]
     done = subprocess.run(command, cwd=HERE.parent, stdout=subprocess.PIPE, text=True)
     device = re.search(r"^device: (.*)$", done.stdout, re.M)
     if done.returncode != 0 or not device:
@@ -38,6 +42,7 @@ def main() -> None:
     arguments = parser.parse_args()
     try:
         import peer
+        from timing import Timing
     except ImportError as error:
         sys.exit(f"error: the comparison needs PyTorch for CUDA: {error}")
     if not peer.available():
@@ -53,9 +58,13 @@ def main() -> None:
     print(f"{'workload':<42} {'ours µs':>10} {'peer µs':>10} {'ratio':>7} {'ceiling':>8}")
     workloads = {}
     for name, ours_us in ours.items():
-        timing = peer.measure(name.partition("@")[0])
+        if name.endswith(ONE_CORE):
+            continue
+        core_us = ours.get(name + ONE_CORE)
+        timing = peer.measure(name.partition("@")[0]) if core_us is None else Timing(core_us)
         workloads[name] = {"ours_us": ours_us, "peer_us": timing.microseconds}
         share = f"{timing.amount / ours_us / ceilings[timing.kind]:.0%}" if timing.amount else ""
+        share = share if core_us is None else "(1 core)"
         ratio = timing.microseconds / ours_us
         print(f"{name:<42} {ours_us:>10.1f} {timing.microseconds:>10.1f} {ratio:>7.2f} {share:>8}", flush=True)
     if arguments.json:
