@@ -44,6 +44,9 @@ pub mod optim;
 
 pub mod io;
 
+#[cfg(feature = "crypto")]
+pub use ops::crypto;
+
 #[cfg(feature = "mpi")]
 pub mod distributed;
 

@@ -1,8 +1,11 @@
 //! Every workload of docs/performance.md, on random data. Each checks its result once before it is timed.
 //!
 //! `NAME@TIER` is the same work with all faster tiers switched off, and `NAME@MODE` the same in that mode.
+//! `NAME@one-core` is the same job on one CPU core, for a workload that PyTorch lacks.
 
 mod convolutions;
+#[cfg(feature = "crypto")]
+mod crypto;
 mod kernels;
 mod products;
 mod steps;
@@ -16,8 +19,15 @@ use vulkern::{Device, DeviceOptions, Mode, Tier};
 
 use workload::{Setup, Workload};
 
-const FAMILIES: &[&[(&str, Setup)]] =
-    &[kernels::WORKLOADS, products::WORKLOADS, steps::WORKLOADS, tensor::WORKLOADS, convolutions::WORKLOADS];
+const FAMILIES: &[&[(&str, Setup)]] = &[
+    kernels::WORKLOADS,
+    products::WORKLOADS,
+    steps::WORKLOADS,
+    tensor::WORKLOADS,
+    convolutions::WORKLOADS,
+    #[cfg(feature = "crypto")]
+    crypto::WORKLOADS,
+];
 
 fn main() -> vulkern::Result<()> {
     let info = Device::new()?.info().clone();
@@ -47,6 +57,10 @@ fn main() -> vulkern::Result<()> {
                 bench(&format!("{name}@{tier}"), setup, all().disable(faster));
             }
         }
+    }
+    #[cfg(feature = "crypto")]
+    for &(name, setup) in crypto::ON_ONE_CORE {
+        bench(&format!("{name}@one-core"), setup, all());
     }
     bench("gpt-small@checked", steps::gpt_small, all().mode(Mode::Checked));
     bench("gpt-small@audit", steps::gpt_small, all().mode(Mode::Audit));

@@ -1,5 +1,7 @@
 //! The ops, by family. Each file checks its arguments, launches its kernels and gives its gradient.
 
+#[cfg(feature = "crypto")]
+pub mod crypto;
 pub mod nn;
 pub mod tensor;
 

@@ -5,3 +5,6 @@ mod common;
 
 #[allow(dead_code, unused_imports, unused_macros)] // Each set of features uses its own part.
 mod harness;
+
+#[cfg(feature = "crypto")]
+mod crypto;
