@@ -12,7 +12,8 @@ void kernel(uint place, uint lane) {
     uint c_words = args.c_words, words = c_words + args.z_words;
     uint from = attempt * (args.z_words + 8u * args.k), to = item * (4u * words + args.omega + args.k);
     for (uint w = lane; w < words; w += WORKGROUP) {
-        store_word(to + 4u * w, w < c_words ? load_challenges(attempt * c_words + w) : load_candidates(from + w - c_words));
+        uint word = w < c_words ? load_challenges(attempt * c_words + w) : load_candidates(from + w - c_words);
+        store_word(to + 4u * w, word);
     }
 
     // HintBitPack, with 32 hints to an invocation.

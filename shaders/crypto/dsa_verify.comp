@@ -51,11 +51,10 @@ void kernel(uint item, uint lane) {
     ntt(lane, 0u, l + 1u);
     if (lane == 0u) store_sound(item, 1u - flaws);
 
+    uint key = item * args.key_stride / 4u;
     for (uint first = 0u; first < k; first += BAND) {
         uint rows = min(BAND, k - first);
-        COEFFICIENTS(n, rows) {
-            poly[256u * RESULT + n] = FIELD(key_word, item * args.key_stride / 4u, 256u * first + n, T1_BITS) << T0_BITS;
-        }
+        COEFFICIENTS(n, rows) poly[256u * RESULT + n] = FIELD(key_word, key, 256u * first + n, T1_BITS) << T0_BITS;
         ntt(lane, RESULT, rows);
         COEFFICIENTS(n, rows) {
             uint ct1 = montgomery(poly[256u * RESULT + n], poly[256u * l + n % 256u]);
@@ -67,7 +66,8 @@ void kernel(uint item, uint lane) {
         }
         barrier();
         WORDS(w, rows, args.w1_bits) {
-            store4_w1(4u * (8u * (item * k + first) * args.w1_bits + w), 4, unpack_b8(packed_word(RESULT, w, args.w1_bits)));
+            uint to = 4u * (8u * (item * k + first) * args.w1_bits + w);
+            store4_w1(to, 4, unpack_b8(packed_word(RESULT, w, args.w1_bits)));
         }
         barrier();
     }

@@ -3,13 +3,15 @@
 
 // The offsets of rho, from FIPS 202, table 2, by x + 5y.
 const uint OFFSETS[25] = {
-    0u, 1u, 62u, 28u, 27u, 36u, 44u, 6u, 55u, 20u, 3u, 10u, 43u, 25u, 39u, 41u, 45u, 15u, 21u, 8u, 18u, 2u, 61u, 56u, 14u,
+    0u, 1u, 62u, 28u, 27u, 36u, 44u, 6u, 55u, 20u, 3u, 10u, 43u, 25u, 39u,
+    41u, 45u, 15u, 21u, 8u, 18u, 2u, 61u, 56u, 14u,
 };
 
 shared uint before_theta[WORKGROUP], after_theta[WORKGROUP];
 
 uint parity(uint w) {
-    return before_theta[w] ^ before_theta[w + 10u] ^ before_theta[w + 20u] ^ before_theta[w + 30u] ^ before_theta[w + 40u];
+    return before_theta[w] ^ before_theta[w + 10u] ^ before_theta[w + 20u] ^ before_theta[w + 30u]
+         ^ before_theta[w + 40u];
 }
 
 // The word that rho and pi bring to one side of (x, y), and the shift that it then needs.

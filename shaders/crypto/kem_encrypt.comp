@@ -1,6 +1,6 @@
-// K-PKE.Encrypt of FIPS 203, from the noise on. One workgroup an item: y in the first k polynomials, u and v in the next.
+// K-PKE.Encrypt of FIPS 203, from the noise on. One workgroup an item: y in the first k polynomials, then u and v.
 //
-// An encapsulation stores the ciphertext. A decapsulation compares it with the one received, and picks a secret by a mask.
+// Encapsulation stores the ciphertext. Decapsulation compares it with the one received, and picks a secret by a mask.
 #include "crypto/kem.glsl"
 
 shared uint difference;

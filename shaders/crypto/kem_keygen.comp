@@ -1,10 +1,10 @@
-// K-PKE.KeyGen of FIPS 203, from the noise on. One workgroup a key: s in the first k polynomials, e and then t in the next.
+// K-PKE.KeyGen of FIPS 203, from the noise on. One workgroup a key: s in the first k polynomials, then e and t.
 #include "crypto/kem.glsl"
 
 void kernel(uint item, uint lane) {
-    uint k = args.k;
+    uint k = args.k, eta = args.eta;
     make_zetas(lane);
-    COEFFICIENTS(n, 2u * k) poly[n] = binomial(FIELD(load_noise, item * 32u * k * args.eta, n, 2u * args.eta), args.eta);
+    COEFFICIENTS(n, 2u * k) poly[n] = binomial(FIELD(load_noise, item * 32u * k * eta, n, 2u * eta), eta);
     ntt(lane, 0u, 2u * k);
     ROLLED(i, k) {
         uvec3 sum = pair_product(uvec2(1u, 0u), k + i, lane);

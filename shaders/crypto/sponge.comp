@@ -1,6 +1,6 @@
 // The sponge of FIPS 202 over public bytes: for each item its head, then the label, then its message.
 //
-// A step is one permutation. A launch makes some of an item's steps, and leaves the state for the next if there are more.
+// A step is one permutation. A launch makes some of an item's steps, and leaves its state for the next launch.
 // With TEAM a workgroup shares an item, and otherwise each invocation has its own.
 #include "crypto/keccak.glsl"
 #include "crypto/keccak_team.glsl"

@@ -32,7 +32,7 @@ pub(super) const SHAKE256: Sponge = Sponge { rate: 34, suffix: 0x1f };
 pub(super) const SHA3_256: Sponge = Sponge { rate: 34, suffix: 0x06 };
 pub(super) const SHA3_512: Sponge = Sponge { rate: 18, suffix: 0x06 };
 
-/// Applies Keccak-f\[1600\] to each state: the 200 bytes of the last axis, as 25 little-endian lanes.
+/// Applies `Keccak-f[1600]` to each state: the 200 bytes of the last axis, as 25 little-endian lanes.
 ///
 /// # Errors
 /// [`Error::Shape`] unless the last axis has 200 bytes.

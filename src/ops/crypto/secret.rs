@@ -97,7 +97,7 @@ impl Secret {
         self.0.read("export_secret_bytes", &mut bytes).map(|()| bytes)
     }
 
-    /// A view of `count` rows from `start`.
+    /// A view of `count` rows from `start`, which keeps all of them alive.
     ///
     /// # Errors
     /// [`Error::Shape`] if they pass the last row.

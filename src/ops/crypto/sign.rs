@@ -14,8 +14,8 @@ use crate::runtime::SecretRows;
 use crate::{Device, Result, Tensor, kernels};
 
 const OP: &str = "MlDsa::sign";
-/// Appendix C's bound. A sound key needs more attempts with a probability under 2⁻²⁵⁶.
-const ATTEMPTS: usize = 814;
+/// Appendix C's bound, as NIST's errata raise it. A sound key needs more attempts with a probability under 2⁻²⁵⁶.
+const ATTEMPTS: usize = 821;
 /// The most attempts that an item makes at once, and that a small batch may give each multiprocessor.
 const AT_ONCE: usize = 16;
 /// The verdict on an attempt, as in schemas/crypto/dsa.json.
