@@ -8,6 +8,7 @@ mod binding;
 mod cache_file;
 mod capture;
 mod command;
+mod cores;
 mod device;
 mod encode;
 mod faults;

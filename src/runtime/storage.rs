@@ -4,7 +4,10 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use smallvec::SmallVec;
+
 use super::command::{Command, Region};
+use super::cores::{MOST_THREADS, on_cores};
 use super::pool::Block;
 use super::{Device, Mode, audit, capture, secret};
 use crate::vulkan::Usage;
@@ -12,6 +15,8 @@ use crate::{DType, Error, Result};
 
 /// Large transfers go through staging blocks of this size, so that copying overlaps and host memory stays bounded.
 pub(super) const PIECE: usize = 8 << 20;
+/// The pieces that the host copies at once, each on a core.
+const WAVE: usize = MOST_THREADS * PIECE;
 
 /// Bytes that commands can refer to. Inside a capture they have no address yet.
 pub struct Memory {
@@ -125,12 +130,19 @@ impl Storage {
     /// Writes `data` from element `offset` on, in stream order. A capture keeps a copy and writes it at each replay.
     pub fn upload(&self, op: &'static str, offset: usize, data: &[u8]) -> Result<()> {
         let size = self.element_bytes;
-        for (piece, at) in data.chunks(PIECE).zip((offset * size..).step_by(PIECE)) {
-            let staging = self.device.allocate(piece.len() as u64, Usage::Staging)?;
-            staging.write(0, piece);
-            let to = Region::new(&self.memory, at..at + piece.len());
-            let settle = self.shadow.as_ref().map(|shadow| audit::settle(shadow, at / size..(at + piece.len()) / size));
-            self.device.enqueue(op, std::iter::once(Command::Upload { staging, to }).chain(settle))?;
+        for (wave, start) in data.chunks(WAVE).zip((offset * size..).step_by(WAVE)) {
+            let stage = |piece: &[u8]| self.device.allocate(piece.len() as u64, Usage::Staging);
+            let blocks: SmallVec<[_; 1]> = wave.chunks(PIECE).map(stage).collect::<Result<_>>()?;
+            on_cores(wave.chunks(PIECE).zip(&blocks), |(piece, staging)| {
+                staging.write(0, piece);
+                Ok(())
+            })?;
+            for (staging, at) in blocks.into_iter().zip((start..).step_by(PIECE)) {
+                let end = (at + PIECE).min(start + wave.len());
+                let to = Region::new(&self.memory, at..end);
+                let settle = self.shadow.as_ref().map(|shadow| audit::settle(shadow, at / size..end / size));
+                self.device.enqueue(op, std::iter::once(Command::Upload { staging, to }).chain(settle))?;
+            }
         }
         Ok(())
     }
@@ -145,14 +157,14 @@ impl Storage {
             self.device.enqueue(op, [Command::Download { from, staging: staging.clone() }])?;
             Ok::<_, Error>((staging, self.device.flush()?))
         };
-        let end = start + out.len();
-        let mut requests = (start..end).step_by(PIECE).map(|at| request(at..end.min(at + PIECE))).peekable();
-        for piece in out.chunks_mut(PIECE) {
-            let (staging, serial) = requests.next().expect("a request for each piece")?;
-            // The device copies the next piece while the host copies this one.
-            requests.peek();
-            self.device.wait(serial)?;
-            staging.read(0, piece);
+        for (wave, start) in out.chunks_mut(WAVE).zip((start..).step_by(WAVE)) {
+            let end = start + wave.len();
+            let requests = (start..end).step_by(PIECE).map(|at| request(at..end.min(at + PIECE)));
+            let requests: SmallVec<[_; 1]> = requests.collect::<Result<_>>()?;
+            // The device copies the later pieces while the host copies the first.
+            on_cores(wave.chunks_mut(PIECE).zip(&requests), |(piece, (staging, serial))| {
+                self.device.wait(*serial).map(|()| staging.read(0, piece))
+            })?;
         }
         if out.is_empty() { self.device.synchronize() } else { self.device.take_fault() }
     }
