@@ -29,6 +29,8 @@ mod verify;
 pub use binding::{Binding, Item};
 pub(crate) use capture::fence as capture_fence;
 pub use capture::refuse as refuse_in_capture;
+#[cfg(feature = "crypto")]
+pub use cores::on_cores;
 pub use device::{Device, Statistics};
 pub use graph::Graph;
 pub use launch::launch;

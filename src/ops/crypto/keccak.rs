@@ -14,7 +14,7 @@ const STEPS: usize = 1024;
 /// The same under a cap on loop trips, of which a step in `Audit` can take a thousand.
 const CAPPED_STEPS: usize = 32;
 /// Up to this many items a multiprocessor, each has a workgroup and not an invocation.
-const TEAMS: usize = 8;
+const TEAMS: usize = 6;
 /// Fewer items than this for each multiprocessor take no less time.
 const SATURATING: usize = 128;
 

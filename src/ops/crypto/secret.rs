@@ -7,8 +7,11 @@ use zeroize::Zeroizing;
 
 use super::batch::Rows;
 use super::keccak::Sponge;
-use crate::runtime::SecretRows;
+use crate::runtime::{SecretRows, on_cores};
 use crate::{Device, Error, Result, Tensor, kernels};
+
+/// The random bytes that are worth a thread: about a millisecond's.
+const RANDOM_PIECE: usize = 256 << 10;
 
 /// Keys, seeds or shared secrets on the device: a row of bytes for each item.
 ///
@@ -69,9 +72,9 @@ impl Secret {
     pub(super) fn fresh(op: &'static str, device: &Device, count: usize, len: usize) -> Result<Self> {
         let rows = SecretRows::uninit(op, device, count, len / 4)?;
         let mut bytes = Zeroizing::new(vec![0; count * len]);
-        getrandom::fill(&mut bytes).map_err(|error| Error::Unsupported {
-            op,
-            reason: format!("the operating system gives no random bytes: {error}"),
+        on_cores(bytes.chunks_mut(RANDOM_PIECE), |piece| {
+            let reason = |error| format!("the operating system gives no random bytes: {error}");
+            getrandom::fill(piece).map_err(|error| Error::Unsupported { op, reason: reason(error) })
         })?;
         rows.write(op, &bytes).map(|()| Self(rows))
     }

@@ -29,8 +29,8 @@ fn a_secret_larger_than_its_staging_buffer() -> Result<()> {
 
 #[test]
 fn random_rows_never_repeat() -> Result<()> {
-    let draw = || exported(&Secret::random(both_modes()[0], [50, 32])?);
-    assert_eq!(std::collections::HashSet::<Vec<u8>>::from_iter([draw()?, draw()?].concat()).len(), 100);
+    let draw = || exported(&Secret::random(both_modes()[0], [9000, 32])?);
+    assert_eq!(std::collections::HashSet::<Vec<u8>>::from_iter([draw()?, draw()?].concat()).len(), 18_000);
     Ok(())
 }
 
