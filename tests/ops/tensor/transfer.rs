@@ -33,6 +33,19 @@ fn a_write_follows_earlier_work_and_leaves_its_neighbours() {
     });
 }
 
+/// More pieces than the host copies at once, the last one short, from an odd offset.
+#[test]
+fn a_large_transfer_keeps_its_order() -> Result<()> {
+    let data = (0..251).collect::<Vec<u8>>().repeat(580_000);
+    let x = Tensor::from_slice(both_modes()[1], &data, [data.len()])?;
+    let tail = x.narrow(0, 3, data.len() - 3)?;
+    assert!(tail.to_vec()? == data[3..]);
+    tail.write(&data[..data.len() - 3])?;
+    let moved = x.to_vec()?;
+    assert!(moved[..3] == data[..3] && moved[3..] == data[..data.len() - 3]);
+    Ok(())
+}
+
 #[test]
 fn wrong_lengths_are_refused() -> Result<()> {
     refused!(Tensor::from_slice(both_modes()[0], &[1, 2, 3], [2, 2]), Shape, "from_slice");
