@@ -1,5 +1,6 @@
 //! Host work on several cores, for copies that one core would make at a tenth of the bus's speed.
 
+use std::sync::LazyLock;
 use std::thread;
 
 use parking_lot::Mutex;
@@ -7,7 +8,22 @@ use parking_lot::Mutex;
 use crate::Result;
 
 /// More threads than this only queue for memory.
-pub const MOST_THREADS: usize = 16;
+const MOST_THREADS: usize = 16;
+/// The bytes that are worth a thread. It divides a piece of staging memory.
+const SLICE: usize = 1 << 20;
+
+/// Gives `write` each slice of `data`, with its offset.
+pub fn write_slices(data: &[u8], write: impl Fn(usize, &[u8]) + Sync) -> Result<()> {
+    on_cores(data.chunks(SLICE).enumerate(), |(index, slice)| {
+        write(index * SLICE, slice);
+        Ok(())
+    })
+}
+
+/// Has `read` fill each slice of `out`, given its offset.
+pub fn read_slices(out: &mut [u8], read: impl Fn(usize, &mut [u8]) -> Result<()> + Sync) -> Result<()> {
+    on_cores(out.chunks_mut(SLICE).enumerate(), |(index, slice)| read(index * SLICE, slice))
+}
 
 /// Calls `each` with every piece, in any order. A single piece stays on the calling thread.
 pub fn on_cores<T>(
@@ -19,7 +35,8 @@ pub fn on_cores<T>(
     if count <= 1 {
         return work();
     }
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(count).min(MOST_THREADS);
+    static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    let threads = CORES.min(count).min(MOST_THREADS);
     thread::scope(|scope| {
         // If no thread can be had, this one does it all.
         let others: Vec<_> = (1..threads).flat_map(|_| thread::Builder::new().spawn_scoped(scope, work)).collect();

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::command::{Command, Region};
+use super::cores::{read_slices, write_slices};
 use super::pool::Block;
 use super::storage::{Memory, PIECE};
 use super::{Binding, Device, Storage, audit, capture};
@@ -40,7 +41,7 @@ impl SecretRows {
     /// Overwrites whole rows with `bytes`, which are exactly enough. It waits for the device.
     pub fn write(&self, op: &'static str, bytes: &[u8]) -> Result<()> {
         self.transfer(op, bytes.len(), |staging, piece, to| {
-            staging.write(0, &bytes[piece]);
+            write_slices(&bytes[piece], |at, slice| staging.write(at as u64, slice))?;
             let words = to.bytes.start as usize / 4..to.bytes.end as usize / 4;
             let settle = self.storage.shadow.as_ref().map(|shadow| audit::settle(shadow, words));
             self.run(op, std::iter::once(Command::Upload { staging: staging.clone(), to }).chain(settle))
@@ -51,8 +52,10 @@ impl SecretRows {
     pub fn read(&self, op: &'static str, out: &mut [u8]) -> Result<()> {
         self.transfer(op, out.len(), |staging, piece, from| {
             self.run(op, [Command::Download { from, staging: staging.clone() }])?;
-            staging.read(0, &mut out[piece]);
-            Ok(())
+            read_slices(&mut out[piece], |at, slice| {
+                staging.read(at as u64, slice);
+                Ok(())
+            })
         })?;
         self.device().take_fault()
     }

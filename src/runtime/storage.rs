@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use smallvec::SmallVec;
 
 use super::command::{Command, Region};
-use super::cores::{MOST_THREADS, on_cores};
+use super::cores::{read_slices, write_slices};
 use super::pool::Block;
 use super::{Device, Mode, audit, capture, secret};
 use crate::vulkan::Usage;
@@ -15,8 +15,8 @@ use crate::{DType, Error, Result};
 
 /// Large transfers go through staging blocks of this size, so that copying overlaps and host memory stays bounded.
 pub(super) const PIECE: usize = 8 << 20;
-/// The pieces that the host copies at once, each on a core.
-const WAVE: usize = MOST_THREADS * PIECE;
+/// The pieces that the host's cores copy together.
+const WAVE: usize = 16 * PIECE;
 
 /// Bytes that commands can refer to. Inside a capture they have no address yet.
 pub struct Memory {
@@ -133,10 +133,7 @@ impl Storage {
         for (wave, start) in data.chunks(WAVE).zip((offset * size..).step_by(WAVE)) {
             let stage = |piece: &[u8]| self.device.allocate(piece.len() as u64, Usage::Staging);
             let blocks: SmallVec<[_; 1]> = wave.chunks(PIECE).map(stage).collect::<Result<_>>()?;
-            on_cores(wave.chunks(PIECE).zip(&blocks), |(piece, staging)| {
-                staging.write(0, piece);
-                Ok(())
-            })?;
+            write_slices(wave, |at, slice| blocks[at / PIECE].write((at % PIECE) as u64, slice))?;
             for (staging, at) in blocks.into_iter().zip((start..).step_by(PIECE)) {
                 let end = (at + PIECE).min(start + wave.len());
                 let to = Region::new(&self.memory, at..end);
@@ -162,8 +159,9 @@ impl Storage {
             let requests = (start..end).step_by(PIECE).map(|at| request(at..end.min(at + PIECE)));
             let requests: SmallVec<[_; 1]> = requests.collect::<Result<_>>()?;
             // The device copies the later pieces while the host copies the first.
-            on_cores(wave.chunks_mut(PIECE).zip(&requests), |(piece, (staging, serial))| {
-                self.device.wait(*serial).map(|()| staging.read(0, piece))
+            read_slices(wave, |at, slice| {
+                let (staging, serial) = &requests[at / PIECE];
+                self.device.wait(*serial).map(|()| staging.read((at % PIECE) as u64, slice))
             })?;
         }
         if out.is_empty() { self.device.synchronize() } else { self.device.take_fault() }

@@ -10,8 +10,8 @@ use super::keccak::Sponge;
 use crate::runtime::{SecretRows, on_cores};
 use crate::{Device, Error, Result, Tensor, kernels};
 
-/// The random bytes that are worth a thread: about a millisecond's.
-const RANDOM_PIECE: usize = 256 << 10;
+/// The random bytes that are worth a thread: they come far slower than a copy's.
+const RANDOM_PIECE: usize = 128 << 10;
 
 /// Keys, seeds or shared secrets on the device: a row of bytes for each item.
 ///
