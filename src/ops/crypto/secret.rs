@@ -100,7 +100,9 @@ impl Secret {
         self.0.read("export_secret_bytes", &mut bytes).map(|()| bytes)
     }
 
-    /// A view of `count` rows from `start`, which keeps all of them alive.
+    /// A view of `count` rows from `start`. No row is wiped while it lives.
+    ///
+    /// Reference: `Tensor::narrow`, on the first axis.
     ///
     /// # Errors
     /// [`Error::Shape`] if they pass the last row.
