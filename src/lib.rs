@@ -46,6 +46,8 @@ pub mod io;
 
 #[cfg(feature = "llm")]
 pub mod models;
+#[cfg(feature = "crypto")]
+pub use ops::crypto;
 
 #[cfg(feature = "mpi")]
 pub mod distributed;
@@ -68,7 +70,7 @@ pub use vulkan::{DeviceInfo, DeviceKind, Limits, Tier};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::kernel::contract;
-    pub use crate::runtime::{Binding, Item, launch};
+    pub use crate::runtime::{Binding, Item, SecretRows, launch};
 
     pub static KERNELS: &[&contract::Kernel] = crate::kernel::registry::ALL;
 

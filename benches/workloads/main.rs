@@ -1,8 +1,11 @@
 //! Every workload of docs/performance.md, on random data. Each checks its result once before it is timed.
 //!
 //! `NAME@TIER` is the same work with all faster tiers switched off, and `NAME@MODE` the same in that mode.
+//! `NAME@one-core` is the same job on one CPU core, for a workload that PyTorch lacks.
 
 mod convolutions;
+#[cfg(feature = "crypto")]
+mod crypto;
 mod kernels;
 #[cfg(feature = "llm")]
 mod llm;
@@ -26,6 +29,8 @@ const FAMILIES: &[&[(&str, Setup)]] = &[
     convolutions::WORKLOADS,
     #[cfg(feature = "llm")]
     llm::WORKLOADS,
+    #[cfg(feature = "crypto")]
+    crypto::WORKLOADS,
 ];
 
 fn main() -> vulkern::Result<()> {
@@ -56,6 +61,10 @@ fn main() -> vulkern::Result<()> {
                 bench(&format!("{name}@{tier}"), setup, all().disable(faster));
             }
         }
+    }
+    #[cfg(feature = "crypto")]
+    for &(name, setup) in crypto::ON_ONE_CORE {
+        bench(&format!("{name}@one-core"), setup, all());
     }
     bench("gpt-small@checked", steps::gpt_small, all().mode(Mode::Checked));
     bench("gpt-small@audit", steps::gpt_small, all().mode(Mode::Audit));

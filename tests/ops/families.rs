@@ -10,5 +10,7 @@ mod harness;
 #[allow(dead_code)] // As above.
 mod process;
 
+#[cfg(feature = "crypto")]
+mod crypto;
 #[cfg(feature = "llm")]
 mod llm;

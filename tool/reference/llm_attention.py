@@ -42,6 +42,7 @@ def packed(x: Tensor, weights: Tensor, bias: Tensor, cumulative: Tensor, *more: 
 
 
 def main() -> None:
+    options: dict[str, Any]
     with fixture("varlen") as case:
         for name, lengths, heads, groups, size, options in [
             ("causal", [1, 67, 5], 2, 1, 16, {"is_causal": True}),
