@@ -42,15 +42,15 @@ def packed(x: Tensor, weights: Tensor, bias: Tensor, cumulative: Tensor, *more: 
 
 
 def main() -> None:
-    options: dict[str, Any]
     with fixture("varlen") as case:
-        for name, lengths, heads, groups, size, options in [
-            ("causal", [1, 67, 5], 2, 1, 16, {"is_causal": True}),
-            ("scaled", [33, 2, 17], 1, 1, 40, {"scale": 0.25}),
-            ("size_64", [3, 70], 1, 1, 64, {}),
+        for name, lengths, heads, groups, size, scale in [
+            ("causal", [1, 67, 5], 2, 1, 16, None),
+            ("scaled", [33, 2, 17], 1, 1, 40, 0.25),
+            ("size_64", [3, 70], 1, 1, 64, None),
         ]:
             q, k = normal(sum(lengths), heads, size), normal(sum(lengths), groups, size)
-            case(name, partial(varlen, **options), q=q, k=k, v=k, cumulative=given([0, *accumulate(lengths)]))
+            op = partial(varlen, is_causal=name == "causal", scale=scale)
+            case(name, op, q=q, k=k, v=k, cumulative=given([0, *accumulate(lengths)]))
 
     with fixture("packed_attention") as case:
         for name, widths, scores, scale in [
