@@ -98,21 +98,24 @@ fn sizes_past_65535_are_whole() {
     });
 }
 
-fn check_large(sizes: [usize; 3], transpositions: &[[bool; 2]], on: &[&'static Device]) {
+fn check_large(sizes: [usize; 3], transposed: [bool; 2], on: &[&'static Device]) {
     if on[0].info().kind == DeviceKind::Software {
         return common::skip("a software device never takes the large tiles");
     }
-    for &transposed in transpositions {
-        check_product(sizes, transposed, Run::all(on.iter().copied(), &[Layout::Contiguous]));
-    }
+    check_product(sizes, transposed, Run::all(on.iter().copied(), &[Layout::Contiguous]));
 }
 
-/// A test for each size, so that their hundreds of pipelines compile side by side.
+/// A test for each size and transposition, so that their hundreds of pipelines compile side by side.
 macro_rules! large_products {
     ($($name:ident: $sizes:expr;)*) => {$(
+        mod $name {
+            large_products!(@each $sizes; plain: [false, false], a_flipped: [true, false], b_flipped: [false, true], both: [true, true]);
+        }
+    )*};
+    (@each $sizes:expr; $($name:ident: $transposed:expr),*) => {$(
         #[test]
         fn $name() {
-            check_large($sizes, &TRANSPOSITIONS, &Vec::from_iter(devices()));
+            super::check_large($sizes, $transposed, &Vec::from_iter(super::devices()));
         }
     )*};
 }
@@ -127,7 +130,7 @@ large_products! {
 
 #[test]
 fn large_enough_for_workgroup_matrices_in_several_stretches() {
-    check_large([1032, 16_392, 1032], &[[false, true]], &both_modes());
+    check_large([1032, 16_392, 1032], [false, true], &both_modes());
 }
 
 #[test]
