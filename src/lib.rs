@@ -50,10 +50,16 @@ pub mod distributed;
 pub use error::{Error, Fault, FaultKind, IncompatibleKeys, Result};
 pub use half::{bf16, f16};
 pub use kernel::DType;
+#[cfg(feature = "audio")]
+pub use ops::audio;
+#[cfg(feature = "image")]
+pub use ops::image;
 pub use ops::nn::{
     Activation, AttentionOptions, BatchNormOptions, ConvOptions, CrossEntropyOptions, Interpolation, LossOptions,
     MoePlan, PerAxis, Pool2dOptions, Reduction, Rope, RopePairing, UnfoldOptions, VqAverages, VqOptions,
 };
+#[cfg(any(feature = "image", feature = "audio"))]
+pub use ops::per_item::PerItem;
 pub use ops::tensor::{Axes, LinearOptions, Operand, Padding, Rng, SampleOptions, ScatterReduction, recompute};
 pub use runtime::{Device, DeviceOptions, Graph, Mode, Profile, Span, Statistics};
 pub use tensor::{AnyTensor, Element, Float, Gradients, Index, Number, StateDict, Tensor, no_grad};

@@ -1,6 +1,12 @@
 //! The ops, by family. Each file checks its arguments, launches its kernels and gives its gradient.
 
+#[cfg(feature = "audio")]
+pub mod audio;
+#[cfg(feature = "image")]
+pub mod image;
 pub mod nn;
+#[cfg(any(feature = "image", feature = "audio"))]
+pub mod per_item;
 pub mod tensor;
 
 /// Builder methods for an options struct, whose fields stay private so that it can grow.
