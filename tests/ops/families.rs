@@ -5,3 +5,17 @@ mod common;
 
 #[allow(dead_code, unused_imports, unused_macros)] // Each set of features uses its own part.
 mod harness;
+
+#[cfg(any(feature = "image", feature = "audio"))]
+#[allow(dead_code)]
+#[path = "../runtime/process.rs"]
+mod process;
+
+#[cfg(any(feature = "image", feature = "audio"))]
+mod stored;
+
+#[cfg(feature = "image")]
+mod image;
+
+#[cfg(feature = "audio")]
+mod audio;

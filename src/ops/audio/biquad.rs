@@ -26,7 +26,8 @@ pub fn biquad(clips: &Tensor<f32>, b: [f64; 3], a: [f64; 3]) -> Result<Tensor<f3
 pub fn sos_filter(clips: &Tensor<f32>, sections: &[[f64; 6]]) -> Result<Tensor<f32>> {
     let clips = Clips::new("sos_filter", clips)?;
     clips.items().expect(!sections.is_empty(), "sections", "at least one", sections)?;
-    let section = |&[b0, b1, b2, a0, a1, a2]: &[f64; 6]| Section::new(clips.op, ["sections"; 2], [b0, b1, b2], [a0, a1, a2]);
+    let section =
+        |&[b0, b1, b2, a0, a1, a2]: &[f64; 6]| Section::new(clips.op, ["sections"; 2], [b0, b1, b2], [a0, a1, a2]);
     cascade(&clips, &sections.iter().map(section).collect::<Result<Vec<_>>>()?)
 }
 

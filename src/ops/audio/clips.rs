@@ -26,7 +26,12 @@ impl Clips {
     /// For an op that takes any tensor of at least `rank` axes, such as a spectrogram.
     pub fn any(op: &'static str, name: &'static str, x: &Tensor<f32>, rank: usize) -> Result<Self> {
         if x.rank() < rank || x.shape()[usize::from(x.rank() > 1)..].contains(&0) {
-            return Err(Error::shape(op, name, format_args!("{rank} or more axes, with only a batch empty"), x.shape()));
+            return Err(Error::shape(
+                op,
+                name,
+                format_args!("{rank} or more axes, with only a batch empty"),
+                x.shape(),
+            ));
         }
         x.expect_untracked(op)?;
         let (rows, samples) = x.rows_and_width(op)?;

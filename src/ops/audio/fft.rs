@@ -65,7 +65,8 @@ impl Frames<'_> {
             let y = clips.result(&[bands.len(), self.count])?;
             return self.in_tiles(tile, &y, bands, power).map(|()| y);
         }
-        let (powers, matrix) = (clips.result(&[bins, self.count])?, Tensor::uninit(clips.op, clips.x.device(), [bands.len(), bins])?);
+        let (powers, matrix) =
+            (clips.result(&[bins, self.count])?, Tensor::uninit(clips.op, clips.x.device(), [bands.len(), bins])?);
         self.in_passes(&powers, Some(power))?;
         let mut weights = vec![0.0; matrix.numel()];
         for (row, band) in weights.chunks_mut(bins).zip(bands) {
@@ -136,9 +137,11 @@ impl Frames<'_> {
         let direct = long_radices(size).is_some();
         let points = if direct { size } else { (2 * size - 1).next_power_of_two() };
         let cut = clips.result(&[frames, points, 2])?;
-        let table = |len: usize, value: &dyn Fn(usize) -> [f32; 2]| clips.upload(&(0..len).flat_map(value).collect::<Vec<_>>());
+        let table =
+            |len: usize, value: &dyn Fn(usize) -> [f32; 2]| clips.upload(&(0..len).flat_map(value).collect::<Vec<_>>());
         // Bluestein: with jk = (j² + k² − (k − j)²) / 2, the transform is a convolution between two chirps.
-        let chirp = |at: usize| if direct { 0.0 } else { -PI * ((at as u64).pow(2) % (2 * size as u64)) as f64 / size as f64 };
+        let chirp =
+            |at: usize| if direct { 0.0 } else { -PI * ((at as u64).pow(2) % (2 * size as u64)) as f64 / size as f64 };
 
         let weighs = self.window.is_some() || !direct;
         let factors = weighs.then(|| table(size, &|at| unit(chirp(at), self.weight(at)))).transpose()?;
@@ -159,7 +162,12 @@ impl Frames<'_> {
 }
 
 /// The transform of each run of `points` complex numbers, after multiplying them by `factors`.
-fn transform(op: &'static str, mut x: Tensor<f32>, points: usize, mut factors: Option<&Tensor<f32>>) -> Result<Tensor<f32>> {
+fn transform(
+    op: &'static str,
+    mut x: Tensor<f32>,
+    points: usize,
+    mut factors: Option<&Tensor<f32>>,
+) -> Result<Tensor<f32>> {
     let (count, mut done) = (x.numel() / (2 * points), 1);
     for radix in long_radices(points).expect("the caller chose a size with small factors") {
         let y = x.uninit_like(op)?;

@@ -113,7 +113,10 @@ impl Clips {
     /// `scale` · log₁₀(x) + `shift`, with x at least `least`, and the result within `range` of its clip's greatest.
     pub(super) fn logarithm(&self, least: f32, scale: f32, shift: f32, range: Option<f32>) -> Result<Tensor<f32>> {
         let b = range.map(|_| self.x.flatten(1, -1)?.max(1)).transpose()?;
-        self.shaped(Shaping::Decibels, Operands { b, least, scale, shift, range: range.unwrap_or(0.0), ..Operands::default() })
+        self.shaped(
+            Shaping::Decibels,
+            Operands { b, least, scale, shift, range: range.unwrap_or(0.0), ..Operands::default() },
+        )
     }
 }
 

@@ -100,10 +100,12 @@ impl MelOptions {
         let [low, high] = [f_min, f_max].map(|hertz| scale.mel(hertz.into()));
         let step = f64::from(self.sample_rate) / frames.size as f64;
         let band = |band: usize| {
-            let [left, peak, right] = [0, 1, 2].map(|at| scale.hertz(low + (high - low) * (band + at) as f64 / (bands + 1) as f64));
+            let [left, peak, right] =
+                [0, 1, 2].map(|at| scale.hertz(low + (high - low) * (band + at) as f64 / (bands + 1) as f64));
             let height = if self.equal_areas { 2.0 / (right - left) } else { 1.0 };
             let weight = |hertz: f64| height * ((hertz - left) / (peak - left)).min((right - hertz) / (right - peak));
-            let [first, end] = [(left / step).floor() + 1.0, (right / step).ceil()].map(|bin| frames.bins().min(bin as usize));
+            let [first, end] =
+                [(left / step).floor() + 1.0, (right / step).ceil()].map(|bin| frames.bins().min(bin as usize));
             Band { first, weights: (first..end).map(|bin| weight(bin as f64 * step).max(0.0) as f32).collect() }
         };
         frames.bands(&(0..bands).map(band).collect::<Vec<_>>(), power)
@@ -147,7 +149,8 @@ pub fn mel_normalize(mel: &Tensor<f32>, normalization: MelNormalization) -> Resu
 pub fn mfcc(clips: &Tensor<f32>, count: usize, options: MelOptions) -> Result<Tensor<f32>> {
     let (clips, bands) = (Clips::new("mfcc", clips)?, options.bands);
     clips.items().expect((1..=bands).contains(&count), "count", format_args!("from 1 to the {bands} bands"), count)?;
-    let decibels = Clips::any(clips.op, "clips", &options.spectrogram(&clips)?, 4)?.logarithm(FLOOR, 10.0, 0.0, Some(80.0))?;
+    let decibels =
+        Clips::any(clips.op, "clips", &options.spectrogram(&clips)?, 4)?.logarithm(FLOOR, 10.0, 0.0, Some(80.0))?;
     let cosine = |at: usize| {
         let (order, band, bands) = ((at / bands) as f64, (at % bands) as f64, bands as f64);
         ((if order == 0.0 { 1.0 } else { 2.0 } / bands).sqrt() * (PI * order * (band + 0.5) / bands).cos()) as f32

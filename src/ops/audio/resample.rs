@@ -40,7 +40,8 @@ pub fn resample(clips: &Tensor<f32>, from: u32, to: u32) -> Result<Tensor<f32>> 
         let sinc = if angle == 0.0 { 1.0 } else { angle.sin() / angle };
         (cutoff * sinc * (angle / (2.0 * ZEROS)).cos().powi(2)) as f32
     };
-    let (weights, starts) = (&clips.upload(&(0..taps * phases).map(weight).collect::<Vec<_>>())?, &clips.upload(&starts)?);
+    let (weights, starts) =
+        (&clips.upload(&(0..taps * phases).map(weight).collect::<Vec<_>>())?, &clips.upload(&starts)?);
     kernels::AudioResample { x, starts, weights, y: &y, rows, samples, outputs, stride, phases, taps }.launch_as(op)?;
     Ok(y)
 }

@@ -81,9 +81,18 @@ impl StftOptions {
             let expected = format_args!("at least the {size} samples of a frame, without `center`");
             return Err(Error::shape(clips.op, "clips", expected, clips.x.shape()));
         };
-        let weight = |at: usize| at.checked_sub((size - len) / 2).filter(|&at| at < len).map(|at| self.window.weight(at, len));
+        let weight =
+            |at: usize| at.checked_sub((size - len) / 2).filter(|&at| at < len).map(|at| self.window.weight(at, len));
         let window = Some((0..size).map(|at| weight(at).unwrap_or(0.0)).collect());
-        Ok(Frames { clips, size, count: spare / hop + 1, hop: hop.min(spare + 1), padding, reflects: self.reflect, window })
+        Ok(Frames {
+            clips,
+            size,
+            count: spare / hop + 1,
+            hop: hop.min(spare + 1),
+            padding,
+            reflects: self.reflect,
+            window,
+        })
     }
 }
 
@@ -97,7 +106,12 @@ pub fn fft(signals: &Tensor<f32>) -> Result<Tensor<f32>> {
     let clips = &Clips::any("fft", "signals", signals, 1)?;
     let size = clips.samples;
     if size > MAX_SIZE {
-        return Err(Error::Limit { op: clips.op, what: "samples in a transform", limit: MAX_SIZE as u64, got: size as u128 });
+        return Err(Error::Limit {
+            op: clips.op,
+            what: "samples in a transform",
+            limit: MAX_SIZE as u64,
+            got: size as u128,
+        });
     }
     Frames { clips, size, count: 1, hop: 0, padding: 0, reflects: false, window: None }.spectra(&[size / 2 + 1, 2])
 }

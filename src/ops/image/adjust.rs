@@ -37,8 +37,23 @@ impl Batch {
         let (a, b) = (a.as_ref(), b.as_ref());
         let [a_len, b_len] = [a, b].map(|setting| setting.map_or(0, Tensor::numel));
         let masks = mask.map_or(0, |mask| mask.numel() / pixels);
-        kernels::ImageAdjust { x, other, mask, a, b, y: &y, planes, channels, pixels, width, a_len, b_len, masks, adjustment }
-            .launch_as(op)?;
+        kernels::ImageAdjust {
+            x,
+            other,
+            mask,
+            a,
+            b,
+            y: &y,
+            planes,
+            channels,
+            pixels,
+            width,
+            a_len,
+            b_len,
+            masks,
+            adjustment,
+        }
+        .launch_as(op)?;
         Ok(y)
     }
 }

@@ -59,7 +59,8 @@ pub struct Batch {
 
 impl Batch {
     pub fn new(op: &'static str, images: &Tensor<f32>) -> Result<Self> {
-        let &[batch, channels @ 1..=usize::MAX, height @ 1..=usize::MAX, width @ 1..=usize::MAX] = images.shape() else {
+        let &[batch, channels @ 1..=usize::MAX, height @ 1..=usize::MAX, width @ 1..=usize::MAX] = images.shape()
+        else {
             let expected = "the axes [batch, channels, height, width], with the last three above 0";
             return Err(Error::shape(op, "images", expected, images.shape()));
         };

@@ -126,7 +126,8 @@ pub(super) fn checked_labels<I: Index>(
     ignore: Option<I>,
 ) -> Result<Tensor<u32>> {
     let ((x, signed), y) = (labels.index_words(op)?, labels.uninit_like(op)?);
-    let (ignores, ignored) = (ignore.is_some().into(), ignore.map_or(0, |label| label.to_double() as i64 as u32) as usize);
+    let (ignores, ignored) =
+        (ignore.is_some().into(), ignore.map_or(0, |label| label.to_double() as i64 as u32) as usize);
     kernels::ImageLabels { x: &x, y: &y, count: y.numel(), classes, is_signed: signed.into(), ignores, ignored }
         .launch_as(op)?;
     Ok(y)

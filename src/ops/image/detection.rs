@@ -109,7 +109,8 @@ pub fn detection_curves(
     let (scores, order) = &items.operand("scores", &scores.detach())?.first_in_order(OP, 1, true, count)?;
     let kinds = &Tensor::uninit(OP, device, [batch * count])?;
     kernels::ImageRankDetections { labels, order, kinds, batch, count, classes, most }.launch_as(OP)?;
-    let (thresholds, totals) = (&Tensor::from_slice(device, thresholds, [levels])?, &Tensor::filled(OP, device, &[classes], 0)?);
+    let (thresholds, totals) =
+        (&Tensor::from_slice(device, thresholds, [levels])?, &Tensor::filled(OP, device, &[classes], 0)?);
     let hits = &Tensor::uninit(OP, device, [levels, batch, count])?;
     kernels::ImageMatchDetections {
         boxes,
@@ -133,8 +134,20 @@ pub fn detection_curves(
     let by_score = &scores.reshaped(OP, [count])?.first_in_order(OP, 0, true, count)?.1;
     let (kinds, by_class) = &kinds.index_select(0, by_score)?.first_in_order(OP, 0, false, count)?;
     let (precisions, recalls, strict) = (&precision, &Tensor::uninit(OP, device, [levels, classes])?, strict_points());
-    kernels::ImageDetectionCurves { kinds, by_class, by_score, hits, totals, precisions, recalls, count, classes, levels, strict }
-        .launch_as(OP)?;
+    kernels::ImageDetectionCurves {
+        kinds,
+        by_class,
+        by_score,
+        hits,
+        totals,
+        precisions,
+        recalls,
+        count,
+        classes,
+        levels,
+        strict,
+    }
+    .launch_as(OP)?;
     Ok(DetectionCurves { precision, recall: recalls.clone() })
 }
 

@@ -114,7 +114,12 @@ impl Batch {
         self.separable(Neighbours::Sum, size, Some([&even(size[0])?, &even(size[1])?]), border)
     }
 
-    pub(super) fn gaussian_blur(&self, size: [usize; 2], sigma: impl PerItem<f32>, border: Border) -> Result<Tensor<f32>> {
+    pub(super) fn gaussian_blur(
+        &self,
+        size: [usize; 2],
+        sigma: impl PerItem<f32>,
+        border: Border,
+    ) -> Result<Tensor<f32>> {
         self.expect_odd("size", &size, MAX_SEPARABLE)?;
         let sigmas = &self.items().not_negative("sigma", sigma)?;
         let weights = |taps| {

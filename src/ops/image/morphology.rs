@@ -119,7 +119,9 @@ fn mask(structure: Structure, [height, width]: [usize; 2]) -> Vec<f32> {
         let (down, along) = ((at / width) as f64 - tall, (at % width) as f64 - broad);
         match structure {
             Structure::Cross => down == 0.0 || along == 0.0,
-            _ => along.abs() <= (broad * ((tall * tall - down * down) / (tall * tall).max(1.0)).sqrt()).round_ties_even(),
+            _ => {
+                along.abs() <= (broad * ((tall * tall - down * down) / (tall * tall).max(1.0)).sqrt()).round_ties_even()
+            }
         }
     };
     (0..height * width).map(counts).map(f32::from).collect()

@@ -1,0 +1,59 @@
+//! The example spectrogram as a command.
+
+use std::path::Path;
+
+use hound::{SampleFormat, WavSpec, WavWriter};
+
+use crate::process::{example, fails, succeeds};
+
+/// `samples` of each channel, of which all but the last are silent.
+fn write(path: &Path, spec: WavSpec, samples: impl Iterator<Item = f32>) {
+    let mut writer = WavWriter::create(path, spec).unwrap();
+    for sample in samples.flat_map(|sample| (1..=spec.channels).map(move |at| sample * f32::from(at == spec.channels)))
+    {
+        match spec.sample_format {
+            SampleFormat::Float => writer.write_sample(sample).unwrap(),
+            SampleFormat::Int => {
+                writer.write_sample((sample * 2f32.powi(i32::from(spec.bits_per_sample) - 1)) as i32).unwrap()
+            }
+        }
+    }
+}
+
+#[test]
+fn a_tone_shows_in_its_band_in_every_format() {
+    let folder = tempfile::tempdir().unwrap();
+    let [sound, picture] = ["tone.wav", "tone.png"].map(|name| folder.path().join(name));
+    for (channels, sample_rate, bits_per_sample, sample_format) in [
+        (1, 16_000, 16, SampleFormat::Int),
+        (2, 44_100, 24, SampleFormat::Int),
+        (2, 48_000, 32, SampleFormat::Float),
+        (1, 8000, 8, SampleFormat::Int),
+    ] {
+        let tone = (0..sample_rate / 5)
+            .map(|at| 0.5 * (std::f32::consts::TAU * 1000.0 * at as f32 / sample_rate as f32).sin());
+        write(&sound, WavSpec { channels, sample_rate, bits_per_sample, sample_format }, tone);
+        assert!(succeeds(example("spectrogram").args([&sound, &picture])).starts_with("wrote 21 frames of 80 bands"));
+        let shades = image::open(&picture).unwrap().into_luma8();
+        // 1 kHz is 15 on a scale that ends at 45.2, so of the peaks at each 81st of that, the 27th is nearest.
+        let brightest = (0..80).max_by_key(|band| shades[(10, 319 - 4 * band)].0);
+        assert!(brightest == Some(26) && shades[(10, 0)].0[0] < 64, "{sample_rate} Hz: band {brightest:?}");
+    }
+}
+
+#[test]
+fn a_bad_file_is_refused_in_one_line() {
+    let folder = tempfile::tempdir().unwrap();
+    let [sound, picture] = ["sound.wav", "sound.png"].map(|name| folder.path().join(name));
+    let refused = |words| fails(example("spectrogram").args([&sound, &picture]), words);
+    let spec = WavSpec { channels: 1, sample_rate: 8000, bits_per_sample: 32, sample_format: SampleFormat::Float };
+    refused("cannot read");
+    write(&sound, spec, [].into_iter());
+    refused("it has no samples");
+    write(&sound, spec, [0.0, f32::NAN].into_iter());
+    refused("sample 1 is NaN");
+    let bytes = std::fs::read(&sound).unwrap();
+    std::fs::write(&sound, &bytes[..bytes.len() - 2]).unwrap();
+    refused("as a WAV");
+    assert!(!picture.exists());
+}
