@@ -1,5 +1,7 @@
 //! Classifies a photo with a pretrained ResNet-18.
 
+#[path = "../common/decode.rs"]
+mod decode;
 mod hub;
 mod photo;
 mod resnet;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::Path;
 
-use image::{DynamicImage, ImageDecoder, ImageReader, ImageResult, RgbImage};
+use crate::decode::decode;
 
 pub const SIDE: usize = 224;
 /// The crop is 95% of the shorter side.
@@ -15,7 +15,7 @@ const FRACTION: u32 = 22;
 
 /// The pixels as [SIDE, SIDE, 3].
 pub fn load(path: &Path) -> Result<Vec<f32>, String> {
-    let photo = decode(path).map_err(|error| format!("cannot read {path:?} as a PNG or a JPEG: {error}"))?;
+    let photo = decode(path)?.into_rgb8();
     let (width, height) = (photo.width() as usize, photo.height() as usize);
     let [across, down] = [width, height].map(|len| taps(len, RESIZED * len / width.min(height)));
     // Pillow resizes the rows first, and rounds to bytes after each pass. A byte's difference shows in the logits.
@@ -25,16 +25,6 @@ pub fn load(path: &Path) -> Result<Vec<f32>, String> {
         rows.map(|row| (0..3 * SIDE).map(|at| blend(&across[at / 3], |x| row[3 * x + at % 3])).collect()).collect();
     let pixel = |y: usize, at: usize| f32::from(blend(&down[y], |row| narrow[row - needed.start][at])) / 255.0;
     Ok((0..SIDE * SIDE * 3).map(|i| (pixel(i / (3 * SIDE), i % (3 * SIDE)) - MEAN[i % 3]) / STD[i % 3]).collect())
-}
-
-fn decode(path: &Path) -> ImageResult<RgbImage> {
-    let mut decoder = ImageReader::open(path)?.with_guessed_format()?.into_decoder()?;
-    // A small file can claim any size.
-    image::Limits::default().reserve(decoder.total_bytes())?;
-    let orientation = decoder.orientation()?;
-    let mut photo = DynamicImage::from_decoder(decoder)?;
-    photo.apply_orientation(orientation);
-    Ok(photo.into_rgb8())
 }
 
 /// Source pixels and their weights.
