@@ -2,7 +2,11 @@
 //!
 //! `NAME@TIER` is the same work with all faster tiers switched off, and `NAME@MODE` the same in that mode.
 
+#[cfg(feature = "audio")]
+mod audio;
 mod convolutions;
+#[cfg(feature = "image")]
+mod image;
 mod kernels;
 mod products;
 mod steps;
@@ -16,8 +20,17 @@ use vulkern::{Device, DeviceOptions, Mode, Tier};
 
 use workload::{Setup, Workload};
 
-const FAMILIES: &[&[(&str, Setup)]] =
-    &[kernels::WORKLOADS, products::WORKLOADS, steps::WORKLOADS, tensor::WORKLOADS, convolutions::WORKLOADS];
+const FAMILIES: &[&[(&str, Setup)]] = &[
+    kernels::WORKLOADS,
+    products::WORKLOADS,
+    steps::WORKLOADS,
+    tensor::WORKLOADS,
+    convolutions::WORKLOADS,
+    #[cfg(feature = "image")]
+    image::WORKLOADS,
+    #[cfg(feature = "audio")]
+    audio::WORKLOADS,
+];
 
 fn main() -> vulkern::Result<()> {
     let info = Device::new()?.info().clone();
