@@ -5,8 +5,8 @@ It reads the source as rustfmt lays it out. A folder of src/ops is a family, and
 is in a `pub use`. Of each:
 
 - the types come from the bound on its element type;
-- it has a gradient if it takes and returns float tensors, unless it calls `expect_untracked` or its doc comment says
-  "no gradient";
+- it has a gradient if it takes and returns float tensors, unless it calls `expect_untracked`, or its doc comment or
+  its family's says "no gradient";
 - the reference is a paragraph "Reference: ..." of its doc comment, or a `torch.` name there, or such a paragraph of its
   file's first comment, or else PyTorch if a `cases!` table of tests/ops compares it with PyTorch.
 """
@@ -63,6 +63,10 @@ def paragraphs(comment: str) -> list[str]:
     return [" ".join(paragraph.split()) for paragraph in text.split("\n\n")]
 
 
+def first_comment(source: str) -> list[str]:
+    return paragraphs("".join(re.findall(r"^//!.*\n", source, re.M)))
+
+
 def ops_in(source: str, all_source: str) -> Iterator[Op]:
     for block in re.finditer(r"^(impl\b[^{]*)\{\n(.*?)^\}", source, re.M | re.S):
         owner, items = block.groups()
@@ -101,8 +105,8 @@ def types(op: Op) -> str:
     return f"`{concrete[1]}`" if concrete else ""
 
 
-def has_gradient(op: Op) -> bool:
-    if "expect_untracked" in op.body or "no gradient" in " ".join(paragraphs(op.doc)):
+def has_gradient(op: Op, family: str) -> bool:
+    if "expect_untracked" in op.body or "no gradient" in " ".join(paragraphs(op.doc) + first_comment(family)):
         return False
     generic = re.findall(r"(\w): (?:Element|Number|Float)\b", op.owner + op.signature)
     floats = rf"(?:Tensor|Operand)<(?:{'|'.join([*generic, 'f32', 'f16', 'bf16'])})>"
@@ -151,7 +155,8 @@ def page() -> str:
                     "|---" * 5 + "|",
                 ]
             link = f"[`{title(op)}`](../{path.relative_to(ROOT).as_posix()})"
-            cells = [link, types(op), "yes" if has_gradient(op) else "no", reference(op, source, compared), summary(op)]
+            gradient = has_gradient(op, sources.get(folder / family / "mod.rs", ""))
+            cells = [link, types(op), "yes" if gradient else "no", reference(op, source, compared), summary(op)]
             lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"
 
