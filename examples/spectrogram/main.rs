@@ -4,6 +4,8 @@
 mod picture;
 
 use std::error::Error;
+use std::fs::File;
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -60,22 +62,31 @@ fn run(args: &Args) -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// The interleaved samples, with integers scaled to [−1, 1).
-fn read(path: &Path) -> Result<(WavSpec, Vec<f32>), Box<dyn Error>> {
-    let reader = WavReader::open(path)?;
-    let spec = reader.spec();
-    let step = 0.5f32.powi(i32::from(spec.bits_per_sample) - 1);
-    let samples: Vec<f32> = match spec.sample_format {
-        SampleFormat::Float => reader.into_samples().collect::<Result<_, _>>()?,
-        SampleFormat::Int => {
-            reader.into_samples().map(|sample| sample.map(|n: i32| n as f32 * step)).collect::<Result<_, _>>()?
-        }
-    };
+/// The format and the interleaved samples of a file that has some.
+fn read(path: &Path) -> Result<(WavSpec, Vec<f32>), String> {
+    let (spec, samples) =
+        decode(File::open(path).map_err(|error| error.to_string())?).map_err(|error| match error {
+            // hound does not skip the byte that pads such a chunk, and then runs off the end.
+            hound::Error::IoError(error) => format!("it is cut short, or has a chunk of odd length ({error})"),
+            error => format!("{error}; save it again with integers or 32-bit floats"),
+        })?;
     match samples.iter().position(|sample| !sample.is_finite()) {
         _ if samples.is_empty() => Err("it has no samples".into()),
-        Some(at) => Err(format!("sample {at} is {}", samples[at]).into()),
+        Some(at) => Err(format!("sample {at} is {}", samples[at])),
         None => Ok((spec, samples)),
     }
+}
+
+/// Integers are scaled to [−1, 1).
+fn decode(file: File) -> hound::Result<(WavSpec, Vec<f32>)> {
+    let reader = WavReader::new(BufReader::new(file))?;
+    let spec = reader.spec();
+    let scaled = |sample: i32| sample as f32 * 0.5f32.powi(i32::from(spec.bits_per_sample) - 1);
+    let samples: hound::Result<_> = match spec.sample_format {
+        SampleFormat::Float => reader.into_samples().collect(),
+        SampleFormat::Int => reader.into_samples().map(|sample| sample.map(scaled)).collect(),
+    };
+    Ok((spec, samples?))
 }
 
 fn color(level: f32) -> Rgb<u8> {

@@ -54,6 +54,6 @@ fn a_bad_file_is_refused_in_one_line() {
     refused("sample 1 is NaN");
     let bytes = std::fs::read(&sound).unwrap();
     std::fs::write(&sound, &bytes[..bytes.len() - 2]).unwrap();
-    refused("as a WAV");
+    refused("cut short");
     assert!(!picture.exists());
 }
