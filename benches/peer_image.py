@@ -12,7 +12,9 @@ def resize_normalize() -> Timing:
 
     photos = normal(32, 3, 1080, 1920)
     moved = 4 * 32 * 3 * (1080 * 1920 + 720 * 1280)
-    return on_device(lambda: normalize(F.interpolate(photos, (720, 1280), mode="bilinear"), [0.5] * 3, [0.2] * 3), moved)
+    return on_device(
+        lambda: normalize(F.interpolate(photos, (720, 1280), mode="bilinear"), [0.5] * 3, [0.2] * 3), moved
+    )
 
 
 def gaussian_blur() -> Timing:

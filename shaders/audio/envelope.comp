@@ -4,7 +4,8 @@
 TEAM_REDUCTION(team_greatest, float, max_or_nan, floatBitsToUint, uintBitsToFloat)
 
 void kernel(uint group, uint lane) {
-    uint item = group * (WORKGROUP / LANES) + lane / LANES, bin = item / args.pieces % args.bins, row = item / args.pieces / args.bins;
+    uint item = group * (WORKGROUP / LANES) + lane / LANES;
+    uint bin = item / args.pieces % args.bins, row = item / args.pieces / args.bins;
     uint start = load_edges(2u * bin), end = load_edges(2u * bin + 1u), len = ceil_div(end - start, args.pieces);
     start += item % args.pieces * len;
     end = row < args.rows ? min(end, start + len) : 0u;

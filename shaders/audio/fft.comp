@@ -61,7 +61,8 @@ void dft5(inout vec2 a, inout vec2 b, inout vec2 c, inout vec2 d, inout vec2 e) 
 void dft8(inout vec2 v[8]) {
     dft4(v[0], v[2], v[4], v[6]);
     dft4(v[1], v[3], v[5], v[7]);
-    vec2 one = 0.707106781186548 * (v[3] + turned(v[3])), two = turned(v[5]), three = 0.707106781186548 * (turned(v[7]) - v[7]);
+    vec2 one = 0.707106781186548 * (v[3] + turned(v[3])), two = turned(v[5]);
+    vec2 three = 0.707106781186548 * (turned(v[7]) - v[7]);
     v = vec2[](v[0] + v[1], v[2] + one, v[4] + two, v[6] + three, v[0] - v[1], v[2] - one, v[4] - two, v[6] - three);
 }
 
@@ -97,10 +98,10 @@ void read_frames(uint base, uint lane) {
     for (uint i = lane; i < POINTS; i += WORKGROUP) {
         vec2 window = COMPLEX_AT(load_table, 2u * POINTS + i);
         uint place = slot(reversed(i)), at = uint(head.x + head.y) + 2u * i;
-        if (inside) {
-            UNROLLED(f, HELD) data[f * PITCH + place] = window * vec2(load_x(at + f * args.hop), load_x(at + f * args.hop + 1u));
-        } else {
-            ROLLED(f, HELD) data[f * PITCH + place] = window * vec2(sample_at(starts[f], 2u * i), sample_at(starts[f], 2u * i + 1u));
+        if (inside) UNROLLED(f, HELD) {
+            data[f * PITCH + place] = window * vec2(load_x(at + f * args.hop), load_x(at + f * args.hop + 1u));
+        } else ROLLED(f, HELD) {
+            data[f * PITCH + place] = window * vec2(sample_at(starts[f], 2u * i), sample_at(starts[f], 2u * i + 1u));
         }
     }
     barrier();

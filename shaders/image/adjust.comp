@@ -40,7 +40,8 @@ float adjusted(float x, float other, float mask, uint at) {
     case ADJUSTMENT_GAMMA: return b == 1.0 ? safe_pow(x, a) : within(b * safe_pow(x, a), 0.0, 1.0);
     case ADJUSTMENT_SOLARIZE: return x >= a ? 1.0 - x : x;
     case ADJUSTMENT_POSTERIZE: return within(floor(x * a), 0.0, a - 1.0) / a;
-    case ADJUSTMENT_ERASE: return covers(region.x, region.z, at / args.width) && covers(region.y, region.w, at % args.width) ? b : x;
+    case ADJUSTMENT_ERASE:
+        return covers(region.x, region.z, at / args.width) && covers(region.y, region.w, at % args.width) ? b : x;
     case ADJUSTMENT_NORMALIZE: return (x - a) / b;
     case ADJUSTMENT_BLEND: return a * x + (1.0 - a) * other;
     case ADJUSTMENT_COMPOSITE: return mask * x + (1.0 - mask) * other;

@@ -23,7 +23,8 @@ void kernel(uint group, uint lane) {
     }
     read_box(image, rank, corners, kind);
     bool settled = 32u * word < args.start;
-    uint rivals = settled ? ~load_dropped(flags + word) : word < rank / 32u ? ~0u : word == rank / 32u ? (1u << rank % 32u) - 1u : 0u;
+    uint rivals = settled ? ~load_dropped(flags + word)
+        : word < rank / 32u ? ~0u : word == rank / 32u ? (1u << rank % 32u) - 1u : 0u;
     barrier();
     if (own >= args.len) return;
 

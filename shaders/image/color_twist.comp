@@ -18,7 +18,7 @@ void kernel(uint group, uint lane) {
     if (!find_quad(group, lane, args.batch)) return;
     mat3x4 planes, matrix = mat3x4(0.0);
     UNROLLED(k, 3u) planes[k] = load4_x((3u * plane + k) * args.pixels + pixel, count);
-    UNROLLED(k, OUTPUTS) matrix[k] = load4_matrices(4u * (OUTPUTS * plane + k) % args.matrices_len, 4);
+    UNROLLED(k, OUTPUTS) matrix[k] = load4_matrices((OUTPUTS * plane + k) % (args.matrices_len / 4u) * 4u, 4);
     mat4x3 colors = transpose(planes);
     UNROLLED(c, 4u) {
         vec3 twisted = vec4(FROM_HSV ? from_hsv(colors[c]) : colors[c], 1.0) * matrix;

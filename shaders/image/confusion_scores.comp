@@ -17,6 +17,7 @@ void kernel(uint own, uint lane) {
     predictions = team_sum(predictions, lane, WORKGROUP);
     float both = targets + predictions;
     float scores[7] = float[](
-        share(hits, both - hits), share(2.0 * hits, both), hits, float(both > 0.0), targets, share(hits, predictions), share(hits, targets));
+        share(hits, both - hits), share(2.0 * hits, both), hits, float(both > 0.0), targets,
+        share(hits, predictions), share(hits, targets));
     if (lane < 7u) store_scores(lane * args.classes + own, scores[lane]);
 }

@@ -3,8 +3,10 @@
 #include "math.glsl"
 #include "image/border.glsl"
 
-const uint MARGIN = (REACH_X + 3u) / 4u, TILE_ROWS = WORKGROUP / QUADS * ROWS, TILE_COLUMNS = 4u * (QUADS - 2u * MARGIN);
-const bool SUMS = NEIGHBOURS == NEIGHBOURS_SUM, SMALL = REACH_X <= 8u && REACH_Y <= 8u;
+const uint MARGIN = (REACH_X + 3u) / 4u;
+const uint TILE_ROWS = WORKGROUP / QUADS * ROWS, TILE_COLUMNS = 4u * (QUADS - 2u * MARGIN);
+const bool SUMS = NEIGHBOURS == NEIGHBOURS_SUM, LEAST = NEIGHBOURS == NEIGHBOURS_LEAST;
+const bool SMALL = REACH_X <= 12u && REACH_Y <= 12u;
 
 shared vec4 tile[WORKGROUP * ROWS];
 shared int sources[TILE_ROWS + 2u * REACH_Y];
@@ -12,11 +14,11 @@ shared float down[2u * REACH_Y + 1u], along[2u * REACH_X + 1u];
 
 vec4 held[ROWS];
 
-#define COMBINED(total, v, weight) (SUMS ? total + weight * v : NEIGHBOURS == NEIGHBOURS_LEAST ? min(total, v) : max(total, v))
+#define COMBINED(total, v, weight) (SUMS ? total + weight * v : LEAST ? min(total, v) : max(total, v))
 #define EACH(i, count, body) { if (SMALL) { UNROLLED(i, count) body; } else { ROLLED(i, count) body; } }
 
 void clear() {
-    UNROLLED(j, ROWS) held[j] = vec4(SUMS ? 0.0 : NEIGHBOURS == NEIGHBOURS_LEAST ? -LOWEST : LOWEST);
+    UNROLLED(j, ROWS) held[j] = vec4(SUMS ? 0.0 : LEAST ? -LOWEST : LOWEST);
 }
 
 vec4 inner_quad(uint plane, int row, int column) {
@@ -25,7 +27,9 @@ vec4 inner_quad(uint plane, int row, int column) {
 }
 
 vec4 edge_quad(uint plane, int row, ivec4 at) {
-    return vec4(pixel_at(plane, row, at.x), pixel_at(plane, row, at.y), pixel_at(plane, row, at.z), pixel_at(plane, row, at.w));
+    vec4 v;
+    UNROLLED(c, 4u) v[c] = pixel_at(plane, row, at[c]);
+    return v;
 }
 
 void take_row(uint i, vec4 v) {
@@ -44,11 +48,14 @@ void take_quad(uint i, uint lane) {
 void kernel(uint group, uint lane) {
     uint across = ceil_div(args.width, TILE_COLUMNS), strips = ceil_div(args.height, TILE_ROWS);
     uint plane = group / across / strips, image = plane / args.channels, top = group / across % strips * TILE_ROWS;
-    for (uint i = lane; i < TILE_ROWS + 2u * REACH_Y; i += WORKGROUP) sources[i] = bordered(int(top + i - REACH_Y), args.height);
+    for (uint i = lane; i < TILE_ROWS + 2u * REACH_Y; i += WORKGROUP) {
+        sources[i] = bordered(int(top + i - REACH_Y), args.height);
+    }
     if (SUMS) {
         const uint TALL = 2u * REACH_Y + 1u, BROAD = 2u * REACH_X + 1u;
-        for (uint i = lane; i < TALL; i += WORKGROUP) down[i] = load_vertical((image * TALL + i) % args.lens[0]);
-        for (uint i = lane; i < BROAD; i += WORKGROUP) along[i] = load_horizontal((image * BROAD + i) % args.lens[1]);
+        uvec2 own = image % uvec2(args.lens[0] / TALL, args.lens[1] / BROAD);
+        for (uint i = lane; i < TALL; i += WORKGROUP) down[i] = load_vertical(own.x * TALL + i);
+        for (uint i = lane; i < BROAD; i += WORKGROUP) along[i] = load_horizontal(own.y * BROAD + i);
     }
     barrier();
 

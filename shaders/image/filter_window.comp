@@ -4,6 +4,7 @@
 
 const uint TALL = 2u * REACH_Y + 1u, BROAD = 2u * REACH_X + 1u, TAPS = TALL * BROAD;
 const uint TILE_ROWS = WORKGROUP / 32u * ROWS, PITCH = 32u + 2u * REACH_X, AREA = PITCH * (TILE_ROWS + 2u * REACH_Y);
+const bool LEAST = NEIGHBOURS == NEIGHBOURS_LEAST;
 
 shared float tile[JOINT * AREA], factors[JOINT == 1u ? TAPS : 1u];
 
@@ -12,16 +13,28 @@ float tap_at(uint corner, uint tap) { return tile[corner + tap / BROAD * PITCH +
 
 float totals[ROWS];
 
-void weigh(uint corner) {
-    UNROLLED(j, ROWS) totals[j] = NEIGHBOURS == NEIGHBOURS_SUM ? 0.0 : NEIGHBOURS == NEIGHBOURS_LEAST ? -LOWEST : LOWEST;
-    for (uint row = 0u; row < TALL; ++row) for (uint column = 0u; column < BROAD; ++column) {
+void take_column(uint corner, uint column) {
+    UNROLLED(row, TALL) {
         float factor = factors[row * BROAD + column];
-        if (factor != 0.0 || is_nan(factor)) UNROLLED(j, ROWS) {
+        UNROLLED(j, ROWS) {
             float v = tile[corner + (row + j) * PITCH + column];
-            totals[j] = NEIGHBOURS == NEIGHBOURS_SUM ? totals[j] + factor * v
-                : NEIGHBOURS == NEIGHBOURS_LEAST ? min(totals[j], v) : max(totals[j], v);
+            if (NEIGHBOURS == NEIGHBOURS_SUM) totals[j] += factor * v;
+            else totals[j] = factor == 0.0 ? totals[j] : LEAST ? min(totals[j], v) : max(totals[j], v);
         }
     }
+}
+
+// By columns, so that a lane's pixels share their loads.
+void weigh(uint corner) {
+    UNROLLED(j, ROWS) totals[j] = NEIGHBOURS == NEIGHBOURS_SUM ? 0.0 : LEAST ? -LOWEST : LOWEST;
+    for (uint column = 0u; column < BROAD; ++column) take_column(corner, column);
+}
+
+// Leaves the lesser in `a`.
+void order(inout float a, inout float b) {
+    float least = min(a, b);
+    b = max(a, b);
+    a = least;
 }
 
 // Forgetful selection: among half the values and two more, neither the least nor the greatest is the median.
@@ -30,8 +43,8 @@ float median_in_registers(uint corner) {
     float v[HELD];
     UNROLLED(i, HELD) v[i] = tap_at(corner, i);
     UNROLLED(low, HELD - 2u) {
-        UNROLLED(i, HELD) if (i > low) { float least = min(v[low], v[i]); v[i] = max(v[low], v[i]); v[low] = least; }
-        UNROLLED(i, HELD - 1u) if (i > low) { float most = max(v[HELD - 1u], v[i]); v[i] = min(v[HELD - 1u], v[i]); v[HELD - 1u] = most; }
+        UNROLLED(i, HELD) if (i > low) order(v[low], v[i]);
+        UNROLLED(i, HELD - 1u) if (i > low) order(v[i], v[HELD - 1u]);
         if (HELD + low < TAPS) v[HELD - 1u] = tap_at(corner, HELD + low);
     }
     return v[HELD - 2u];
@@ -51,14 +64,17 @@ float median_by_bits(uint corner) {
     return uintBitsToFloat(found >> 31 == 1u ? found ^ 1u << 31 : ~found);
 }
 
-vec3 color_at(uint at) { return JOINT == 1u ? vec3(tile[at], 0.0, 0.0) : vec3(tile[at], tile[at + AREA], tile[at + 2u * AREA]); }
+vec3 color_at(uint at) {
+    return JOINT == 1u ? vec3(tile[at], 0.0, 0.0) : vec3(tile[at], tile[at + AREA], tile[at + 2u * AREA]);
+}
 
 // As in OpenCV, a sigma that is not above 0 counts as 1.
 float rate_of(float sigma) { return -0.5 / square(sigma > 0.0 ? clamp(sigma, 1e-9, 1e9) : 1.0); }
 
 // Here `weights` has each image's sigma of colour, and `sigmas` that of distance.
 vec3 bilateral(uint corner, uint image) {
-    float color_rate = rate_of(load_weights(image % args.weights_len)), space_rate = rate_of(load_sigmas(image % args.sigmas_len));
+    float color_rate = rate_of(load_weights(image % args.weights_len));
+    float space_rate = rate_of(load_sigmas(image % args.sigmas_len));
     const int REACH = int(REACH_X);
     int centre = int(corner + REACH_Y * PITCH + REACH_X);
     vec3 own = color_at(uint(centre));
@@ -77,11 +93,14 @@ void kernel(uint group, uint lane) {
     uint plane = group / across / strips * JOINT, image = plane / args.channels;
     uint top = group / across % strips * TILE_ROWS, left = group % across * 32u;
     for (uint i = lane; i < AREA; i += WORKGROUP) {
-        int row = bordered(int(top + i / PITCH - REACH_Y), args.height), column = bordered(int(left + i % PITCH - REACH_X), args.width);
+        int row = bordered(int(top + i / PITCH - REACH_Y), args.height);
+        int column = bordered(int(left + i % PITCH - REACH_X), args.width);
         UNROLLED(k, JOINT) tile[k * AREA + i] = pixel_at(plane + k, row, column);
     }
     const bool WEIGHS = NEIGHBOURS != NEIGHBOURS_MEDIAN && NEIGHBOURS != NEIGHBOURS_BILATERAL;
-    if (WEIGHS) for (uint i = lane; i < TAPS; i += WORKGROUP) factors[i] = load_weights((image * TAPS + i) % args.weights_len);
+    if (WEIGHS) for (uint i = lane; i < TAPS; i += WORKGROUP) {
+        factors[i] = load_weights(image % (args.weights_len / TAPS) * TAPS + i);
+    }
     barrier();
 
     uint row = top + lane / 32u * ROWS, column = left + lane % 32u, corner = lane / 32u * ROWS * PITCH + lane % 32u;

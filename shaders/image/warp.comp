@@ -38,8 +38,8 @@ vec2 region(uint at, vec2 to) {
 }
 
 vec2 source_of(uint image, uvec2 to) {
-    if (WARPING == WARPING_AFFINE) return affine(6u * image % args.settings_len, vec2(to));
-    if (WARPING == WARPING_PERSPECTIVE) return perspective(9u * image % args.settings_len, vec2(to));
+    if (WARPING == WARPING_AFFINE) return affine(image % (args.settings_len / 6u) * 6u, vec2(to));
+    if (WARPING == WARPING_PERSPECTIVE) return perspective(image % (args.settings_len / 9u) * 9u, vec2(to));
     if (WARPING == WARPING_ROTATION) return rotation(uintBitsToFloat(load_settings(image % args.settings_len)), vec2(to));
     if (WARPING == WARPING_REGION) return region(4u * image % args.settings_len, vec2(to));
     uint at = ((image * args.size[0] + to.y) * args.size[1] + to.x) % args.settings_len;

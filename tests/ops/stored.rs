@@ -38,14 +38,13 @@ pub fn two_devices() -> [&'static Device; 2] {
     [both_modes()[0], devices().last().unwrap()]
 }
 
-/// Runs `body` on a fixture. A GPU gets every layout on every device, and a software device three of them.
+/// Runs `body` on a fixture. A GPU gets every layout on every device, and a software device two runs.
 pub fn on_fixture(file: &str, body: impl Fn(&Stored) -> Result<()>) {
     let arrays = read_fixture(file, "").into_iter().map(|(name, (_, array))| (name, array)).collect();
     let [audit, smallest] = two_devices();
     let runs = match audit.info().kind {
-        DeviceKind::Software => {
-            vec![(audit, Layout::Contiguous), (smallest, Layout::Strided), (smallest, Layout::Offset)]
-        }
+        // Ops copy a strided input, so the first run has the wide accesses and the second the narrow ones.
+        DeviceKind::Software => vec![(audit, Layout::Strided), (smallest, Layout::Offset)],
         _ => devices().iter().flat_map(|device| Layout::ALL.map(|layout| (device, layout))).collect(),
     };
     for (device, layout) in runs {

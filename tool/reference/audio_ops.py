@@ -94,7 +94,9 @@ def spectra(out: Arrays) -> None:
 
     out["mel/plain"] = mel(sr=22050)
     out["mel/whisper"] = whisper = mel(sr=16000, n_fft=400, hop_length=160, n_mels=80, pad_mode="reflect")
-    out["mel/htk"] = mel(sr=16000, n_fft=400, hop_length=40, n_mels=13, fmin=50, fmax=7000, htk=True, norm=None, power=1)
+    out["mel/htk"] = mel(
+        sr=16000, n_fft=400, hop_length=40, n_mels=13, fmin=50, fmax=7000, htk=True, norm=None, power=1
+    )
     out["mel/odd"] = mel(sr=44100, n_fft=441, hop_length=200, n_mels=100, power=1.5)
     decibels = librosa.power_to_db(whisper, top_db=None)
     out["per_band"] = (decibels - decibels.mean(-1, keepdims=True)) / np.sqrt(decibels.var(-1, keepdims=True) + 1e-5)

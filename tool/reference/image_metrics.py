@@ -30,7 +30,9 @@ def boxes(out: Arrays) -> None:
         each[..., 2:] += each[..., :2]
         each[0, 0] = 0.5
     out["a"], out["b"] = a, b
-    out["iou"] = torch.stack([ops.box_iou(*pair) for pair in zip(torch.tensor(a), torch.tensor(b), strict=True)]).numpy()
+    out["iou"] = torch.stack(
+        [ops.box_iou(*pair) for pair in zip(torch.tensor(a), torch.tensor(b), strict=True)]
+    ).numpy()
 
     count = 2200
     out["boxes"] = corners = random_boxes(2, count, room=150, side=40).astype(np.uint8)

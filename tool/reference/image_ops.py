@@ -39,7 +39,7 @@ def torchvision(op: Callable[..., torch.Tensor], images: np.ndarray, *settings: 
 
 
 def geometry(out: Arrays) -> None:
-    # At 14 to 34 and at 6 to 74, OpenCV's rounding takes some pixels before those that exact arithmetic would.
+    # From 6 columns to 74, OpenCV's rounding takes one nearest pixel from before the one that exact arithmetic would.
     out["strip"] = strip = RNG.random((1, 1, 14, 6), np.float32)
     for name, flag in SAMPLINGS.items():
         for case, x, size in [("mixed", PHOTO, (7, 19)), ("dot", PHOTO, (1, 1)), ("strip", strip, (74, 34))]:
@@ -129,7 +129,11 @@ def color(out: Arrays) -> None:
     corners = [[0, 0, 0], [1, 1, 1], [0.5] * 3, [1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 1, 1], [0, 0, 1], [1, 0, 1]]
     rgb[0, :, 0, :9] = np.transpose(corners)
     convert, swap = partial(opencv, cv2.cvtColor), [0, 2, 1]
-    out["rgb"], out["bgr"], out["grey"] = rgb, convert(rgb, code=cv2.COLOR_RGB2BGR), convert(rgb, code=cv2.COLOR_RGB2GRAY)
+    out["rgb"], out["bgr"], out["grey"] = (
+        rgb,
+        convert(rgb, code=cv2.COLOR_RGB2BGR),
+        convert(rgb, code=cv2.COLOR_RGB2GRAY),
+    )
     hsv, ycrcb = convert(rgb, code=cv2.COLOR_RGB2HSV), convert(rgb, code=cv2.COLOR_RGB2YCrCb)
     out["hsv"], out["ycbcr"] = hsv, ycrcb[:, swap]
     out["hsv/bgr"], out["ycbcr/rgb"] = convert(hsv, code=cv2.COLOR_HSV2BGR), convert(ycrcb, code=cv2.COLOR_YCrCb2RGB)

@@ -6,16 +6,17 @@ use crate::{Result, Tensor, kernels};
 /// The lanes that share a bin, unless it has fewer samples, and the most samples that they take in one piece.
 const LANES: usize = 32;
 const PIECE: usize = 8192;
+const MAX_BINS: usize = 1 << 24;
 
 /// The least and the greatest sample in each of `bins` runs that cover a clip evenly, as [batch, channels, bins].
 ///
-/// A sample on the boundary belongs to both runs, so there may be more bins than samples.
+/// A sample on the boundary belongs to both runs, so there may be more bins than samples, up to 2²⁴.
 ///
 /// Reference: `torch.nn.functional.adaptive_max_pool1d`.
 pub fn waveform_envelope(clips: &Tensor<f32>, bins: usize) -> Result<(Tensor<f32>, Tensor<f32>)> {
     let clips = Clips::new("waveform_envelope", clips)?;
     let Clips { op, ref x, rows, samples } = clips;
-    clips.items().expect(bins > 0, "bins", "at least 1", bins)?;
+    clips.items().expect((1..=MAX_BINS).contains(&bins), "bins", format_args!("from 1 to {MAX_BINS}"), bins)?;
     let (len, edge) = (samples.div_ceil(bins), |bin: usize| bin as u64 * samples as u64);
     let (pieces, lanes) = (len.div_ceil(PIECE), if len < LANES { 1 } else { LANES });
     let (least, greatest) = (&clips.result(&[bins, pieces])?, &clips.result(&[bins, pieces])?);

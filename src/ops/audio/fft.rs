@@ -11,10 +11,12 @@ pub const MAX_SIZE: usize = 1 << 24;
 /// The radices that fft.comp has, and its passes.
 const RADICES: [usize; 5] = [8, 4, 2, 5, 3];
 const PASSES: usize = 6;
-/// A workgroup's most frames, lanes and bytes of shared memory. More memory would leave too few workgroups resident.
+/// A workgroup's most frames and bytes of shared memory. More memory would leave too few workgroups resident.
 const FRAMES: usize = 16;
-const LANES: usize = 128;
 const SHARED: usize = 32 << 10;
+/// Its lanes, which double from this many bytes, so that the few workgroups that fit still fill a multiprocessor.
+const LANES: usize = 128;
+const LARGE: usize = 20 << 10;
 /// The largest radix of a pass over device memory.
 const LONG_RADIX: usize = 16;
 
@@ -41,6 +43,7 @@ struct Tile {
     radices: [usize; PASSES],
     frames: usize,
     pitch: usize,
+    lanes: usize,
 }
 
 impl Frames<'_> {
@@ -85,9 +88,12 @@ impl Frames<'_> {
         let mut radices = factors(points, RADICES.into_iter()).filter(|radices| radices.len() <= PASSES)?;
         // With an even radix last, the reversed order has an odd stride wherever it can, and so meets in no bank.
         radices.reverse();
-        let (pitch, room) = ((points + 1) | 1, SHARED.min(self.clips.x.device().info().limits.shared_bytes as usize));
-        let frames = 1 << (room / (8 * (pitch + 1))).min(FRAMES).checked_ilog2()?;
-        Some(Tile { radices: std::array::from_fn(|pass| radices.get(pass).copied().unwrap_or(1)), frames, pitch })
+        let radices = std::array::from_fn(|pass| radices.get(pass).copied().unwrap_or(1));
+        let (pitch, limits) = ((points + 1) | 1, &self.clips.x.device().info().limits);
+        let bytes = 8 * (pitch + 1);
+        let frames = 1 << (SHARED.min(limits.shared_bytes as usize) / bytes).min(FRAMES).checked_ilog2()?;
+        let doubled = frames * bytes >= LARGE && limits.invocations as usize >= 2 * LANES;
+        Some(Tile { radices, frames, pitch, lanes: if doubled { 2 * LANES } else { LANES } })
     }
 
     fn in_tiles(&self, tile: Tile, y: &Tensor<f32>, bands: &[Band], power: f32) -> Result<()> {
@@ -116,7 +122,7 @@ impl Frames<'_> {
             band_count: bands.len(),
             weights_len: weights.len(),
             power,
-            workgroup: LANES,
+            workgroup: tile.lanes,
             held: tile.frames,
             points,
             pitch: tile.pitch,

@@ -58,7 +58,8 @@ pub struct MelOptions {
 }
 
 impl MelOptions {
-    /// librosa's defaults, for clips of `sample_rate` Hz. The hop is that of [`StftOptions`], 512 for the default frame.
+    /// librosa's defaults, for clips of `sample_rate` Hz. The hop is that of [`StftOptions`], 512 for the default
+    /// frame.
     pub fn new(sample_rate: u32) -> Self {
         let (stft, scale) = (StftOptions::default(), MelScale::Slaney);
         Self { sample_rate, stft, bands: 128, f_min: 0.0, f_max: None, scale, equal_areas: true, power: 2.0 }
@@ -73,7 +74,8 @@ impl MelOptions {
     setters! {
         /// The frames.
         stft: StftOptions;
-        /// The number of triangular filters, up to 4096. It starts as 128. One that is too narrow to hold a bin gives 0.
+        /// The number of triangular filters, up to 4096. It starts as 128. One that is too narrow to hold a bin gives
+        /// 0.
         bands: usize;
         /// Where the first band starts, in Hz. It starts as 0.
         f_min: f32;

@@ -64,7 +64,8 @@ impl StftOptions {
         win_length: usize => Some;
         /// It starts as Hann's.
         window: Window;
-        /// Whether clips are padded by half a frame at each end, so that frame t is centred on hop t. It starts as true.
+        /// Whether clips are padded by half a frame at each end, so that frame t is centred on hop t. It starts as
+        /// true.
         center: bool;
         /// Whether that padding mirrors the clip, as in PyTorch and Whisper. It starts as zeros.
         reflect: bool;

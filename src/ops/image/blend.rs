@@ -67,7 +67,7 @@ pub fn gaussian_noise(images: &Tensor<f32>, std: impl PerItem<f32>, rng: &Rng) -
 ///
 /// It makes one draw of [`Rng::uniform`], with a number for each pixel.
 ///
-/// Reference: none.
+/// Reference: the draw, compared on the host.
 pub fn salt_pepper_noise(
     images: &Tensor<f32>,
     salt: impl PerItem<f32>,

@@ -20,7 +20,8 @@ pub fn from_bytes(bytes: &Tensor<u8>) -> Result<Tensor<f32>> {
     Ok(y)
 }
 
-/// The inverse of [`from_bytes`]. Values round to the nearest byte, where torchvision truncates, and saturate. NaN is 0.
+/// The inverse of [`from_bytes`]. Values round to the nearest byte, where torchvision truncates, and saturate. NaN is
+/// 0.
 pub fn to_bytes(images: &Tensor<f32>) -> Result<Tensor<u8>> {
     let images = Batch::new("to_bytes", images)?;
     let Batch { op, ref x, batch, channels, height, width } = images;

@@ -22,8 +22,8 @@ pub struct LabeledBoxes<'a> {
 }
 
 impl<'a> LabeledBoxes<'a> {
-    /// `boxes` is [images, count, 4], as [left, top, right, bottom], and `labels` is [images, count]. A label of −1 pads
-    /// an image that has fewer. `count` is at most 4096.
+    /// `boxes` is [images, count, 4], as [left, top, right, bottom], and `labels` is [images, count]. A label of −1
+    /// pads an image that has fewer. `count` is at most 4096.
     pub fn new(boxes: &'a Tensor<f32>, labels: &'a Tensor<i32>) -> Self {
         Self { boxes, labels }
     }

@@ -2,7 +2,7 @@
 //!
 //! Images are `f32` tensors of [batch, channels, height, width], nominally in [0, 1], and sizes are [height, width].
 //! A [`PerItem`] setting may be a tensor with a value for each image, so that a random pipeline can be captured with
-//! the training step. No op here has a gradient.
+//! the training step. These ops have no gradient.
 //!
 //! ```
 //! use vulkern::{Device, Rng, Tensor, image};

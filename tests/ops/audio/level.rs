@@ -85,6 +85,6 @@ fn bad_arguments_are_named() {
     names(audio::amplitude_to_db(&x, plain.floor(0.0)), "amplitude_to_db", "floor");
     names(audio::amplitude_to_db(&x, plain.top_db(-1.0)), "amplitude_to_db", "top_db");
     names(audio::waveform_envelope(&x, 0), "waveform_envelope", "bins");
-    refused!(audio::waveform_envelope(&x, usize::MAX), Limit, "waveform_envelope");
+    names(audio::waveform_envelope(&x, usize::MAX), "waveform_envelope", "bins");
     refused!(audio::gain(&x.clone().requires_grad(), 0.0), Gradient, "gain");
 }

@@ -1,7 +1,7 @@
 //! Colour spaces and matrices.
 
+use vulkern::image;
 use vulkern::image::ColorSpace::{Bgr, Hsv, Rgb, YCbCr};
-use vulkern::image::{self};
 
 use crate::harness::Tolerance::{Exact, Rounded};
 use crate::harness::*;
