@@ -4,19 +4,23 @@ use image::{DynamicImage, ImageBuffer, LumaA, Rgb, RgbImage};
 
 use crate::process::{example, fails, succeeds};
 
-/// The sheet of a photo, and the top left corner of its cell `at` in the first row.
-fn sheet(photo: &DynamicImage) -> (RgbImage, fn(u32) -> (u32, u32)) {
+/// The top left corner of picture `at` in the first row.
+fn corner(at: u32) -> (u32, u32) {
+    (8 + 200 * at, 22)
+}
+
+fn sheet(photo: &DynamicImage) -> RgbImage {
     let folder = tempfile::tempdir().unwrap();
     let [input, output] = ["photo.png", "sheet.png"].map(|name| folder.path().join(name));
     photo.save(&input).unwrap();
     assert!(succeeds(example("augment").args([&input, &output])).starts_with("wrote 50 pictures"));
-    (image::open(output).unwrap().into_rgb8(), |at| (8 + 200 * at, 22))
+    image::open(output).unwrap().into_rgb8()
 }
 
 #[test]
 fn the_sheet_shows_the_photo_and_its_mirror_image_under_labels() {
     let photo = RgbImage::from_fn(192, 8, |x, y| Rgb([x as u8, 30 * y as u8, 99]));
-    let (sheet, corner) = sheet(&photo.clone().into());
+    let sheet = sheet(&photo.clone().into());
     let cell = |at| image::imageops::crop_imm(&sheet, corner(at).0, corner(at).1, 192, 8).to_image();
     assert!(cell(0) == photo && cell(6) == image::imageops::flip_horizontal(&photo));
     assert!((0..8).all(|at| (0..8).any(|x| sheet[(corner(at).0 + x, 14)] == Rgb([255; 3]))), "a label is missing");
@@ -25,7 +29,7 @@ fn the_sheet_shows_the_photo_and_its_mirror_image_under_labels() {
 #[test]
 fn grey_with_alpha_in_16_bits_is_shown_over_white() {
     let photo = ImageBuffer::from_fn(192, 4, |x, _| LumaA([100 * 257u16, if x < 96 { u16::MAX } else { 0 }]));
-    let (sheet, corner) = sheet(&DynamicImage::ImageLumaA16(photo));
+    let sheet = sheet(&DynamicImage::ImageLumaA16(photo));
     assert_eq!([0, 191].map(|x| sheet[(corner(0).0 + x, corner(0).1)]), [Rgb([100; 3]), Rgb([255; 3])]);
 }
 
