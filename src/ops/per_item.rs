@@ -6,7 +6,7 @@ use crate::{Device, Element, Error, Result, Tensor};
 
 /// A setting of an image or audio op: a value `V` for the whole batch, or a `&Tensor` with one for each item.
 ///
-/// The tensor has the shape of `V` after a batch axis: [batch] for `f32`, and [batch, 2, 3] for `[[f32; 3]; 2]`.
+/// The tensor has the shape of `V` after a batch axis: a vector for `f32`, and [batch, 2, 3] for `[[f32; 3]; 2]`.
 /// Without that axis, or with 1 there, all items share it. It is read on the device, so a captured graph sees its new
 /// values at each replay. For the same reason only a plain value is tested, and each op says what a tensor's bad
 /// value gives.

@@ -20,7 +20,7 @@ pub fn convolve(images: &Tensor<f32>, kernel: &Tensor<f32>, border: Border) -> R
     images.window(Neighbours::Sum, size, [Some(&kernel), None], border)
 }
 
-/// As [`convolve`], with one kernel along the rows and one down the columns, each [taps] or [batch, taps].
+/// As [`convolve`], with one kernel along the rows and one down the columns, each a vector or [batch, taps].
 ///
 /// Their lengths are odd and at most 255.
 pub fn separable_convolve(
