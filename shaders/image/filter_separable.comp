@@ -6,7 +6,7 @@
 const uint MARGIN = (REACH_X + 3u) / 4u;
 const uint TILE_ROWS = WORKGROUP / QUADS * ROWS, TILE_COLUMNS = 4u * (QUADS - 2u * MARGIN);
 const bool SUMS = NEIGHBOURS == NEIGHBOURS_SUM, LEAST = NEIGHBOURS == NEIGHBOURS_LEAST;
-const bool SMALL = REACH_X <= 12u && REACH_Y <= 12u;
+const bool SMALL = REACH_X <= 8u && REACH_Y <= 8u;
 
 shared vec4 tile[WORKGROUP * ROWS];
 shared int sources[TILE_ROWS + 2u * REACH_Y];

@@ -88,15 +88,25 @@ vec3 bilateral(uint corner, uint image) {
     return total.xyz / total.w;
 }
 
+// Several loads come before their stores, so that they are in flight together.
+void read_tile(uint start, uint plane, uint top, uint left, uint lane) {
+    const uint LOADS = 5u;
+    for (uint base = lane; base < AREA; base += LOADS * WORKGROUP) {
+        float v[LOADS];
+        UNROLLED(j, LOADS) {
+            uint i = min(base + j * WORKGROUP, AREA - 1u);
+            int row = bordered(int(top + i / PITCH - REACH_Y), args.height);
+            v[j] = pixel_at(plane, row, bordered(int(left + i % PITCH - REACH_X), args.width));
+        }
+        UNROLLED(j, LOADS) if (base + j * WORKGROUP < AREA) tile[start + base + j * WORKGROUP] = v[j];
+    }
+}
+
 void kernel(uint group, uint lane) {
     uint across = ceil_div(args.width, 32u), strips = ceil_div(args.height, TILE_ROWS);
     uint plane = group / across / strips * JOINT, image = plane / args.channels;
     uint top = group / across % strips * TILE_ROWS, left = group % across * 32u;
-    for (uint i = lane; i < AREA; i += WORKGROUP) {
-        int row = bordered(int(top + i / PITCH - REACH_Y), args.height);
-        int column = bordered(int(left + i % PITCH - REACH_X), args.width);
-        UNROLLED(k, JOINT) tile[k * AREA + i] = pixel_at(plane + k, row, column);
-    }
+    UNROLLED(k, JOINT) read_tile(k * AREA, plane + k, top, left, lane);
     const bool WEIGHS = NEIGHBOURS != NEIGHBOURS_MEDIAN && NEIGHBOURS != NEIGHBOURS_BILATERAL;
     if (WEIGHS) for (uint i = lane; i < TAPS; i += WORKGROUP) {
         factors[i] = load_weights(image % (args.weights_len / TAPS) * TAPS + i);
