@@ -3,9 +3,13 @@
 //! `NAME@TIER` is the same work with all faster tiers switched off, and `NAME@MODE` the same in that mode.
 //! `NAME@one-core` is the same job on one CPU core, for a workload that PyTorch lacks.
 
+#[cfg(feature = "audio")]
+mod audio;
 mod convolutions;
 #[cfg(feature = "crypto")]
 mod crypto;
+#[cfg(feature = "image")]
+mod image;
 mod kernels;
 #[cfg(feature = "llm")]
 mod llm;
@@ -31,6 +35,10 @@ const FAMILIES: &[&[(&str, Setup)]] = &[
     llm::WORKLOADS,
     #[cfg(feature = "crypto")]
     crypto::WORKLOADS,
+    #[cfg(feature = "image")]
+    image::WORKLOADS,
+    #[cfg(feature = "audio")]
+    audio::WORKLOADS,
 ];
 
 fn main() -> vulkern::Result<()> {

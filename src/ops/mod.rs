@@ -4,7 +4,13 @@
 pub mod crypto;
 #[cfg(feature = "llm")]
 pub mod llm;
+#[cfg(feature = "audio")]
+pub mod audio;
+#[cfg(feature = "image")]
+pub mod image;
 pub mod nn;
+#[cfg(any(feature = "image", feature = "audio"))]
+pub mod per_item;
 pub mod tensor;
 
 /// Builder methods for an options struct, whose fields stay private so that it can grow.

@@ -14,3 +14,16 @@ mod process;
 mod crypto;
 #[cfg(feature = "llm")]
 mod llm;
+#[cfg(any(feature = "image", feature = "audio"))]
+#[allow(dead_code)]
+#[path = "../runtime/process.rs"]
+mod process;
+
+#[cfg(any(feature = "image", feature = "audio"))]
+mod stored;
+
+#[cfg(feature = "image")]
+mod image;
+
+#[cfg(feature = "audio")]
+mod audio;
