@@ -50,6 +50,10 @@ pub fn take(slot: &Block, pipelines: &Pipelines) -> Result<()> {
             let expected = ["numbers that give finite, non-negative weights", "rows of positive, finite total weight"];
             return Err(Error::argument(op, "input", expected[usize::from(len != 0)], f32::from_bits(index)));
         }
+        // Those of shaders/rl/faults.glsl.
+        32 => return Err(Error::argument(op, "actions", format_args!("in 0..{len}"), index as i32)),
+        33 => return Err(Error::argument(op, "buffer", "not yet full", format_args!("{index} of {len} steps"))),
+        34 => return Err(Error::argument(op, "buffer", "not empty", format_args!("0 of {len} transitions"))),
         _ => {
             let reason = "the input needs more than this driver's 65,535 loop trips an invocation; update lavapipe";
             return Err(Error::Unsupported { op, reason: reason.into() });

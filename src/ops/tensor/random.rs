@@ -85,7 +85,7 @@ impl Rng {
         Ok(y)
     }
 
-    pub(super) fn expect_device(&self, op: &'static str, device: &Device) -> Result<()> {
+    pub(crate) fn expect_device(&self, op: &'static str, device: &Device) -> Result<()> {
         self.state.expect_device(op, "rng", device)
     }
 
