@@ -5,6 +5,10 @@
 mod convolutions;
 mod kernels;
 mod products;
+#[cfg(feature = "rl")]
+mod rl;
+#[cfg(feature = "sequence")]
+mod sequence;
 mod steps;
 mod tensor;
 mod workload;
@@ -16,8 +20,17 @@ use vulkern::{Device, DeviceOptions, Mode, Tier};
 
 use workload::{Setup, Workload};
 
-const FAMILIES: &[&[(&str, Setup)]] =
-    &[kernels::WORKLOADS, products::WORKLOADS, steps::WORKLOADS, tensor::WORKLOADS, convolutions::WORKLOADS];
+const FAMILIES: &[&[(&str, Setup)]] = &[
+    kernels::WORKLOADS,
+    products::WORKLOADS,
+    steps::WORKLOADS,
+    tensor::WORKLOADS,
+    convolutions::WORKLOADS,
+    #[cfg(feature = "sequence")]
+    sequence::WORKLOADS,
+    #[cfg(feature = "rl")]
+    rl::WORKLOADS,
+];
 
 fn main() -> vulkern::Result<()> {
     let info = Device::new()?.info().clone();

@@ -28,7 +28,7 @@ pub fn gpt_small(device: &Device) -> Result<Workload> {
 
 fn train(device: &Device, full: (Config, usize), replayed: bool) -> Result<Workload> {
     let (start, (config, batch)) = (Instant::now(), sized(device, full, (TINY, 4)));
-    let model = Gpt::<bf16>::new(config, &Rng::new(device, 1)?)?;
+    let model = Gpt::<bf16>::new(config, &Rng::new(device, 1)?, None)?;
     let mut optimizer = model.optimizer()?;
     optimizer.set_lr(3e-4)?;
     let mut random = fastrand::Rng::with_seed(1);

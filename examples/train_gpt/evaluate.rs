@@ -15,9 +15,16 @@ pub fn generate<T: Float>(
     const LENGTH: usize = 300;
     const TEMPERATURE: f32 = 0.8;
     let mut tokens = vec![u32::from(first)];
+    let id = Tensor::zeros(device, [1])?;
+    let step = model.stepper()?.map(|step| device.capture(|| step(&id))).transpose()?;
     while tokens.len() < LENGTH {
         let window = &tokens[tokens.len().saturating_sub(context)..];
-        let logits = model.next_logits(&Tensor::from_slice(device, window, [1, window.len()])?)?;
+        let logits = match &step {
+            Some(step) => {
+                id.write(&window[window.len() - 1..]).and_then(|()| step.replay()).map(|()| step.output().clone())?
+            }
+            None => model.next_logits(&Tensor::from_slice(device, window, [1, window.len()])?)?,
+        };
         let chances = logits.div(TEMPERATURE)?.softmax(-1)?.to_vec()?;
         let left = chances.iter().scan(random.f32(), |left, chance| {
             *left -= chance;

@@ -4,6 +4,8 @@ mod evaluate;
 mod model;
 mod progress;
 mod ranks;
+#[cfg(feature = "sequence")]
+mod recurrent;
 mod text;
 
 use std::error::Error;
@@ -18,7 +20,7 @@ use vulkern::nn::Module;
 use vulkern::optim::{AdamW, GradientBuffer, Schedule, ScheduleOptions};
 use vulkern::{AnyTensor, Device, DeviceKind, DeviceOptions, Float, Graph, Rng, Tensor, Tier, bf16, no_grad};
 
-use model::{Config, Gpt};
+use model::{Config, Gpt, NewMixer};
 use progress::Progress;
 use ranks::World;
 use text::{Text, windows};
@@ -43,6 +45,9 @@ struct Args {
     /// The model's size [default: small on a GPU, tiny on a software device]
     #[arg(long)]
     preset: Option<Preset>,
+    /// What looks at earlier tokens
+    #[arg(long, default_value = "attention")]
+    mixer: MixerKind,
     /// Sequences in a batch, on each rank [default: the preset's]
     #[arg(long, value_name = "N")]
     batch: Option<NonZero<usize>>,
@@ -65,6 +70,30 @@ enum Preset {
     Small,
     /// Width 768, 12 layers, context 1024, batch 16
     Gpt2,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+enum MixerKind {
+    /// Causal attention, with learned positions
+    Attention,
+    /// Mamba-3's state-space layer
+    Mamba3,
+    /// A gated recurrent unit
+    Gru,
+}
+
+impl MixerKind {
+    fn constructor<T: Float>(self) -> Result<Option<NewMixer<T>>, &'static str> {
+        match self {
+            Self::Attention => Ok(None),
+            #[cfg(feature = "sequence")]
+            Self::Mamba3 => Ok(Some(recurrent::Mamba3::boxed)),
+            #[cfg(feature = "sequence")]
+            Self::Gru => Ok(Some(recurrent::Gru::boxed)),
+            #[cfg(not(feature = "sequence"))]
+            _ => Err("this mixer needs the feature `sequence`: use `tool/run train_gpt --mixer …`"),
+        }
+    }
 }
 
 struct Plan {
@@ -133,12 +162,13 @@ fn train<T: Float>(args: &Args, device: &Device, text: &Text, world: Option<Worl
     let trace = trace.map(create).transpose()?;
 
     let rng = Rng::new(device, args.seed)?;
-    let model = Gpt::<T>::new(plan.config, &rng)?;
+    let model = Gpt::<T>::new(plan.config, &rng, args.mixer.constructor()?)?;
     let mut optimizer = model.optimizer()?;
     optimizer.set_lr(plan.peak_lr)?;
     let mut schedule = Schedule::new(&optimizer, plan.schedule)?;
     let checkpoint = Checkpoint::default()
         .setting("preset", format!("{:?}", plan.preset).to_lowercase())
+        .setting("mixer", format!("{:?}", args.mixer).to_lowercase())
         .setting("dtype", T::DTYPE)
         .setting("alphabet", text.alphabet.escape_ascii())
         .part("model", model.state_dict())

@@ -1,4 +1,5 @@
-//! GPT-2: learned positions, pre-norm blocks, and an output layer tied to the embedding.
+//! GPT-2: learned positions, pre-norm blocks, and an output layer tied to the embedding. Another mixer can take
+//! the place of attention.
 
 use vulkern::nn::{Embedding, LayerNorm, Linear, Members, Module};
 use vulkern::optim::{AdamW, AdamWOptions, clip_grad_norm};
@@ -13,9 +14,45 @@ pub struct Config {
     pub layers: usize,
 }
 
+/// A function of a block's normalised input.
+pub type Mix<'a, T> = Box<dyn Fn(&Tensor<T>) -> Result<Tensor<T>> + 'a>;
+pub type NewMixer<T> = fn(Config, &Rng) -> Result<Box<dyn Mixer<T>>>;
+
+/// The part of a block that looks at earlier tokens.
+pub trait Mixer<T: Float>: Module {
+    /// For whole sequences: [batch, length, width].
+    fn mix(&self, x: &Tensor<T>) -> Result<Tensor<T>>;
+
+    /// For one token after another, each [1, width], if the mixer can carry a state.
+    fn stepper(&self) -> Result<Option<Mix<'_, T>>> {
+        Ok(None)
+    }
+}
+
+struct Attention<T: Float> {
+    qkv: Linear<T>,
+    heads: usize,
+}
+
+impl<T: Float> Module for Attention<T> {
+    fn members(&self, members: &mut Members) {
+        members.module("qkv", &self.qkv);
+    }
+}
+
+impl<T: Float> Mixer<T> for Attention<T> {
+    fn mix(&self, x: &Tensor<T>) -> Result<Tensor<T>> {
+        let (qkv, shape) = (self.qkv.forward(x)?.chunk(3, -1)?, x.shape());
+        let split =
+            |part: usize| qkv[part].reshape([shape[0], shape[1], self.heads, shape[2] / self.heads])?.transpose(1, 2);
+        let mixed = split(0)?.attention(&split(1)?, &split(2)?, AttentionOptions::default().causal(true))?;
+        mixed.transpose(1, 2)?.flatten(2, 3)
+    }
+}
+
 struct Block<T: Float> {
     first_norm: LayerNorm<T>,
-    qkv: Linear<T>,
+    mixer: Box<dyn Mixer<T>>,
     projection: Linear<T>,
     second_norm: LayerNorm<T>,
     up: Linear<T>,
@@ -24,15 +61,25 @@ struct Block<T: Float> {
 
 impl<T: Float> Module for Block<T> {
     fn members(&self, members: &mut Members) {
-        members.module("first_norm", &self.first_norm).module("qkv", &self.qkv).module("projection", &self.projection);
+        self.mixer.members(members.module("first_norm", &self.first_norm));
+        members.module("projection", &self.projection);
         members.module("second_norm", &self.second_norm).module("up", &self.up).module("down", &self.down);
     }
 }
 
+impl<T: Float> Block<T> {
+    fn forward(&self, x: &Tensor<T>, mix: impl Fn(&Tensor<T>) -> Result<Tensor<T>>) -> Result<Tensor<T>> {
+        let (Self { first_norm, projection, second_norm, up, down, .. }, plain) = (self, LinearOptions::default());
+        let middle = projection.forward_with(&mix(&first_norm.forward(x)?)?, plain.residual(x))?;
+        let hidden = up.forward_with(&second_norm.forward(&middle)?, plain.activation(Activation::GeluTanh))?;
+        down.forward_with(&hidden, plain.residual(&middle))
+    }
+}
+
 pub struct Gpt<T: Float> {
-    config: Config,
     tokens: Embedding<T>,
-    places: Embedding<T>,
+    /// Only attention needs to be told the order of the tokens.
+    places: Option<Embedding<T>>,
     blocks: Vec<Block<T>>,
     norm: LayerNorm<T>,
 }
@@ -45,8 +92,9 @@ impl<T: Float> Module for Gpt<T> {
 }
 
 impl<T: Float> Gpt<T> {
-    pub fn new(config: Config, rng: &Rng) -> Result<Self> {
-        let (Config { vocabulary, context, width, layers, .. }, device) = (config, rng.device());
+    /// With attention, unless there is another `mixer`.
+    pub fn new(config: Config, rng: &Rng, mixer: Option<NewMixer<T>>) -> Result<Self> {
+        let (Config { vocabulary, context, width, heads, layers }, device) = (config, rng.device());
         // GPT-2's 0.02 suits its width of 768. Layers that add to the residual stream start smaller.
         let std = 0.02 * (768.0 / width as f32).sqrt();
         let residual = std / (2.0 * layers as f32).sqrt();
@@ -57,7 +105,10 @@ impl<T: Float> Gpt<T> {
         let block = |_| {
             Ok(Block {
                 first_norm: LayerNorm::new(device, width)?,
-                qkv: linear(width, 3 * width, std)?,
+                mixer: match mixer {
+                    Some(new) => new(config, rng)?,
+                    None => Box::new(Attention { qkv: linear(width, 3 * width, std)?, heads }),
+                },
                 projection: linear(width, width, residual)?,
                 second_norm: LayerNorm::new(device, width)?,
                 up: linear(width, 4 * width, std)?,
@@ -65,9 +116,8 @@ impl<T: Float> Gpt<T> {
             })
         };
         Ok(Self {
-            config,
             tokens: table(vocabulary)?,
-            places: table(context)?,
+            places: mixer.is_none().then(|| table(context)).transpose()?,
             blocks: (0..layers).map(block).collect::<Result<_>>()?,
             norm: LayerNorm::new(device, width)?,
         })
@@ -75,17 +125,12 @@ impl<T: Float> Gpt<T> {
 
     /// The last hidden state for `ids` of [batch, length].
     fn features(&self, ids: &Tensor<u32>) -> Result<Tensor<T>> {
-        let (batch, length) = (ids.shape()[0], ids.shape()[1]);
-        let Config { width, heads, .. } = self.config;
-        let plain = LinearOptions::default();
-        let mut x = self.tokens.forward(ids)?.add(self.places.weight.narrow(0, 0, length)?)?;
-        for Block { first_norm, qkv, projection, second_norm, up, down } in &self.blocks {
-            let qkv = qkv.forward(&first_norm.forward(&x)?)?.chunk(3, -1)?;
-            let split = |part: usize| qkv[part].reshape([batch, length, heads, width / heads])?.transpose(1, 2);
-            let mixed = split(0)?.attention(&split(1)?, &split(2)?, AttentionOptions::default().causal(true))?;
-            let middle = projection.forward_with(&mixed.transpose(1, 2)?.flatten(2, 3)?, plain.residual(&x))?;
-            let hidden = up.forward_with(&second_norm.forward(&middle)?, plain.activation(Activation::GeluTanh))?;
-            x = down.forward_with(&hidden, plain.residual(&middle))?;
+        let mut x = self.tokens.forward(ids)?;
+        if let Some(places) = &self.places {
+            x = x.add(places.weight.narrow(0, 0, ids.shape()[1])?)?;
+        }
+        for block in &self.blocks {
+            x = block.forward(&x, |x| block.mixer.mix(x))?;
         }
         self.norm.forward(&x)
     }
@@ -97,6 +142,18 @@ impl<T: Float> Gpt<T> {
     /// The logits of the token that follows each sequence.
     pub fn next_logits(&self, ids: &Tensor<u32>) -> Result<Tensor<f32>> {
         self.features(ids)?.slice(1, -1.., 1)?.linear(&self.tokens.weight, None)?.cast()
+    }
+
+    /// If the mixers carry a state: from one id after another, each of shape [1], to the logits of the next.
+    pub fn stepper(&self) -> Result<Option<impl Fn(&Tensor<u32>) -> Result<Tensor<f32>>>> {
+        let steppers: Option<Vec<_>> = self.blocks.iter().map(|block| block.mixer.stepper()).collect::<Result<_>>()?;
+        Ok(steppers.map(|steppers| {
+            move |id: &Tensor<u32>| {
+                let mut blocks = self.blocks.iter().zip(&steppers);
+                let x = blocks.try_fold(self.tokens.forward(id)?, |x, (block, step)| block.forward(&x, step))?;
+                self.norm.forward(&x)?.linear(&self.tokens.weight, None)?.cast()
+            }
+        }))
     }
 
     /// Matrices decay; biases and norms do not.

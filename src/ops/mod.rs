@@ -1,6 +1,10 @@
 //! The ops, by family. Each file checks its arguments, launches its kernels and gives its gradient.
 
 pub mod nn;
+#[cfg(feature = "rl")]
+pub mod rl;
+#[cfg(feature = "sequence")]
+pub mod sequence;
 pub mod tensor;
 
 /// Builder methods for an options struct, whose fields stay private so that it can grow.

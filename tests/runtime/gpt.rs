@@ -25,7 +25,7 @@ struct Run<T: Float> {
 
 impl<T: Float> Run<T> {
     fn new(device: &Device) -> Result<Self> {
-        let (reference, model) = (Reference::open("gpt"), Gpt::new(CONFIG, &Rng::new(device, 0)?)?);
+        let (reference, model) = (Reference::open("gpt"), Gpt::new(CONFIG, &Rng::new(device, 0)?, None)?);
         assert!(model.state_dict().into_keys().eq(reference.names("start/")), "the names are PyTorch's");
         for (name, parameter) in model.named_parameters() {
             parameter.downcast::<T>().unwrap().copy_from(&reference.tensor(device, &format!("start/{name}"))?)?;

@@ -1,0 +1,128 @@
+//! The complex part of the recurrence, as a rotation of `b` and `c` by the running sum of the angles.
+
+use super::checks::Sizes;
+use super::chunks::Chunks;
+use super::{Form, Mamba3Inputs, Mamba3Options, Mamba3State};
+use crate::ops::sequence::dense_if;
+use crate::{Float, Result, Tensor, kernels};
+
+pub struct Rotated {
+    /// Each head's `b` and `c`: [batch, heads, padded tokens · rank, state size], with zeros as padding.
+    pub keys: Tensor<f32>,
+    pub queries: Tensor<f32>,
+    /// [batch, heads, angles, tokens].
+    pub phases: Tensor<u32>,
+}
+
+impl<T: Float> Mamba3Inputs<T> {
+    pub(super) fn rotate(
+        &self,
+        chunks: Chunks,
+        options: Mamba3Options<T>,
+        dt: &Tensor<f32>,
+        state: Option<&Mamba3State>,
+    ) -> Result<Rotated> {
+        let (Form { op, mimo: halves, .. }, padded, device) = (chunks.form, chunks.padded(), dt.device());
+        let Sizes { batch, tokens, heads, groups, rank, size, pairs, angle_heads, .. } = chunks.sizes;
+        let grouped = |x: &Tensor<T>| x.cast::<f32>()?.reshaped(op, [batch * tokens, rank, groups, 1, size]);
+        let bias = |x: Option<&Tensor<T>>| x.map(|x| x.cast::<f32>()?.reshaped(op, [heads, rank, size])).transpose();
+        let (b, c, b_bias, c_bias) =
+            (grouped(&self.b)?, grouped(&self.c)?, bias(options.b_bias)?, bias(options.c_bias)?);
+        let angles = self.angles.reshaped(op, [batch, tokens, angle_heads, pairs])?;
+        let inputs = [Some(&b), Some(&c), b_bias.as_ref(), c_bias.as_ref(), Some(&angles), Some(dt)];
+
+        let (angles, dt) = (&angles.dense(op)?, &dt.dense(op)?);
+        let (turns, start) =
+            (Tensor::uninit(op, device, [batch, heads, pairs, tokens])?, state.map(|state| &state.phases));
+        kernels::Mamba3Turns { angles, dt, start, turns: &turns, batch, tokens, heads, angle_heads, pairs }
+            .launch_as(op)?;
+        let phases = if tokens > 1 { turns.scanned(op, false)? } else { turns };
+        let keys = Tensor::uninit(op, device, [batch, heads, padded * rank, size])?;
+        let queries = keys.uninit_like(op)?;
+        kernels::Mamba3Rotate {
+            b: &b.dense(op)?,
+            c: &c.dense(op)?,
+            b_bias: dense_if(op, b_bias.as_ref())?.as_ref(),
+            c_bias: dense_if(op, c_bias.as_ref())?.as_ref(),
+            angles,
+            phases: &phases,
+            keys: &keys,
+            queries: &queries,
+            batch,
+            tokens,
+            padded,
+            heads,
+            angle_heads,
+            groups,
+            rank,
+            size,
+            pairs,
+            halves,
+        }
+        .launch_as(op)?;
+
+        let (angles, dt) = (angles.save(), dt.save());
+        let kept = Rotated { keys: keys.clone(), queries: queries.clone(), phases: phases.clone() };
+        let rule = move |dy: Vec<Option<Tensor<f32>>>, needs: &[bool]| match &dy[..] {
+            [Some(dkeys), Some(dqueries)] => {
+                kept.backward(chunks, [dkeys, dqueries], angles.get(op)?, dt.get(op)?, needs)
+            }
+            _ => unreachable!("a scan gives both gradients"),
+        };
+        let mut both = Tensor::with_gradients(vec![keys, queries], op, inputs, rule);
+        Ok(Rotated { keys: both.remove(0), queries: both.remove(0), phases })
+    }
+}
+
+impl Rotated {
+    /// The gradients of `b`, `c`, their biases, the angles and `dt`.
+    fn backward(
+        &self,
+        chunks: Chunks,
+        [dkeys, dqueries]: [&Tensor<f32>; 2],
+        angles: &Tensor<f32>,
+        dt: &Tensor<f32>,
+        needs: &[bool],
+    ) -> Result<Vec<Option<Tensor<f32>>>> {
+        let (Form { backward: op, mimo: halves, .. }, device) = (chunks.form, dt.device());
+        let Sizes { batch, tokens, heads, groups, rank, size, pairs, angle_heads, .. } = chunks.sizes;
+        let db = &Tensor::uninit(op, device, [batch * tokens, rank, groups, heads / groups, size])?;
+        let (dc, dphases) = (&db.uninit_like(op)?, self.phases.uninit_like(op)?);
+        kernels::Mamba3RotateBackward {
+            keys: &self.keys,
+            queries: &self.queries,
+            dkeys,
+            dqueries,
+            phases: &self.phases,
+            db,
+            dc,
+            dphases: &dphases,
+            batch,
+            tokens,
+            padded: chunks.padded(),
+            heads,
+            rank,
+            size,
+            pairs,
+            halves,
+        }
+        .launch_as(op)?;
+        let (dturns, ddt) = (&dphases.scanned(op, true)?, &dt.uninit_like(op)?);
+        let dangles = &Tensor::uninit(op, device, [batch, tokens, heads, pairs])?;
+        kernels::Mamba3TurnsBackward { angles, dt, dturns, dangles, ddt, batch, tokens, heads, angle_heads, pairs }
+            .launch_as(op)?;
+
+        let of_group = |d: &Tensor<f32>| d.sum_to(op, &[batch * tokens, rank, groups, 1, size]);
+        let of_bias = |d: &Tensor<f32>| {
+            d.sum_to(op, &d.shape()[1..])?.reshaped(op, [rank, heads, size]).map(|sum| sum.transposed(0, 1))
+        };
+        Ok(vec![
+            needs[0].then(|| of_group(db)).transpose()?,
+            needs[1].then(|| of_group(dc)).transpose()?,
+            needs[2].then(|| of_bias(db)).transpose()?,
+            needs[3].then(|| of_bias(dc)).transpose()?,
+            needs[4].then(|| dangles.sum_to(op, angles.shape())).transpose()?,
+            Some(ddt.clone()),
+        ])
+    }
+}
