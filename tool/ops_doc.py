@@ -6,7 +6,7 @@ is in a `pub use`. Of each:
 
 - the types come from the bound on its element type;
 - it has a gradient if it takes and returns float tensors, unless it calls `expect_untracked` or its doc comment says
-  "no gradient";
+  "no gradient", or if its doc comment says "has a gradient";
 - the reference is a paragraph "Reference: ..." of its doc comment, or a `torch.` name there, or such a paragraph of its
   file's first comment, or else PyTorch if a `cases!` table of tests/ops compares it with PyTorch.
 """
@@ -104,6 +104,8 @@ def types(op: Op) -> str:
 def has_gradient(op: Op) -> bool:
     if "expect_untracked" in op.body or "no gradient" in " ".join(paragraphs(op.doc)):
         return False
+    if "has a gradient" in " ".join(paragraphs(op.doc)):
+        return True
     generic = re.findall(r"(\w): (?:Element|Number|Float)\b", op.owner + op.signature)
     floats = rf"(?:Tensor|Operand)<(?:{'|'.join([*generic, 'f32', 'f16', 'bf16'])})>"
     if re.search(floats, op.owner):
@@ -139,6 +141,7 @@ def page() -> str:
     sources = {path: path.read_text("utf-8") for path in sorted(folder.rglob("*.rs"))}
     everything, lines, family = "".join(sources.values()), [INTRODUCTION.rstrip()], ""
     exports = re.findall(r"^pub use [^;]*;", (ROOT / "src" / "lib.rs").read_text("utf-8") + everything, re.M)
+    compared.discard("new")
     public = set(re.findall(r"\w+", "".join(exports)))
     for path, source in sources.items():
         for op in (op for op in ops_in(source, source + everything) if item(op) in public):
