@@ -43,7 +43,9 @@ def formulas(case: Cases) -> None:
             name, gae, backward=False, **floats, terminated=flags(*shape, true=0.05), truncated=flags(*shape, true=0.05)
         )
     ratios = dict.fromkeys(["log_prob", "old_log_prob"], normal(3, 67, std=0.3))
-    case("clip_loss", clip_loss, **ratios, advantage=lambda: (4 * torch.randn(3, 67)).round().double() / 4)
+    case(
+        "clip_loss", clip_loss, backward=True, **ratios, advantage=lambda: (4 * torch.randn(3, 67)).round().double() / 4
+    )
     case("evaluate", evaluate, logits=normal(2, 67, 5, std=3), actions=indices(2, 67, below=5))
     step = {"reward": normal(131), "terminated": flags(131, true=0.3)}
     case("dqn", lambda r, end, q: r + GAMMA * ~end * q.amax(-1), backward=False, **step, next_q=normal(131, 6))
@@ -83,7 +85,7 @@ def cart_pole(steps: int = 60, count: int = 48) -> dict[str, Tensor]:
 
 
 def lander(episodes: int = 400) -> dict[str, Tensor]:
-    """Means over episodes: the first observation's size, what ten steps of an action change, and two pilots' returns."""
+    """Means over episodes: the size of the start, what ten steps of an action change, and two pilots' returns."""
     environment = gymnasium.make("LunarLander-v3")
     environment.action_space.seed(0)
     starts, changes, returns = [], np.zeros((4, 8)), np.zeros(2)

@@ -2,7 +2,7 @@
 
 use vulkern::{Mamba3Config, Mamba3Inputs, Mamba3Options, Mamba3Rate, Mamba3State, no_grad};
 
-use super::folded::{Breadth, Folded, folded_cases};
+use super::folded::{Breadth, Folded, folded_cases, smallest};
 use crate::harness::*;
 
 folded_cases! {
@@ -141,13 +141,14 @@ fn a_replayed_step_moves_its_state_on_until_a_reset() {
 #[test]
 fn without_angles_or_decay_the_state_is_a_sum() -> Result<()> {
     // Each token writes 1 in all, half of it a token late, and c reads both elements of the state.
-    let (x, keys, each) = (ones([1, 4, 1, 1]), ones([1, 4, 1, 2]), ones([1, 4, 1]));
+    let ones = |shape: &[usize]| Tensor::<f32>::ones(smallest(), shape).unwrap();
+    let (x, keys, each) = (ones(&[1, 4, 1, 1]), ones(&[1, 4, 1, 2]), ones(&[1, 4, 1]));
     let zeros = each.mul(0.0)?;
     let inputs =
-        Mamba3Inputs::new(x.requires_grad(), [keys.clone(), keys], [each, zeros.clone(), zeros], ones([1, 4, 1, 0]));
+        Mamba3Inputs::new(x.requires_grad(), [keys.clone(), keys], [each, zeros.clone(), zeros], ones(&[1, 4, 1, 0]));
     let y = inputs.mamba3_siso(Mamba3Options::default(), None)?;
     expect_values(&y, &[1.0, 3.0, 5.0, 7.0])?;
-    expect_values(&gradient(&y, &ones([1, 4, 1, 1]), &inputs.x)?, &[7.0, 5.0, 3.0, 1.0])
+    expect_values(&gradient(&y, &ones(&[1, 4, 1, 1]), &inputs.x)?, &[7.0, 5.0, 3.0, 1.0])
 }
 
 #[test]

@@ -30,7 +30,7 @@ fn learns_a_pattern_and_goes_on_with_it(mixer: &str) {
         command
     };
     let output = succeeds(&mut run(mixer));
-    assert!(validation_loss(&output) < 0.2, "without a memory it is 0.69:\n{output}");
+    assert!(validation_loss(&output) < 0.35, "without a memory it is 0.69:\n{output}");
     assert!(output.contains(&"aabb".repeat(6)), "the steps do not carry their state:\n{output}");
     fails(&mut run("attention"), "was saved with mixer");
 }

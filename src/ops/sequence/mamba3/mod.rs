@@ -109,8 +109,8 @@ impl<T: Float> Mamba3Inputs<T> {
     /// Mamba-3 over a sequence, in parallel chunks, to [batch, tokens, heads, head size]. With α = exp(Δ·A), a head's
     /// state is h = α·h + (1 − λ)·Δ·α·x₋₁b₋₁ᵀ + λ·Δ·xbᵀ, and its output (h·c + d·x)·silu(z).
     ///
-    /// Elements 2i and 2i + 1 of `b` and `c` turn together. With a `state` the scan starts from it and leaves its last
-    /// one there, though the gradient does not pass through it. All sums are in `f32`.
+    /// Elements 2i and 2i + 1 of `b` and `c` turn together. Every input and parameter has a gradient. With a `state`
+    /// the scan starts from it and leaves its last one there, and the gradient stops at it. All sums are in `f32`.
     ///
     /// # Errors
     /// [`Error::Shape`](crate::Error::Shape) names what does not fit. [`Error::Limit`](crate::Error::Limit) for a head
@@ -126,7 +126,7 @@ impl<T: Float> Mamba3Inputs<T> {
     /// As [`mamba3_siso`](Self::mamba3_siso), with several ranks that write to one state and read from it.
     ///
     /// Elements i and i + state size / 2 turn together. Without [`mimo_o`](Mamba3Options::mimo_o) the ranks are not
-    /// summed, and the result is [batch, tokens, rank, heads, head size].
+    /// summed, and the result is [batch, tokens, rank, heads, head size]. It too has a gradient.
     pub fn mamba3_mimo<'a>(
         &self,
         options: Mamba3Options<T>,

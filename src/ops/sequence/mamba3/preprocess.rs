@@ -89,6 +89,7 @@ impl<T: Float> Tensor<T> {
     /// minus its rate, and b and c go through `rms_norm`, with the weights `norms` if there are any.
     ///
     /// The projection is […, [`projection_width`](Mamba3Config::projection_width)], and `dt_bias` is \[heads\].
+    /// Each result has a gradient.
     ///
     /// # Errors
     /// [`Error::Shape`] for any other shape, and [`Error::Argument`] for a bad setting.
