@@ -181,19 +181,20 @@ impl<T: Float> Mamba3Inputs<T> {
         };
         state.map_or(Ok(()), |state| state.remember(op, sizes, &rotated, &values))?;
         let y = y.narrow(2, 0, tokens * rank)?.reshaped(op, [batch, heads, tokens, rank, width])?;
-        self.finish(form, options, y.permuted(&[0, 2, 3, 1, 4]).cast()?)
+        self.finish(form, options, y.permuted(&[0, 2, 3, 1, 4]))
     }
 
     /// Gates an output of [batch, tokens, rank, heads, head size], and sums its ranks.
-    fn finish(&self, form: Form, options: Mamba3Options<T>, mut y: Tensor<T>) -> Result<Tensor<T>> {
+    fn finish(&self, form: Form, options: Mamba3Options<T>, mut y: Tensor<f32>) -> Result<Tensor<T>> {
         let mut shape = y.shape().to_vec();
+        let times = |x: &Tensor<f32>, factors: &Tensor<T>| x.mul(factors.cast::<f32>()?.transposed(0, 1));
         if let Some(z) = &self.z {
-            let z = z.reshaped(form.op, [&shape[..2], &[1], &shape[3..]].concat())?;
-            let z = options.mimo_z.map_or_else(|| z.expand(&shape), |factors| z.mul(factors.transposed(0, 1)))?;
+            let z = z.cast::<f32>()?.reshaped(form.op, [&shape[..2], &[1], &shape[3..]].concat())?;
+            let z = options.mimo_z.map_or_else(|| z.expand(&shape), |factors| times(&z, factors))?;
             y = z.swiglu(&y)?;
         }
         if let Some(factors) = options.mimo_o {
-            y = y.mul(factors.transposed(0, 1))?.sum(2)?;
+            y = times(&y, factors)?.sum(2)?;
         }
         if options.mimo_o.is_some() || !form.mimo {
             shape.remove(2);
@@ -201,6 +202,6 @@ impl<T: Float> Mamba3Inputs<T> {
         if form.step {
             shape.remove(1);
         }
-        y.contiguous()?.reshaped(form.op, shape)
+        y.cast::<T>()?.contiguous()?.reshaped(form.op, shape)
     }
 }
