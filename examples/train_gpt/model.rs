@@ -16,6 +16,8 @@ pub struct Config {
 
 /// A function of a block's normalised input.
 pub type Mix<'a, T> = Box<dyn Fn(&Tensor<T>) -> Result<Tensor<T>> + 'a>;
+/// From an id to the logits of the next.
+pub type Predict<'a> = Box<dyn Fn(&Tensor<u32>) -> Result<Tensor<f32>> + 'a>;
 pub type NewMixer<T> = fn(Config, &Rng) -> Result<Box<dyn Mixer<T>>>;
 
 /// The part of a block that looks at earlier tokens.
@@ -144,15 +146,15 @@ impl<T: Float> Gpt<T> {
         self.features(ids)?.slice(1, -1.., 1)?.linear(&self.tokens.weight, None)?.cast()
     }
 
-    /// If the mixers carry a state: from one id after another, each of shape [1], to the logits of the next.
-    pub fn stepper(&self) -> Result<Option<impl Fn(&Tensor<u32>) -> Result<Tensor<f32>>>> {
+    /// For one id after another, each of shape [1], if the mixers can carry a state.
+    pub fn stepper(&self) -> Result<Option<Predict<'_>>> {
         let steppers: Option<Vec<_>> = self.blocks.iter().map(|block| block.mixer.stepper()).collect::<Result<_>>()?;
         Ok(steppers.map(|steppers| {
-            move |id: &Tensor<u32>| {
+            Box::new(move |id: &Tensor<u32>| {
                 let mut blocks = self.blocks.iter().zip(&steppers);
                 let x = blocks.try_fold(self.tokens.forward(id)?, |x, (block, step)| block.forward(&x, step))?;
                 self.norm.forward(&x)?.linear(&self.tokens.weight, None)?.cast()
-            }
+            }) as Predict
         }))
     }
 
