@@ -39,7 +39,7 @@ def mamba3(batch: int = 8, tokens: int = 4096, heads: int = 16, size: int = 64) 
             outputs.append(state @ query)
         return torch.autograd.grad((torch.stack(outputs, 1)[..., 0] + d * x) * F.silu(z), leaves, dy)
 
-    return on_wall(work, 2)
+    return on_wall(work, 2, warmup=1)
 
 
 WORKLOADS: dict[str, Callable[[], Timing]] = {"gru": gru, "mamba3": mamba3}

@@ -27,7 +27,7 @@ def on_device(work: Work, amount: float = 0, kind: str = "bytes") -> Timing:
     return Timing(1e3 * do_bench(work, warmup=50, rep=150, return_mode="median"), amount, kind)
 
 
-def on_wall(work: Work, runs: int) -> Timing:
+def on_wall(work: Work, runs: int, warmup: int = 5) -> Timing:
     def timed(count: int) -> float:
         start = time.perf_counter()
         for _ in range(count):
@@ -35,5 +35,5 @@ def on_wall(work: Work, runs: int) -> Timing:
         torch.cuda.synchronize()
         return 1e6 * (time.perf_counter() - start) / count
 
-    timed(5)
+    timed(warmup)
     return Timing(timed(runs))
