@@ -11,14 +11,14 @@ void kernel(uint group, uint lane) {
     int count = working ? int(GATES) : 0;
     vec4 bias = HAS_BIAS ? load4_bias(unit, args.hidden, count) : vec4(0.0);
     vec2 state = working ? vec2(load_h(own), HAS_C ? load_c(own) : 0.0) : vec2(0.0);
-    plan_product(args.hidden, args.width);
+    plan_product(lane, args.hidden, args.width);
 
     for (uint token = sequence * args.steps, step = 0u; step < args.steps; ++step, ++token) {
         uint at = token * args.hidden + unit, gates_at = token * args.width + unit;
         // Asked for before the product, which hides the wait.
         vec4 x = load4_gates(gates_at, args.hidden, count), m = bias;
         vectors[lane] = state.x;
-        multiply(lane);
+        multiply(lane, step);
         if (working) {
             UNROLLED(gate, GATES) m[gate] += product_at(row, gate * args.hidden + unit);
             if (HAS_MIXED) store4_mixed(gates_at, args.hidden, count, m);

@@ -9,7 +9,7 @@ void kernel(uint group, uint lane) {
     uint own = sequence * args.hidden + unit;
     bool working = row < ROWS && sequence < args.batch;
     vec2 d = working ? vec2(HAS_DLAST_H ? load_dlast_h(own) : 0.0, HAS_DLAST_C ? load_dlast_c(own) : 0.0) : vec2(0.0);
-    plan_product(args.width, args.hidden);
+    plan_product(lane, args.width, args.hidden);
 
     // A trip asks for its step's operands, and hides the wait behind the product of the step after.
     for (uint done = 0u; done <= args.steps; ++done) {
@@ -20,7 +20,7 @@ void kernel(uint group, uint lane) {
         vec2 state = count > 0 ? vec2(load_each_h(at), HAS_EACH_C ? load_each_c(at) : 0.0) : vec2(0.0);
         float dy = count > 0 && HAS_DY ? load_dy(at) : 0.0;
         if (done > 0u) {
-            multiply(lane);
+            multiply(lane, done);
             if (working) d.x += product_at(row, unit);
         }
         if (count > 0) {
