@@ -24,7 +24,7 @@ pub struct Settings {
 
 impl Settings {
     pub const CART_POLE: Self = Self { steps: 32, gamma: 0.99, reward_scale: 0.02, entropy_bonus: 0.0, lr: 3e-3 };
-    pub const LANDER: Self = Self { steps: 64, gamma: 0.995, reward_scale: 0.02, entropy_bonus: 0.01, lr: 3e-3 };
+    pub const LANDER: Self = Self { steps: 64, gamma: 0.995, reward_scale: 0.02, entropy_bonus: 1e-3, lr: 3e-3 };
 }
 
 struct Network([Linear<f32>; 3]);

@@ -27,7 +27,7 @@ struct Args {
     /// Environments side by side [default: 4096 on a GPU, 32 on a software device]
     #[arg(long, value_name = "N")]
     envs: Option<NonZero<usize>>,
-    /// Rollouts, each with its update [default: 100 for cartpole, 400 for lander]
+    /// Rollouts, each with its update [default: 100 for cartpole, 500 for lander]
     #[arg(long, value_name = "N")]
     iterations: Option<NonZero<u32>>,
     /// The seed of the weights, the episodes and the actions
@@ -61,7 +61,7 @@ fn run(args: &Args) -> Result<(), Box<dyn Error>> {
     let iterations = |usual| args.iterations.map_or(usual, NonZero::get) as usize;
     let mean = match args.env {
         Task::Cartpole => learn(CartPole::new(&rng, count)?, Settings::CART_POLE, iterations(100), &rng, start)?,
-        Task::Lander => learn(LunarLander::new(&rng, count)?, Settings::LANDER, iterations(400), &rng, start)?,
+        Task::Lander => learn(LunarLander::new(&rng, count)?, Settings::LANDER, iterations(500), &rng, start)?,
     };
     Ok(writeln!(std::io::stdout(), "mean return {mean:.1}")?)
 }
