@@ -14,6 +14,10 @@ mod kernels;
 #[cfg(feature = "llm")]
 mod llm;
 mod products;
+#[cfg(feature = "rl")]
+mod rl;
+#[cfg(feature = "sequence")]
+mod sequence;
 mod steps;
 mod tensor;
 mod workload;
@@ -39,6 +43,10 @@ const FAMILIES: &[&[(&str, Setup)]] = &[
     image::WORKLOADS,
     #[cfg(feature = "audio")]
     audio::WORKLOADS,
+    #[cfg(feature = "sequence")]
+    sequence::WORKLOADS,
+    #[cfg(feature = "rl")]
+    rl::WORKLOADS,
 ];
 
 fn main() -> vulkern::Result<()> {

@@ -11,6 +11,10 @@ pub mod image;
 pub mod nn;
 #[cfg(any(feature = "image", feature = "audio"))]
 pub mod per_item;
+#[cfg(feature = "rl")]
+pub mod rl;
+#[cfg(feature = "sequence")]
+pub mod sequence;
 pub mod tensor;
 
 /// Builder methods for an options struct, whose fields stay private so that it can grow.

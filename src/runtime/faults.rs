@@ -54,6 +54,10 @@ pub fn take(slot: &Block, pipelines: &Pipelines) -> Result<()> {
             let expected = "lengths that rise from 0 to the number of rows, by no more than the longest sequence";
             return Err(Error::argument(op, "cumulative", expected, format_args!("{} at place {len}", index as i32)));
         }
+        // Those of shaders/rl/faults.glsl.
+        32 => return Err(Error::argument(op, "actions", format_args!("in 0..{len}"), index as i32)),
+        33 => return Err(Error::argument(op, "buffer", "not yet full", format_args!("{index} of {len} steps"))),
+        34 => return Err(Error::argument(op, "buffer", "not empty", format_args!("0 of {len} transitions"))),
         _ => {
             let reason = "the input needs more than this driver's 65,535 loop trips an invocation; update lavapipe";
             return Err(Error::Unsupported { op, reason: reason.into() });

@@ -27,3 +27,11 @@ mod image;
 
 #[cfg(feature = "audio")]
 mod audio;
+#[cfg(any(feature = "sequence", feature = "rl"))]
+#[allow(dead_code)] // These run examples, and never themselves.
+#[path = "../runtime/process.rs"]
+mod process;
+#[cfg(feature = "rl")]
+mod rl;
+#[cfg(feature = "sequence")]
+mod sequence;
