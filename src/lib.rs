@@ -17,7 +17,8 @@
 //!
 //! Ops are methods of [`Tensor`] with PyTorch's names and meaning. [`Device::capture`] records a training step once
 //! for replay, [`nn`] has the layers, [`optim`] updates the weights, [`io`] saves them, and
-//! [`Mode`] has the kernels check themselves.
+//! [`Mode`] has the kernels check themselves. The features `llm`, `sequence`, `rl`, `image`, `audio` and `crypto` add
+//! further families of ops, and `full` has them all.
 
 // Each module uses only those above it.
 mod error;
@@ -46,6 +47,7 @@ pub mod io;
 
 #[cfg(feature = "llm")]
 pub mod models;
+
 #[cfg(feature = "crypto")]
 pub use ops::crypto;
 
@@ -55,12 +57,12 @@ pub mod distributed;
 pub use error::{Error, Fault, FaultKind, IncompatibleKeys, Result};
 pub use half::{bf16, f16};
 pub use kernel::DType;
-#[cfg(feature = "llm")]
-pub use ops::llm::{KvCache, PackedAttentionOptions, QuantFormat, QuantOptions, QuantTensor, Unpadded, VarlenOptions};
 #[cfg(feature = "audio")]
 pub use ops::audio;
 #[cfg(feature = "image")]
 pub use ops::image;
+#[cfg(feature = "llm")]
+pub use ops::llm::{KvCache, PackedAttentionOptions, QuantFormat, QuantOptions, QuantTensor, Unpadded, VarlenOptions};
 pub use ops::nn::{
     Activation, AttentionOptions, BatchNormOptions, ConvOptions, CrossEntropyOptions, Interpolation, LossOptions,
     MoePlan, PerAxis, Pool2dOptions, Reduction, Rope, RopePairing, UnfoldOptions, VqAverages, VqOptions,

@@ -6,9 +6,7 @@ is in a `pub use`. Of each:
 
 - the types come from the bound on its element type;
 - it has a gradient if it takes and returns float tensors, unless it calls `expect_untracked`, or its doc comment or
-  its family's says "no gradient";
-- it has a gradient if it takes and returns float tensors, unless it calls `expect_untracked` or its doc comment says
-  "no gradient", or if its doc comment says "has a gradient";
+  its family's says "no gradient"; and also if its doc comment says "has a gradient";
 - the reference is a paragraph "Reference: ..." of its doc comment, or a `torch.` name there, or such a paragraph of its
   file's first comment, or else PyTorch if a `cases!` table of tests/ops compares it with PyTorch.
 """

@@ -2,7 +2,6 @@
 
 #[path = "../common/decode.rs"]
 mod decode;
-mod hub;
 mod photo;
 mod resnet;
 

@@ -1,13 +1,13 @@
 //! The ops, by family. Each file checks its arguments, launches its kernels and gives its gradient.
 
-#[cfg(feature = "crypto")]
-pub mod crypto;
-#[cfg(feature = "llm")]
-pub mod llm;
 #[cfg(feature = "audio")]
 pub mod audio;
+#[cfg(feature = "crypto")]
+pub mod crypto;
 #[cfg(feature = "image")]
 pub mod image;
+#[cfg(feature = "llm")]
+pub mod llm;
 pub mod nn;
 #[cfg(any(feature = "image", feature = "audio"))]
 pub mod per_item;

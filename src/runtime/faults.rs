@@ -50,6 +50,7 @@ pub fn take(slot: &Block, pipelines: &Pipelines) -> Result<()> {
             let expected = ["numbers that give finite, non-negative weights", "rows of positive, finite total weight"];
             return Err(Error::argument(op, "input", expected[usize::from(len != 0)], f32::from_bits(index)));
         }
+        // That of shaders/llm/varlen_spans.comp.
         20 => {
             let expected = "lengths that rise from 0 to the number of rows, by no more than the longest sequence";
             return Err(Error::argument(op, "cumulative", expected, format_args!("{} at place {len}", index as i32)));

@@ -10,27 +10,17 @@ mod harness;
 #[allow(dead_code)] // As above.
 mod process;
 
-#[cfg(feature = "crypto")]
-mod crypto;
-#[cfg(feature = "llm")]
-mod llm;
-#[cfg(any(feature = "image", feature = "audio"))]
-#[allow(dead_code)]
-#[path = "../runtime/process.rs"]
-mod process;
-
 #[cfg(any(feature = "image", feature = "audio"))]
 mod stored;
 
-#[cfg(feature = "image")]
-mod image;
-
 #[cfg(feature = "audio")]
 mod audio;
-#[cfg(any(feature = "sequence", feature = "rl"))]
-#[allow(dead_code)] // These run examples, and never themselves.
-#[path = "../runtime/process.rs"]
-mod process;
+#[cfg(feature = "crypto")]
+mod crypto;
+#[cfg(feature = "image")]
+mod image;
+#[cfg(feature = "llm")]
+mod llm;
 #[cfg(feature = "rl")]
 mod rl;
 #[cfg(feature = "sequence")]

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the binaries that tool/bundle has packed beside this script. It needs a Vulkan driver, and no Rust.
+# Runs the binaries that tool/bundle has packed beside this script. It needs a Vulkan driver and xz, and no Rust.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 
@@ -16,11 +16,11 @@ END
 # By checksum, since a copy to another machine may lose the files' times.
 unpack() {
     local sum
-    sum=$(cksum < "$here/binaries.tar.gz")
+    sum=$(cksum < "$here/binaries.tar.xz")
     [[ $(cat "$here/.vulkern-bundle" 2> /dev/null) == "$sum" && -d $here/examples ]] && return
     mkdir -p "$here"/{tests,examples,benches}
     find "$here"/{tests,examples,benches} -maxdepth 1 -type f ! -name '*.py' -delete
-    tar -C "$here" --no-same-owner -xzf "$here/binaries.tar.gz"
+    tar -C "$here" --no-same-owner -xJf "$here/binaries.tar.xz"
     echo "$sum" > "$here/.vulkern-bundle"
 }
 
