@@ -10,6 +10,12 @@ fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + (-x).exp())
 }
 
+/// Runs `work` once first. Compiling the backward pass would use up the warm-up, and leave the GPU idle meanwhile.
+fn compiled<R>(device: &Device, work: impl Fn() -> Result<R> + 'static) -> Result<Workload> {
+    let mut workload = on_device(device, work);
+    workload(1).map(|_| workload)
+}
+
 /// The gradients are those of the parameters, for the sum of the outputs.
 fn gru(device: &Device) -> Result<Workload> {
     let [batch, steps, width] = sized(device, [64, 512, 256], [2, 16, 16]);
@@ -34,7 +40,7 @@ fn gru(device: &Device) -> Result<Workload> {
     let forward =
         move || x.gru_scan(RecurrentWeights::new(&weight_ih, &weight_hh).bias_ih(&bias_ih).bias_hh(&bias_hh), None);
     check(&host(&last(&forward()?.1, 0)?)?, expected, 1e-5);
-    Ok(on_device(device, move || forward()?.0.sum(..)?.backward()))
+    compiled(device, move || forward()?.0.sum(..)?.backward())
 }
 
 /// SISO in f32, with one group, half of the state turning, a gate and a skip. Every input has a gradient.
@@ -55,7 +61,7 @@ fn mamba3(device: &Device) -> Result<Workload> {
     let expected = last_output(&inputs)?;
     let forward = move || inputs.mamba3_siso(Mamba3Options::default().b_bias(&b_bias).c_bias(&c_bias).d(&d), None);
     check(&host(&last(&last(&last(&forward()?, 0)?, 1)?, 2)?)?, expected, 1e-4);
-    Ok(on_device(device, move || forward()?.backward_with(&dy)))
+    compiled(device, move || forward()?.backward_with(&dy))
 }
 
 /// The last head's output for the last token, as a sum over all tokens, with biases and a skip of 1.
