@@ -48,7 +48,7 @@ impl<T: Float> Tensor<T> {
     /// Projects these [tokens, width] to queries, keys and values, and lets each token attend to its whole sequence.
     /// The result is [tokens, the values' width]. It has no gradient.
     ///
-    /// `weights` is [width, outputs] and `bias` [outputs], with all the queries first, then the keys, then the values.
+    /// `weights` is [width, outputs] and `bias` \[outputs\], with all the queries first, then the keys, then the values.
     /// `token_offset` and `cumulative` are as [`remove_padding`](Self::remove_padding) gives them. Of the first, only
     /// the shape matters.
     ///

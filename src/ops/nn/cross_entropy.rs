@@ -47,7 +47,7 @@ impl<'a> CrossEntropyOptions<'a> {
 impl<T: Float> Tensor<T> {
     /// The mean of −log softmax at each target's class, in `f32`.
     ///
-    /// As in PyTorch, the logits are [classes], [batch, classes] or [batch, classes, ...], and `targets` has that
+    /// As in PyTorch, the logits are \[classes\], [batch, classes] or [batch, classes, ...], and `targets` has that
     /// shape without the classes.
     ///
     /// # Errors

@@ -120,7 +120,7 @@ impl<T: Float> Tensor<T> {
     }
 
     /// As [`rope`](Self::rope), at `positions` that broadcast to all axes but the last: for [batch, heads, tokens,
-    /// size], either [tokens] or [batch, 1, tokens]. With sections, one more axis before those lists them.
+    /// size], either \[tokens\] or [batch, 1, tokens]. With sections, one more axis before those lists them.
     pub fn rope_at<I: Index>(&self, rope: &Rope, positions: &Tensor<I>) -> Result<Self> {
         self.rows_and_width(OP)?;
         positions.expect_device(OP, "positions", self.device())?;
