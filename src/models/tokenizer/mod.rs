@@ -53,8 +53,8 @@ impl Tokenizer {
             let named = templates.as_array().and_then(|all| all.iter().find(|one| one["name"] == "default"));
             tokenizer.template = named.map_or(templates, |one| &one["template"]).as_str().map(String::from);
         }
-        if let (None, Some(path)) = (&tokenizer.template, folder.optional("chat_template.jinja").unwrap_or(None)) {
-            tokenizer.template = Some(read_text(&path)?);
+        if tokenizer.template.is_none() {
+            tokenizer.template = folder.optional("chat_template.jinja")?.map(|path| read_text(&path)).transpose()?;
         }
         Ok(tokenizer)
     }

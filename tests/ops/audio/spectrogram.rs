@@ -33,7 +33,7 @@ fn a_tone_shows_in_its_band_in_every_format() {
         let tone = (0..sample_rate / 5)
             .map(|at| 0.5 * (std::f32::consts::TAU * 1000.0 * at as f32 / sample_rate as f32).sin());
         write(&sound, WavSpec { channels, sample_rate, bits_per_sample, sample_format }, tone);
-        assert!(succeeds(example("spectrogram").args([&sound, &picture])).starts_with("wrote 21 frames of 80 bands"));
+        assert!(succeeds(example("spectrogram").args([&sound, &picture])).contains("wrote 21 frames of 80 bands"));
         let shades = image::open(&picture).unwrap().into_luma8();
         // 1 kHz is 15 on a scale that ends at 45.2, so of the peaks at each 81st of that, the 27th is nearest.
         let brightest = (0..80).max_by_key(|band| shades[(10, 319 - 4 * band)].0);

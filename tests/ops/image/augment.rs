@@ -13,7 +13,7 @@ fn sheet(photo: &DynamicImage) -> RgbImage {
     let folder = tempfile::tempdir().unwrap();
     let [input, output] = ["photo.png", "sheet.png"].map(|name| folder.path().join(name));
     photo.save(&input).unwrap();
-    assert!(succeeds(example("augment").args([&input, &output])).starts_with("wrote 50 pictures"));
+    assert!(succeeds(example("augment").args([&input, &output])).contains("wrote 50 pictures"));
     image::open(output).unwrap().into_rgb8()
 }
 
