@@ -61,6 +61,11 @@ pub enum Error {
     #[non_exhaustive]
     Contract { op: &'static str, kernel: &'static str, reason: String },
 
+    /// A shader that is compiled at run time has an error. `line` counts from 1, and `message` quotes it.
+    #[error("{message}")]
+    #[non_exhaustive]
+    Shader { line: Option<usize>, message: String },
+
     /// A checked artifact caught its kernel breaking the contract.
     #[error("{0}")]
     Fault(Box<Fault>),
@@ -105,11 +110,13 @@ fn budget_note(budget: Option<u64>) -> String {
 }
 
 impl Error {
-    pub(crate) fn shape(op: &'static str, argument: &'static str, expected: impl fmt::Display, got: &[usize]) -> Self {
+    /// An [`Error::Shape`], for an op of your own. `expected` reads like "two axes".
+    pub fn shape(op: &'static str, argument: &'static str, expected: impl fmt::Display, got: &[usize]) -> Self {
         Self::Shape { op, argument, expected: expected.to_string(), got: got.to_vec() }
     }
 
-    pub(crate) fn argument(
+    /// An [`Error::Argument`], for an op of your own. `expected` reads like "at least 1".
+    pub fn argument(
         op: &'static str,
         argument: &'static str,
         expected: impl fmt::Display,

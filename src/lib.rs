@@ -17,7 +17,7 @@
 //!
 //! Ops are methods of [`Tensor`] with PyTorch's names and meaning. [`Device::capture`] records a training step once
 //! for replay, [`nn`] has the layers, [`optim`] updates the weights, [`io`] saves them, and
-//! [`Mode`] has the kernels check themselves.
+//! [`Mode`] has the kernels check themselves. [`custom`] is for kernels of your own.
 
 // Each module uses only those above it.
 mod error;
@@ -37,6 +37,11 @@ mod kernels {
 }
 
 mod ops;
+
+pub mod custom;
+
+#[cfg(feature = "wgsl")]
+pub mod wgsl;
 
 pub mod nn;
 
@@ -66,19 +71,20 @@ pub use runtime::{Device, DeviceOptions, Graph, Mode, Profile, Span, Statistics}
 pub use tensor::{AnyTensor, Element, Float, Gradients, Index, Number, StateDict, Tensor, no_grad};
 pub use vulkan::{DeviceInfo, DeviceKind, Limits, Tier};
 
-/// For the code that `vulkern-build` generates, and no part of the stable interface.
+/// For the code that `vulkern-build` generates and for the command `vulkern`, and no part of the stable interface.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::kernel::contract;
     pub use crate::runtime::{Binding, Item, SecretRows, launch};
+    pub use crate::vulkan::survey;
 
     pub static KERNELS: &[&contract::Kernel] = crate::kernel::registry::ALL;
+    pub static COMPILER: &str = crate::kernel::registry::COMPILER;
 
-    /// A tensor that a kernel must fill.
-    pub fn uninit<T: crate::Element>(
-        device: &crate::Device,
-        shape: impl AsRef<[usize]>,
-    ) -> crate::Result<crate::Tensor<T>> {
-        crate::Tensor::uninit("uninit", device, shape)
+    /// What a generated launcher gives to [`launch`].
+    pub trait Launcher<'a> {
+        const TYPES: &'static [crate::DType];
+        fn kernel() -> &'static contract::Kernel;
+        fn into_item(self) -> Item<'a>;
     }
 }

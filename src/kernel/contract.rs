@@ -7,13 +7,22 @@ use crate::vulkan::{DeviceInfo, Tier};
 pub struct Kernel {
     pub name: &'static str,
     pub doc: &'static str,
-    /// Whether `Fast` mode may run the plain artifact. A user's kernel always runs checked.
+    /// Whether `Fast` mode may run the plain artifact. A user's kernel runs checked unless a launch vouches for it.
     pub trusted: bool,
     /// Whether the arguments go to an argument buffer and not to push constants.
     pub spills: bool,
     /// A name for each word of the parameters. A launch's values are these, then the constants.
     pub params: &'static [&'static str],
     pub constants: &'static [&'static str],
+    /// The type of each of those values, as a schema has it.
+    pub value_types: &'static [&'static str],
+    /// The cases of the enums among those types.
+    pub enums: &'static [(&'static str, &'static [&'static str])],
+    /// The constants that no launch chooses.
+    pub fixed: &'static [(&'static str, u32)],
+    pub type_names: &'static [&'static str],
+    /// Whether a dispatch takes many sets of arguments.
+    pub list: bool,
     pub workgroup: Expr,
     pub groups: Expr,
     /// Multiply-adds, where they outweigh the bytes moved.
@@ -40,6 +49,7 @@ pub struct BufferContract {
     pub contested: bool,
     /// In elements.
     pub align: Expr,
+    pub optional: bool,
     pub secret: bool,
 }
 

@@ -35,9 +35,20 @@ impl Region {
 #[allow(clippy::large_enum_variant)] // Nearly all are dispatches, which a box would only slow.
 pub enum Command {
     Dispatch(Dispatch),
-    Upload { staging: Arc<Block>, to: Region },
-    Download { from: Region, staging: Arc<Block> },
-    Fill { to: Region, word: u32 },
+    #[cfg(feature = "wgsl")]
+    Run(super::program::Run),
+    Upload {
+        staging: Arc<Block>,
+        to: Region,
+    },
+    Download {
+        from: Region,
+        staging: Arc<Block>,
+    },
+    Fill {
+        to: Region,
+        word: u32,
+    },
 }
 
 pub struct Dispatch {
@@ -75,6 +86,8 @@ impl Command {
     pub fn names(&self) -> (&'static str, &'static str) {
         match self {
             Self::Dispatch(dispatch) => (dispatch.op, dispatch.pipeline.kernel.name),
+            #[cfg(feature = "wgsl")]
+            Self::Run(run) => (run.program.name, "wgsl"),
             Self::Upload { .. } => ("upload", "transfer"),
             Self::Download { .. } => ("download", "transfer"),
             Self::Fill { .. } => ("fill", "transfer"),
@@ -91,6 +104,8 @@ impl Command {
         match self {
             Self::Upload { to, .. } | Self::Fill { to, .. } => visit(to, true),
             Self::Download { from, .. } => visit(from, false),
+            #[cfg(feature = "wgsl")]
+            Self::Run(run) => run.buffers.iter().for_each(|(region, writes)| visit(region, *writes)),
             Self::Dispatch(Dispatch { pipeline, items, .. }) => {
                 for (bound, contract) in items.iter().flat_map(|item| item.buffers.iter().zip(pipeline.kernel.buffers))
                 {

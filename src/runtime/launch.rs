@@ -19,6 +19,18 @@ pub fn launch(
     types: &[DType],
     items: &[Item],
 ) -> Result<()> {
+    launch_trusting(kernel, op, tier, types, items, kernel.trusted)
+}
+
+/// As [`launch`]. `Fast` mode runs the plain artifact only if the kernel is `trusted` to keep its contract.
+pub fn launch_trusting(
+    kernel: &'static Kernel,
+    op: &'static str,
+    tier: Option<Tier>,
+    types: &[DType],
+    items: &[Item],
+    trusted: bool,
+) -> Result<()> {
     let Some(first) = items.iter().flat_map(|item| item.buffers.iter().flatten()).next() else { return Ok(()) };
     let device = first.storage.device();
     let variant =
@@ -45,7 +57,7 @@ pub fn launch(
         let present = bound.buffers.iter().enumerate().map(|(at, buffer)| u32::from(buffer.is_some()) << at).sum();
         let own = &item.values[kernel.params.len()..];
         let constants = Constants::new(device.capabilities(), variant, audited, wide, present, own);
-        let checked = device.mode() != Mode::Fast || !kernel.trusted;
+        let checked = device.mode() != Mode::Fast || !trusted;
         let (pipeline, tag) = device.pipelines().get(op, kernel, variant, checked, constants);
         match dispatches.iter_mut().find(|dispatch| Arc::ptr_eq(&dispatch.pipeline, &pipeline)) {
             Some(dispatch) => {

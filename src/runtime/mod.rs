@@ -20,6 +20,8 @@ mod pipelines;
 mod plan;
 mod pool;
 mod profile;
+#[cfg(feature = "wgsl")]
+mod program;
 mod recorder;
 mod secret;
 mod storage;
@@ -33,8 +35,10 @@ pub use capture::refuse as refuse_in_capture;
 pub use cores::on_cores;
 pub use device::{Device, Statistics};
 pub use graph::Graph;
-pub use launch::launch;
+pub use launch::{launch, launch_trusting};
 pub use options::{DeviceOptions, Mode};
 pub use profile::{Profile, Span};
+#[cfg(feature = "wgsl")]
+pub use program::Program;
 pub use secret::SecretRows;
 pub use storage::Storage;

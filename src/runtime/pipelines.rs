@@ -65,7 +65,7 @@ impl Tables {
 pub struct Pipelines {
     tables: Mutex<Tables>,
     most: usize,
-    cache: PipelineCache,
+    pub cache: PipelineCache,
     file: Option<CacheFile>,
 }
 

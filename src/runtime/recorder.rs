@@ -28,6 +28,8 @@ pub struct Batch {
     /// Host-visible blocks that the commands use, and those of secrets that they wipe.
     held: Vec<Arc<Block>>,
     pipelines: Vec<Arc<Specialised>>,
+    #[cfg(feature = "wgsl")]
+    runs: super::program::Held,
     count: usize,
     work: u64,
     staged: u64,
@@ -77,6 +79,12 @@ impl Recorder {
 
         match command {
             Command::Dispatch(dispatch) => return self.dispatch(command, dispatch, &touches, pipelines, slot),
+            #[cfg(feature = "wgsl")]
+            Command::Run(run) => {
+                let batch = self.admit(command, &touches, run.work(), true)?;
+                run.record(&mut batch.commands, &mut batch.runs)?;
+                batch.dispatches += 1;
+            }
             Command::Upload { staging, to } => {
                 let batch = self.admit(command, &touches, to.len() * WORK_PER_BYTE, true)?;
                 batch.commands.copy((staging, 0), (to.memory.block(op)?, to.bytes.start), to.len());
@@ -184,7 +192,19 @@ impl Recorder {
         let stamps = self.profiling.then(|| commands.timestamps(2 * EAGER_COMMANDS as u32)).transpose()?;
         let timing = stamps.map(|stamps| Timing { stamps, names: Vec::new() });
         let (held, pipelines) = (Vec::new(), Vec::new());
-        Ok(Batch { commands, dispatches: 0, barriers: 0, timing, held, pipelines, count: 0, work: 0, staged: 0 })
+        Ok(Batch {
+            commands,
+            dispatches: 0,
+            barriers: 0,
+            timing,
+            held,
+            pipelines,
+            #[cfg(feature = "wgsl")]
+            runs: Default::default(),
+            count: 0,
+            work: 0,
+            staged: 0,
+        })
     }
 
     /// Moves the open batch, if there is one, to `finished`. If that fails, its commands are lost.

@@ -141,13 +141,19 @@ impl AnyTensor {
     }
 }
 
-/// A tensor that a gradient rule will need. It is detached, so it forms no cycle with its own node.
+/// A tensor that a gradient rule will need, from [`Tensor::save`]. It is detached, so it forms no cycle with its own
+/// node.
+#[derive(Debug, Clone)]
 pub struct Saved<T: Element> {
     tensor: Tensor<T>,
     version: u64,
 }
 
 impl<T: Element> Saved<T> {
+    /// The tensor, untracked.
+    ///
+    /// # Errors
+    /// [`Error::Gradient`], in the name of `op`, if it has been overwritten since it was saved.
     pub fn get(&self, op: &'static str) -> Result<&Tensor<T>> {
         match self.tensor.storage().version() == self.version {
             true => Ok(&self.tensor),
@@ -190,12 +196,16 @@ impl<T: Element> Tensor<T> {
         self.is_tracked() && RECORDING.get()
     }
 
-    pub(crate) fn save(&self) -> Saved<T> {
+    /// Keeps this tensor for a gradient rule, without a copy. See [`with_backward`](Self::with_backward).
+    pub fn save(&self) -> Saved<T> {
         Saved { tensor: self.detach(), version: self.storage().version() }
     }
 
     /// For an op without a gradient.
-    pub(crate) fn expect_untracked(&self, op: &'static str) -> Result<()> {
+    ///
+    /// # Errors
+    /// [`Error::Gradient`] if this tensor is tracked, outside [`no_grad`].
+    pub fn expect_untracked(&self, op: &'static str) -> Result<()> {
         let reason = "it has no gradient, and an input is tracked: use `detach` or `no_grad`";
         if self.records() { Err(Error::Gradient { op, reason }) } else { Ok(()) }
     }

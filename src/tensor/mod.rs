@@ -12,8 +12,8 @@ use std::marker::PhantomData;
 
 pub(crate) use any::with_float;
 pub use any::{AnyTensor, StateDict};
-pub use autograd::no_grad;
-pub(crate) use autograd::{Saved, backward};
+pub(crate) use autograd::backward;
+pub use autograd::{Saved, no_grad};
 pub use element::{Element, Float, Index, Number};
 pub use gradients::Gradients;
 pub(crate) use layout::{Dims, Layout, MAX_RANK, axis, broadcast_shape};

@@ -6,7 +6,7 @@ use ash::vk;
 
 use super::extensions::{self as ext, Bfloat16Features, FlexibleDimensions, Matrix2Features};
 use super::instance::{self, INSTALL_HINT, Instance, LIFETIMES, offers};
-use super::{Capabilities, DeviceInfo, DeviceKind, Limits, MatrixShape, Tier};
+use super::{Capabilities, DeviceInfo, DeviceKind, Limits, MatrixShape, Tier, WgslLimits};
 use crate::{Error, Result};
 
 pub struct Adapter {
@@ -34,18 +34,33 @@ struct Offer {
     bfloat16: Bfloat16Features,
 }
 
+/// Every device in Vulkan's order: what it offers, or its name and what it lacks.
+pub fn survey() -> Result<Vec<Result<DeviceInfo, String>>> {
+    let instance = Instance::shared()?;
+    let _lock = LIFETIMES.lock();
+    let describe = |(index, (raw, core)): (usize, (_, vk::PhysicalDeviceProperties))| {
+        let adapter = Adapter::examine(instance, raw, index, core);
+        let refusal = |why| format!("{} {why}", text(core.device_name_as_c_str().ok()));
+        adapter.map(|adapter| adapter.capabilities.info).map_err(refusal)
+    };
+    Ok(physical_devices(instance).enumerate().map(describe).collect())
+}
+
+fn physical_devices(instance: &Instance) -> impl Iterator<Item = (vk::PhysicalDevice, vk::PhysicalDeviceProperties)> {
+    // SAFETY: the instance is alive. The loader fails this call when no driver has a device.
+    let devices = unsafe { instance.raw.enumerate_physical_devices() }.unwrap_or_default();
+    // SAFETY: `raw` is a device of this instance.
+    devices.into_iter().map(|raw| (raw, unsafe { instance.raw.get_physical_device_properties(raw) }))
+}
+
 impl Adapter {
     /// The best device, or the best of those that `wanted` names by index or by a part of their name.
     /// `turn` picks among equals.
     pub fn choose(wanted: Option<&str>, turn: usize) -> Result<Self> {
         let instance = Instance::shared()?;
         let _lock = LIFETIMES.lock();
-        // SAFETY: the instance is alive. The loader fails this call when no driver has a device.
-        let devices = unsafe { instance.raw.enumerate_physical_devices() }.unwrap_or_default();
         let (mut usable, mut refusals) = (Vec::new(), Vec::new());
-        for (index, raw) in devices.into_iter().enumerate() {
-            // SAFETY: `raw` is a device of this instance.
-            let core = unsafe { instance.raw.get_physical_device_properties(raw) };
+        for (index, (raw, core)) in physical_devices(instance).enumerate() {
             let name = text(core.device_name_as_c_str().ok());
             let matches = |wanted: &str| match wanted.parse::<usize>() {
                 Ok(wanted) => wanted == index,
@@ -273,6 +288,15 @@ impl Offer {
             slow_to_unroll: lavapipe && !loop_cap,
             clock: (bits > 0).then(|| (core.limits.timestamp_period.into(), u64::MAX >> (64 - bits))),
             cache_key: format!("{:x}-{:x}-{uuid:032x}", core.vendor_id, core.device_id),
+            wgsl: WgslLimits {
+                bindings: core.limits.max_per_stage_descriptor_storage_buffers,
+                binding_bytes: core.limits.max_storage_buffer_range,
+                binding_alignment: core.limits.min_storage_buffer_offset_alignment.max(16),
+                workgroup: core.limits.max_compute_work_group_size,
+                groups: core.limits.max_compute_work_group_count,
+                float16: [self.features12.shader_float16, self.features11.uniform_and_storage_buffer16_bit_access]
+                    == [vk::TRUE; 2],
+            },
         }
     }
 }

@@ -138,6 +138,20 @@ pub struct MatrixShape {
     pub k: u32,
 }
 
+/// What only WGSL kernels meet, since they have descriptors and three axes.
+#[derive(Debug, Clone, Copy)]
+#[cfg_attr(not(feature = "wgsl"), allow(dead_code))]
+pub struct WgslLimits {
+    pub bindings: u32,
+    pub binding_bytes: u32,
+    /// In bytes.
+    pub binding_alignment: u64,
+    pub workgroup: [u32; 3],
+    pub groups: [u32; 3],
+    /// Arithmetic in f16, and the access to uniform buffers that naga declares along with it.
+    pub float16: bool,
+}
+
 #[derive(Debug, Clone)]
 pub struct Capabilities {
     pub info: DeviceInfo,
@@ -158,4 +172,13 @@ pub struct Capabilities {
     pub clock: Option<(f64, u64)>,
     /// Identifies the driver builds that can share a pipeline cache.
     pub cache_key: String,
+    pub wgsl: WgslLimits,
+}
+
+impl Capabilities {
+    /// Whether WGSL may use f16. Without the faster tiers a device gets no optional feature, so that validation shows
+    /// a baseline kernel that needs one.
+    pub fn wgsl_float16(&self) -> bool {
+        cfg!(feature = "wgsl") && self.wgsl.float16 && self.info.has(Tier::Subgroup)
+    }
 }

@@ -9,10 +9,10 @@ use crate::Result;
 
 /// Each has a pool of its own, so `&mut self` is all the synchronisation that Vulkan asks for.
 pub struct CommandBuffer {
-    gpu: Arc<Gpu>,
+    pub(super) gpu: Arc<Gpu>,
     pool: vk::CommandPool,
     pub(super) raw: vk::CommandBuffer,
-    bound: vk::Pipeline,
+    pub(super) bound: vk::Pipeline,
 }
 
 impl CommandBuffer {

@@ -98,17 +98,21 @@ impl Gpu {
 
 fn create_device(adapter: &Adapter) -> Result<ash::Device> {
     let has = |tier| adapter.capabilities.info.has(tier);
-    let mut v11 = vk::PhysicalDeviceVulkan11Features::default().storage_buffer16_bit_access(true);
+    let float16 = adapter.capabilities.wgsl_float16();
+    let mut v11 = vk::PhysicalDeviceVulkan11Features::default()
+        .storage_buffer16_bit_access(true)
+        .uniform_and_storage_buffer16_bit_access(float16);
     let mut v12 = vk::PhysicalDeviceVulkan12Features::default()
         .buffer_device_address(true)
         .storage_buffer8_bit_access(true)
         .timeline_semaphore(true)
-        .shader_float16(has(Tier::CooperativeMatrix))
+        .shader_float16(float16 || has(Tier::CooperativeMatrix))
         .vulkan_memory_model(has(Tier::CooperativeMatrix))
         .vulkan_memory_model_device_scope(has(Tier::CooperativeMatrix));
     let mut v13 = vk::PhysicalDeviceVulkan13Features::default()
         .synchronization2(true)
         .maintenance4(true)
+        .shader_zero_initialize_workgroup_memory(cfg!(feature = "wgsl"))
         .subgroup_size_control(has(Tier::Subgroup))
         .compute_full_subgroups(has(Tier::Subgroup))
         .shader_integer_dot_product(has(Tier::IntegerDot));

@@ -8,12 +8,14 @@
 //!   command buffer not recorded again, before the timeline passes that submission.
 //! - The host touches no bytes of a buffer that a submission in flight may touch, but for [`Buffer::peek`].
 //! - Ranges given to a command lie in their buffer, and a dispatch's arguments meet its kernel's contract.
-//! - SPIR-V comes from `vulkern-build`, and needs only what [`Capabilities`] reports.
+//! - SPIR-V comes from `vulkern-build`, or from naga with its bounds checks, and needs only what [`Capabilities`] reports.
 
 mod adapter;
 mod buffer;
 mod capabilities;
 mod commands;
+#[cfg(feature = "wgsl")]
+mod descriptors;
 mod device;
 mod extensions;
 mod instance;
@@ -21,10 +23,12 @@ mod memory_types;
 mod pipeline;
 mod spirv;
 
-pub use adapter::Adapter;
+pub use adapter::{Adapter, survey};
 pub use buffer::Buffer;
-pub use capabilities::{Capabilities, DeviceInfo, DeviceKind, Limits, MatrixShape, Tier};
+pub use capabilities::{Capabilities, DeviceInfo, DeviceKind, Limits, MatrixShape, Tier, WgslLimits};
 pub use commands::{CommandBuffer, Timestamps};
+#[cfg(feature = "wgsl")]
+pub use descriptors::{DescriptorPipeline, DescriptorPools};
 pub use device::Gpu;
 pub use memory_types::Usage;
 pub use pipeline::{Pipeline, PipelineCache};

@@ -1,5 +1,6 @@
 //! Compute pipelines and the driver's cache of them.
 
+use std::ffi::CStr;
 use std::sync::Arc;
 
 use ash::vk;
@@ -9,7 +10,7 @@ use super::{Gpu, failed};
 use crate::Result;
 
 pub struct PipelineCache {
-    gpu: Arc<Gpu>,
+    pub(super) gpu: Arc<Gpu>,
     raw: vk::PipelineCache,
 }
 
@@ -34,14 +35,25 @@ impl PipelineCache {
 
     /// `constants` are the specialisation constants by id. With `subgroups`, these are full and of the device's size.
     pub fn compile(&self, spirv: &[u8], constants: &[u32], subgroups: bool) -> Result<Pipeline> {
-        let (device, capabilities) = (&self.gpu.raw, &self.gpu.capabilities);
         let words: Vec<u32> = spirv.chunks_exact(4).map(bytemuck::pod_read_unaligned).collect();
         let mut words = without_dead_calls(&words, constants);
-        if capabilities.slow_to_unroll {
+        if self.gpu.capabilities.slow_to_unroll {
             keep_loops(&mut words);
         }
+        self.create(&words, c"main", self.gpu.layout, constants, subgroups)
+    }
+
+    pub(super) fn create(
+        &self,
+        words: &[u32],
+        entry_point: &CStr,
+        layout: vk::PipelineLayout,
+        constants: &[u32],
+        subgroups: bool,
+    ) -> Result<Pipeline> {
+        let (device, capabilities) = (&self.gpu.raw, &self.gpu.capabilities);
         // SAFETY: by the module's contract the SPIR-V is valid for this device.
-        let module = unsafe { device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(&words), None) }
+        let module = unsafe { device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(words), None) }
             .map_err(failed("vkCreateShaderModule"))?;
 
         let entry = |id| vk::SpecializationMapEntry { constant_id: id, offset: 4 * id, size: 4 };
@@ -53,7 +65,7 @@ impl PipelineCache {
         let mut stage = vk::PipelineShaderStageCreateInfo::default()
             .stage(vk::ShaderStageFlags::COMPUTE)
             .module(module)
-            .name(c"main")
+            .name(entry_point)
             .specialization_info(&specialisation);
         if subgroups {
             stage = stage.flags(vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS);
@@ -61,7 +73,7 @@ impl PipelineCache {
                 stage = stage.push_next(&mut size);
             }
         }
-        let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(self.gpu.layout);
+        let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(layout);
         // SAFETY: the description outlives the call, and a pipeline does not need its module afterwards.
         let made = unsafe {
             let made = device.create_compute_pipelines(self.raw, &[info], None);

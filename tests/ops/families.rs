@@ -14,3 +14,5 @@ mod process;
 mod crypto;
 #[cfg(feature = "llm")]
 mod llm;
+#[cfg(feature = "wgsl")]
+mod wgsl;

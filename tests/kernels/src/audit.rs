@@ -1,6 +1,5 @@
 //! What only `Audit` catches: the breaches of write contracts, and reads of memory that is not ready.
 
-use vulkern::__private::uninit;
 use vulkern::FaultKind::{LeftUnwritten, OutsideView, Race, SecondWriter, UnwrittenRead};
 use vulkern::{Device, Mode, Result, Tensor};
 
@@ -17,14 +16,14 @@ fn scatter_by_group(places: &[u32], y: &Tensor<f32>) -> Result<()> {
 }
 
 fn copy(x: &Tensor<f32>) -> Result<Tensor<f32>> {
-    let y = uninit(x.device(), x.shape())?;
+    let y = Tensor::empty(x.device(), x.shape())?;
     Shift { x, y: &y, count: x.numel(), read_shift: 0, write_shift: 0 }.launch()?;
     Ok(y)
 }
 
 #[test]
 fn one_writer_for_each_element_passes_in_every_dispatch() -> Result<()> {
-    let y = uninit(audited(), [6])?;
+    let y = Tensor::empty(audited(), [6])?;
     scatter(&[0, 1, 2, 3, 4, 5], &y)?;
     scatter(&[5, 4, 3, 2, 1, 0], &y)?;
     assert_eq!(copy(&y)?.to_vec()?, [1.0; 6]);
@@ -33,7 +32,7 @@ fn one_writer_for_each_element_passes_in_every_dispatch() -> Result<()> {
 
 #[test]
 fn two_writers_of_one_element_are_named() -> Result<()> {
-    let y = uninit(audited(), [5])?;
+    let y = Tensor::empty(audited(), [5])?;
     let (in_one_group, in_two) = ([0, 2, 1, 2, 3, 4], [0, 1, 2, 3, 4, 2]);
     for places in [in_one_group, in_two] {
         scatter(&places, &y)?;
@@ -48,7 +47,7 @@ fn two_writers_of_one_element_are_named() -> Result<()> {
 
 #[test]
 fn an_element_left_unwritten_is_named_even_if_it_was_written_before() -> Result<()> {
-    for y in [uninit(audited(), [6])?, Tensor::zeros(audited(), [6])?] {
+    for y in [Tensor::empty(audited(), [6])?, Tensor::zeros(audited(), [6])?] {
         scatter(&[0, 1, 2, 3, 5], &y)?;
         let fault = expect_fault(audited(), LeftUnwritten, "scatter", "y", 4);
         assert_eq!((fault.len, fault.invocation), (6, None));
@@ -58,7 +57,7 @@ fn an_element_left_unwritten_is_named_even_if_it_was_written_before() -> Result<
 
 #[test]
 fn a_read_of_unwritten_memory_is_named() -> Result<()> {
-    let x = uninit(audited(), [6])?;
+    let x = Tensor::empty(audited(), [6])?;
     scatter_by_group(&[0, 1, 2, 4, 5], &x)?;
     audited().synchronize()?;
     let y = copy(&x)?;
@@ -69,7 +68,7 @@ fn a_read_of_unwritten_memory_is_named() -> Result<()> {
 
 #[test]
 fn views_share_the_record_of_what_is_written() -> Result<()> {
-    let x = uninit(audited(), [8])?;
+    let x = Tensor::empty(audited(), [8])?;
     x.narrow(0, 0, 3)?.write(&[2.0; 3])?;
     scatter(&[0, 1, 2, 3], &x.narrow(0, 4, 4)?)?;
     assert_eq!(copy(&x.narrow(0, 1, 2)?)?.to_vec()?, [2.0; 2]);
@@ -87,7 +86,7 @@ fn memory_that_the_pool_reuses_is_unwritten_again() -> Result<()> {
     drop(Tensor::<f32>::ones(device, [64])?);
     device.synchronize()?;
     let reserved = device.statistics().reserved_bytes;
-    let x = &uninit(device, [64])?;
+    let x = &Tensor::empty(device, [64])?;
     assert_eq!(device.statistics().reserved_bytes, reserved, "the memory is not reused");
     Shift { x, y, count: 1, read_shift: 0, write_shift: 0 }.launch()?;
     expect_fault(device, UnwrittenRead, "shift", "x", 0);
@@ -128,7 +127,7 @@ fn a_read_of_what_another_workgroup_writes_is_named_in_either_order() -> Result<
 
 #[test]
 fn a_race_through_an_alias_is_named() -> Result<()> {
-    let (x, y) = (&tensor(audited(), &[1.0, 2.0, 3.0])?, &uninit(audited(), [3])?);
+    let (x, y) = (&tensor(audited(), &[1.0, 2.0, 3.0])?, &Tensor::empty(audited(), [3])?);
     Rotate { x, y, count: 3, by: 1 }.launch()?;
     assert_eq!(y.to_vec()?, [4.0, 6.0, 2.0]);
     Rotate { x, y: x, count: 3, by: 1 }.launch()?;

@@ -7,13 +7,13 @@
 mod common;
 
 mod kernels {
-    include!(concat!(env!("OUT_DIR"), "/registry.rs"));
-    include!(concat!(env!("OUT_DIR"), "/launchers.rs"));
+    vulkern::include_kernels!();
 }
 
 mod audit;
 mod checked;
 mod contracts;
+mod custom;
 mod features;
 
 use std::sync::LazyLock;

@@ -26,6 +26,13 @@ pub fn identity() -> Result<Vec<u8>> {
     Ok([backend::NAME.as_bytes(), &probe].concat())
 }
 
+/// The compiler's name, with the generator word that it puts in every artifact. Neither library tells its release.
+pub fn version() -> Result<String> {
+    let header = compile(PROBE)?;
+    let word = u32::from_ne_bytes([8, 9, 10, 11].map(|at| header[at]));
+    Ok(format!("{} (SPIR-V generator {}, version {})", backend::NAME, word >> 16, word & 0xffff))
+}
+
 pub fn compile(text: &str) -> Result<Vec<u8>> {
     backend::compile(text).map_err(|log| Error::new(log.trim()))
 }

@@ -4,12 +4,12 @@ use crate::camel_case;
 use crate::element::Element;
 use crate::kernel::{Access, Catalogue, Constant, Kernel, ParamKind, Typing};
 
-pub fn generate(catalogue: &Catalogue, krate: &str) -> String {
+pub fn generate(catalogue: &Catalogue, krate: &str, built_in: bool) -> String {
     let enums = catalogue.enums.iter().map(|(name, cases)| {
         let cases = cases.iter().map(|case| camel_case(case)).collect::<Vec<_>>().join(", ");
         format!("#[derive(Debug, Clone, Copy, PartialEq, Eq)]\npub enum {name} {{ {cases} }}\n")
     });
-    let items: String = enums.chain(catalogue.kernels.iter().map(launcher)).collect();
+    let items: String = enums.chain(catalogue.kernels.iter().map(|kernel| launcher(kernel, built_in))).collect();
     format!(
         "#[allow(unused, missing_docs, clippy::all)]
 mod launchers {{
@@ -21,7 +21,7 @@ pub use launchers::*;
     )
 }
 
-fn launcher(kernel: &Kernel) -> String {
+fn launcher(kernel: &Kernel, built_in: bool) -> String {
     let (mut fields, mut buffers, mut values) = (String::new(), String::new(), String::new());
     for buffer in &kernel.buffers {
         let name = &buffer.name;
@@ -87,6 +87,18 @@ fn launcher(kernel: &Kernel) -> String {
     }}"
         )
     };
+    // The way to the plain artifact is a function of vulkern, so that a crate which forbids `unsafe` still builds.
+    let unchecked = match built_in {
+        true => String::new(),
+        false => format!(
+            "impl<'a{bounds}> vk::__private::Launcher<'a> for {own}<'a, {names}> {{
+    const TYPES: &'static [vk::DType] = &[{types}];
+    fn kernel() -> &'static vk::__private::contract::Kernel {{ {entry} }}
+    fn into_item(self) -> Item<'a> {{ self.item() }}
+}}
+"
+        ),
+    };
     format!(
         "#[doc = {doc:?}]
 #[derive(Clone, Copy)]
@@ -96,6 +108,6 @@ impl<'a{bounds}> {own}<'a, {names}> {{
     fn item(self) -> Item<'a> {{ Item::new(&[{buffers}], &[{values}]) }}
     {methods}
 }}
-"
+{unchecked}"
     )
 }

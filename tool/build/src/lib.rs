@@ -1,7 +1,8 @@
 //! Compiles kernel schemas and their GLSL into SPIR-V artifacts and typed Rust launchers.
 //!
 //! Call it from a build script. It reads `schemas/` and `shaders/` in the package's folder and writes
-//! `registry.rs` (contracts and artifacts) and `launchers.rs` (one struct a kernel) to `OUT_DIR`.
+//! `registry.rs` (contracts and artifacts) and `launchers.rs` (one struct a kernel) to `OUT_DIR`. The package takes
+//! them in with `vulkern::include_kernels!()`.
 //!
 //! ```no_run
 //! vulkern_build::Build::new().run();
@@ -94,8 +95,9 @@ impl Build {
         let (artifacts, compiled) = store::compile_all(&texts, &self.out.join("spirv"))?;
 
         let krate = if self.built_in { "crate" } else { "::vulkern" };
-        self.write("registry.rs", &registry::generate(&catalogue, &artifacts, krate, self.built_in))?;
-        self.write("launchers.rs", &launchers::generate(&catalogue, krate))?;
+        let registry = registry::generate(&catalogue, &artifacts, &compiler::version()?, krate, self.built_in);
+        self.write("registry.rs", &registry)?;
+        self.write("launchers.rs", &launchers::generate(&catalogue, krate, self.built_in))?;
         Ok(Summary { artifacts: artifacts.len(), compiled })
     }
 

@@ -2,12 +2,12 @@
 
 use crate::element::Element;
 use crate::expr::Expr;
-use crate::kernel::{Buffer, Catalogue, Extent, Kernel, Typing, Variant};
+use crate::kernel::{Buffer, Catalogue, Constant, Extent, Kernel, ParamKind, Typing, Variant};
 use crate::schema::Covers;
 use crate::store::Artifact;
 
 /// `artifacts` holds the plain and the checked one of each variant, in order.
-pub fn generate(catalogue: &Catalogue, artifacts: &[Artifact], krate: &str, trusted: bool) -> String {
+pub fn generate(catalogue: &Catalogue, artifacts: &[Artifact], compiler: &str, krate: &str, trusted: bool) -> String {
     let mut pairs = artifacts.chunks(2);
     let statics: String = catalogue.kernels.iter().map(|k| kernel(k, &mut pairs, trusted)).collect();
     let all = list(&catalogue.kernels, |k| format!("&{}", k.name.to_uppercase()));
@@ -17,6 +17,7 @@ pub(crate) mod registry {{
 use {krate}::__private::contract::*;
 use {krate}::{{DType, Tier}};
 pub static ALL: &[&Kernel] = {all};
+pub const COMPILER: &str = {compiler:?};
 {statics}}}
 "
     )
@@ -32,10 +33,28 @@ fn expr(expr: &Expr) -> String {
 
 fn kernel<'a>(kernel: &Kernel, pairs: &mut impl Iterator<Item = &'a [Artifact]>, trusted: bool) -> String {
     let params = kernel.params.iter().flat_map(|param| std::iter::repeat_n(&param.name, param.words()));
+    let word_types = kernel.params.iter().flat_map(|param| match param.kind {
+        ParamKind::I32 => vec!["i32"],
+        ParamKind::F32 => vec!["f32"],
+        ParamKind::U32 | ParamKind::Array(_) => vec!["u32"; param.words()],
+    });
+    let (mut value_types, mut enums, mut fixed) = (word_types.collect::<Vec<_>>(), Vec::new(), Vec::new());
+    for (name, constant) in &kernel.constants {
+        match constant {
+            Constant::Fixed(value) => fixed.push((name, value)),
+            Constant::U32 => value_types.push("u32"),
+            Constant::Bool => value_types.push("bool"),
+            Constant::Enum { name, cases } => {
+                value_types.push(name);
+                enums.push(format!("({name:?}, &{cases:?})"));
+            }
+        }
+    }
     format!(
         "pub static {}: Kernel = Kernel {{
     name: {:?}, doc: {:?}, trusted: {trusted}, spills: {},
     params: {}, constants: {},
+    value_types: &{value_types:?}, enums: {}, fixed: &{fixed:?}, type_names: &{:?}, list: {},
     workgroup: {}, groups: {}, work: {},
     buffers: {},
     variants: {},
@@ -47,6 +66,9 @@ fn kernel<'a>(kernel: &Kernel, pairs: &mut impl Iterator<Item = &'a [Artifact]>,
         kernel.spills(),
         list(params, |name| format!("{name:?}")),
         list(kernel.specialised(), |(name, _)| format!("{name:?}")),
+        list(enums, |each| each),
+        kernel.type_names,
+        kernel.list,
         expr(&kernel.workgroup),
         expr(&kernel.groups),
         expr(&kernel.work),
@@ -70,10 +92,10 @@ fn buffer(buffer: &Buffer) -> String {
         let (all, aliases) = (covers == Covers::All, buffer.aliases);
         format!("Some(WriteContract {{ owner: Owner::{owner:?}, covers_all: {all}, aliases: {aliases} }})")
     });
-    let Buffer { name, access, contested, secret, .. } = buffer;
+    let Buffer { name, access, contested, optional, secret, .. } = buffer;
     format!(
         "\n        BufferContract {{ name: {name:?}, typing: {typing}, access: Access::{access:?}, extent: {extent}, \
-         write: {write}, contested: {contested}, align: {}, secret: {secret} }}",
+         write: {write}, contested: {contested}, align: {}, optional: {optional}, secret: {secret} }}",
         expr(&buffer.align)
     )
 }

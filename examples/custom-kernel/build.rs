@@ -1,0 +1,3 @@
+fn main() {
+    vulkern_build::Build::new().run();
+}
