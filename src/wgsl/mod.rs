@@ -21,6 +21,7 @@
 mod bindings;
 mod resource;
 mod translate;
+mod workgroup;
 
 use std::fmt;
 use std::sync::Arc;

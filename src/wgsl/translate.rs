@@ -2,12 +2,14 @@
 
 use naga::back::pipeline_constants::{PipelineConstantError, process_overrides};
 use naga::back::spv::{self, Capability};
+use naga::front::wgsl::parse_str;
 use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
 use naga::valid::{Capabilities, ModuleInfo, ValidationError, ValidationFlags, Validator};
 use naga::{AddressSpace, ShaderStage, StorageAccess, WithSpan};
 
 use super::Module;
 use super::resource::{Resource, has_atomics};
+use super::workgroup::without_layouts;
 use crate::{Device, Error, Result, Tier};
 
 pub struct Translation {
@@ -17,7 +19,16 @@ pub struct Translation {
 }
 
 pub fn parse(source: &str) -> Result<naga::Module> {
-    naga::front::wgsl::parse_str(source).map_err(|error| Error::Shader {
+    let mut outcome = parse_str(source);
+    // naga has the subgroup functions, and refuses only their directive. One that it knows takes its place.
+    if let Err(error) = &outcome
+        && error.message().contains("enable-extension")
+        && let Some(word) = error.labels().next().and_then(|(span, _)| span.to_range())
+        && source.get(word.clone()) == Some("subgroups")
+    {
+        outcome = parse_str(&format!("{}f16      {}", &source[..word.start], &source[word.end..]));
+    }
+    outcome.map_err(|error| Error::Shader {
         line: error.location(source).map(|at| at.line_number as usize),
         message: error.emit_to_string(source).trim_end().to_owned(),
     })
@@ -114,7 +125,7 @@ impl Module {
             op,
             reason: format!("the shader cannot run on this device: {error}"),
         })?;
-        Ok(Translation { spirv, resources, workgroup_size })
+        Ok(Translation { spirv: without_layouts(&spirv), resources, workgroup_size })
     }
 
     /// The module with its overrides applied, and with every uniform as a storage buffer that is only read. The layout

@@ -67,6 +67,26 @@ fn grids_and_workgroups_have_three_axes_and_structs_their_layout() {
 }
 
 #[test]
+fn workgroup_memory_holds_structs_and_starts_as_zeros() {
+    let source = "
+    struct Cell { count: u32, turn: mat2x2f }
+    @group(0) @binding(0) var<storage, read_write> y: array<vec2f>;
+    var<workgroup> cells: array<Cell, 4>;
+    @compute @workgroup_size(4) fn main(@builtin(local_invocation_index) i: u32, @builtin(workgroup_id) group: vec3u) {
+        cells[i] = Cell(cells[i].count + i, mat2x2f(0, 1, -1, 0));
+        workgroupBarrier();
+        let other = cells[3 - i];
+        y[4 * group.x + i] = other.turn * vec2f(f32(other.count), 1);
+    }";
+    on(both_modes(), |device| {
+        let y = Tensor::<f32>::empty(device, [500, 4, 2])?;
+        compile(device, source)?.bindings().tensor("y", &y).launch([500, 1, 1])?;
+        assert_eq!(y.to_vec()?, [-1.0, 3.0, -1.0, 2.0, -1.0, 1.0, -1.0, 0.0].repeat(500));
+        Ok(())
+    });
+}
+
+#[test]
 fn overrides_go_by_name_or_id_and_have_defaults() {
     let source = "
     @id(7) override gain: f32;
@@ -113,7 +133,7 @@ fn halves_and_subgroups_run_where_the_device_has_them() {
     let halves = "enable f16;
     @group(0) @binding(0) var<storage, read_write> x: array<f16>;
     @compute @workgroup_size(4) fn main(@builtin(local_invocation_index) i: u32) { x[i] *= 0.5h; }";
-    let subgroups = "
+    let subgroups = "enable subgroups;
     @group(0) @binding(0) var<storage, read_write> total: atomic<u32>;
     @compute @workgroup_size(128)
     fn main(@builtin(local_invocation_index) i: u32, @builtin(subgroup_invocation_id) lane: u32) {

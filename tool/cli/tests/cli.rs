@@ -135,7 +135,8 @@ fn declared(spirv: &[u8]) -> HashMap<String, u32> {
     while let Some(instruction) = rest.first().and_then(|first| rest.split_off(..(first >> 16) as usize)) {
         // OpName, OpMemberName, OpDecorate with SpecId, and OpMemberDecorate with Offset.
         match (instruction[0] & 0xffff, &instruction[1..]) {
-            (5, [id, name @ ..]) => drop(names.insert(*id, string(name))),
+            // A shader may give a constant further names.
+            (5, [id, name @ ..]) => _ = names.entry(*id).or_insert_with(|| string(name)),
             (6, [id, member, name @ ..]) => drop(members.insert((*id, *member), string(name))),
             (71, [id, 1, constant]) => found.extend(names.get(id).map(|name| (name.clone(), *constant))),
             (72, [id, member, 35, offset]) if ["vk_Push", "vk_Args"].contains(&names[id].as_str()) => {
