@@ -12,6 +12,9 @@ use super::resource::{Resource, has_atomics};
 use super::workgroup::without_layouts;
 use crate::{Device, Error, Result, Tier};
 
+/// Eight times what WGSL promises. A software device keeps these variables on its stack.
+const PRIVATE_BYTES: u32 = 64 << 10;
+
 pub struct Translation {
     pub spirv: Vec<u32>,
     pub resources: Vec<Resource>,
@@ -19,15 +22,16 @@ pub struct Translation {
 }
 
 pub fn parse(source: &str) -> Result<naga::Module> {
-    let mut outcome = parse_str(source);
     // naga has the subgroup functions, and refuses only their directive. One that it knows takes its place.
-    if let Err(error) = &outcome
-        && error.message().contains("enable-extension")
-        && let Some(word) = error.labels().next().and_then(|(span, _)| span.to_range())
-        && source.get(word.clone()) == Some("subgroups")
-    {
-        outcome = parse_str(&format!("{}f16      {}", &source[..word.start], &source[word.end..]));
-    }
+    let outcome = parse_str(source).or_else(|error| {
+        let word = error.labels().next().and_then(|(span, _)| span.to_range());
+        match word.filter(|word| source.get(word.clone()) == Some("subgroups")) {
+            Some(word) if error.message().contains("enable-extension") => {
+                parse_str(&format!("{}f16      {}", &source[..word.start], &source[word.end..]))
+            }
+            _ => Err(error),
+        }
+    });
     outcome.map_err(|error| Error::Shader {
         line: error.location(source).map(|at| at.line_number as usize),
         message: error.emit_to_string(source).trim_end().to_owned(),
@@ -65,6 +69,14 @@ impl Module {
         let uses = info.get_entry_point(at);
 
         let (mut resources, mut binding_map, mut shared) = (Vec::new(), spv::BindingMap::default(), 0);
+        let bytes = |ty: naga::Handle<naga::Type>| {
+            u128::from(module.types[ty].inner.try_size(module.to_ctx()).unwrap_or(u32::MAX))
+        };
+        let functions =
+            module.functions.iter().map(|(_, function)| function).chain([&module.entry_points[at].function]);
+        let locals =
+            |function: &naga::Function| function.local_variables.iter().map(|(_, local)| bytes(local.ty)).sum();
+        let mut private: u128 = functions.map(locals).max().unwrap_or(0);
         let skip = BoundsCheckPolicy::ReadZeroSkipWrite;
         let mut policies = BoundsCheckPolicies { index: skip, buffer: skip, ..Default::default() };
         for (handle, global) in module.global_variables.iter().filter(|(handle, _)| !uses[*handle].is_empty()) {
@@ -81,11 +93,13 @@ impl Module {
                     &mut policies.buffer
                 }
                 (AddressSpace::WorkGroup, _) => {
-                    let bytes = module.types[global.ty].inner.try_size(module.to_ctx()).unwrap_or(u32::MAX);
-                    shared += u128::from(bytes).next_multiple_of(16);
+                    shared += bytes(global.ty).next_multiple_of(16);
                     &mut policies.index
                 }
-                (AddressSpace::Private, _) => continue,
+                (AddressSpace::Private, _) => {
+                    private += bytes(global.ty);
+                    continue;
+                }
                 _ => {
                     let name = global.name.as_deref().unwrap_or_default();
                     return Err(Error::Unsupported {
@@ -108,6 +122,7 @@ impl Module {
             within(op, size.into(), limit, "invocations along an axis of a workgroup")?;
         }
         within(op, shared, limits.shared_bytes, "bytes of workgroup memory")?;
+        within(op, private, PRIVATE_BYTES, "bytes of an invocation's own variables")?;
         within(op, resources.len() as u128, own.bindings, "bindings")?;
 
         let options = spv::Options {

@@ -79,6 +79,8 @@ fn what_the_device_cannot_run_is_refused() -> Result<()> {
     for impossible in [("LANES", 0.0), ("WORDS", 0.0), ("WORDS", 4e9), ("WORDS", -1.0)] {
         assert!(sized.kernel(device, "main", &[impossible]).is_err(), "{impossible:?}");
     }
+    let roomy = "@compute @workgroup_size(1) fn main() { var own: array<f32, 10000000>; own[1] = 1.0; }";
+    assert!(matches!(compile(device, roomy), Err(Error::Limit { .. })));
     let texture = "@group(0) @binding(0) var t: texture_2d<f32>;
         @compute @workgroup_size(1) fn main() { let size = textureDimensions(t); }";
     assert!(matches!(compile(device, texture), Err(Error::Unsupported { .. })));
