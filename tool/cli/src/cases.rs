@@ -10,6 +10,8 @@ pub struct Case {
     pub name: &'static str,
     /// The kernels that it is there for, which decide the tiers that it runs on.
     pub kernels: &'static [&'static str],
+    /// A device without this tier would gain nothing by it.
+    pub needs: Tier,
     /// In f32, f16 and bf16.
     bodies: [fn(&Device) -> Outputs; 3],
 }
@@ -32,7 +34,12 @@ pub fn dtype_for(tier: Tier) -> DType {
 
 macro_rules! case {
     ($name:ident, $($kernel:ident),*) => {
-        Case { name: stringify!($name), kernels: &[$(stringify!($kernel)),*], bodies: [$name::<f32>, $name::<f16>, $name::<bf16>] }
+        Case {
+            name: stringify!($name),
+            kernels: &[$(stringify!($kernel)),*],
+            needs: Tier::Baseline,
+            bodies: [$name::<f32>, $name::<f16>, $name::<bf16>],
+        }
     };
 }
 
@@ -46,6 +53,7 @@ pub const CASES: &[Case] = &[
     case!(masked_select, compact_count, compact),
     case!(sort, sort_scatter, sort_select),
     case!(matmul, matmul),
+    Case { needs: Tier::CooperativeMatrix2, ..case!(large_matmul, matmul) },
     case!(conv2d, conv),
     case!(grouped_matmul, grouped),
     case!(attention, attention, attention_deltas, attention_backward),
@@ -124,9 +132,13 @@ fn sort<T: Float>(device: &Device) -> Outputs {
 }
 
 fn matmul<T: Float>(device: &Device) -> Outputs {
-    // Only a large product is worth the largest tiles, and only a GPU has those.
-    let [m, n, k] = if device.info().kind == DeviceKind::Software { [40, 48, 56] } else { [2040, 2048, 264] };
-    Ok(vec![read(&input::<T>(device, &[m, k], 1)?.matmul(&input(device, &[k, n], 2)?)?)?])
+    Ok(vec![read(&input::<T>(device, &[70, 56], 1)?.matmul(&input(device, &[56, 136], 2)?)?)?])
+}
+
+/// Matrices that span a workgroup are chosen only for a long product whose operands both run along k.
+fn large_matmul<T: Float>(device: &Device) -> Outputs {
+    let (a, b) = (input::<T>(device, &[2040, 4096], 1)?, input::<T>(device, &[2048, 4096], 2)?);
+    Ok(vec![read(&a.matmul(&b.transpose(0, 1)?)?)?])
 }
 
 fn conv2d<T: Float>(device: &Device) -> Outputs {

@@ -30,11 +30,10 @@ pub fn run(out: &mut impl Write, filter: &str) -> Result {
         // The advice comes first, in case the driver takes the process down.
         writeln!(out, "\n{tier} (VULKERN_DISABLE={tier} switches it off)")?;
         report.tier(out, tier, &open(&later)?, &cases)?;
-        if filter.is_empty() {
-            let missed = unreached(tier);
-            if !missed.is_empty() {
-                writeln!(out, "  no case reached: {}", missed.join(", "))?;
-            }
+        let mut missed = unreached(tier);
+        missed.retain(|name| filter.is_empty() || cases.iter().any(|case| case.kernels.contains(name)));
+        if !missed.is_empty() {
+            writeln!(out, "  no case reached: {}", missed.join(", "))?;
         }
     }
     if report.ran == 0 {
@@ -64,7 +63,12 @@ impl Report {
     fn tier(&mut self, out: &mut impl Write, tier: Tier, device: &Device, cases: &[&Case]) -> Result {
         let dtype = dtype_for(tier);
         let kernels = kernels_of(tier);
-        for case in cases.iter().filter(|case| case.kernels.iter().any(|name| kernels.contains(name))) {
+        if kernels.is_empty() {
+            writeln!(out, "  no kernel of this build uses it")?;
+        }
+        let applies =
+            |case: &&&Case| device.info().has(case.needs) && case.kernels.iter().any(|name| kernels.contains(name));
+        for case in cases.iter().filter(applies) {
             write!(out, "  {:<17} {dtype:<5} ", case.name)?;
             out.flush()?;
             let outcome =
