@@ -25,3 +25,5 @@ mod llm;
 mod rl;
 #[cfg(feature = "sequence")]
 mod sequence;
+#[cfg(feature = "wgsl")]
+mod wgsl;
