@@ -23,7 +23,8 @@ fn square(x: &Tensor<f32>) -> Result<Tensor<f32>> {
 
 #[test]
 fn a_rule_takes_part_in_a_replayed_and_profiled_step() {
-    on(all_modes(), |device| {
+    // A profile times every thread, so the devices are its own.
+    on(&[Mode::Audit, Mode::Fast].map(crate::open), |device| {
         let x = tensor(device, &[1.0, -2.0])?.requires_grad();
         let graph = device.capture(|| square(&x)?.mul(3.0)?.sum(..)?.backward())?;
         graph.replay()?;

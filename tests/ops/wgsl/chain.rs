@@ -72,7 +72,8 @@ fn barriers_follow_what_is_used_and_not_what_is_declared() -> Result<()> {
 
 #[test]
 fn a_long_graph_outlives_its_kernel_and_is_profiled() {
-    on(both_modes(), |device| {
+    // A profile times every thread, so the devices are its own.
+    on(&[Mode::Audit, Mode::Fast].map(|mode| Device::with_options(options(mode)).unwrap()), |device| {
         let x = vector(device, &[3.0f32; 8])?;
         let scale = compile(device, SCALE)?;
         let graph = device.capture(|| {
