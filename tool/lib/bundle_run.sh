@@ -9,6 +9,7 @@ usage: $0 test [FILTER] [ARGS…]   the tests; without arguments, also that they
        $0 example NAME [ARGS…]    one of: $(cd "$here/examples" && echo *)
        $0 bench [ARGS…]           the benchmarks, with criterion's arguments
        $0 compare [ARGS…]         benches/compare.py
+       $0 vulkern [ARGS…]         the command
 END
     exit 2
 }
@@ -29,7 +30,7 @@ run_tests() {
     if [[ ${VULKERN_TEST_DATA:-/} != /* ]]; then export VULKERN_TEST_DATA=$PWD/$VULKERN_TEST_DATA; fi
     scratch=$(cd "$(mktemp -d)" && pwd)
     trap 'rm -rf "$scratch"' EXIT
-    export VULKERN_TEST_ARTIFACTS=$scratch/artifacts
+    export VULKERN_TEST_ARTIFACTS=$scratch/artifacts VULKERN_TEST_CLI=$here/vulkern
     : > "$VULKERN_TEST_ARTIFACTS"
     cd "$here"
     for binary in tests/*; do
@@ -62,5 +63,6 @@ case ${1:-} in
         done
         ;;
     compare) exec python3 "$here/benches/compare.py" "${@:2}" ;;
+    vulkern) exec "$here/vulkern" "${@:2}" ;;
     *) usage ;;
 esac
