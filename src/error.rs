@@ -124,6 +124,11 @@ impl Error {
     ) -> Self {
         Self::Argument { op, argument, expected: expected.to_string(), got: format!("{got:?}") }
     }
+
+    /// An [`Error::Limit`] if `got` is past `limit`. `what` reads like "axes in a tensor".
+    pub(crate) fn within(op: &'static str, got: usize, limit: usize, what: &'static str) -> Result<()> {
+        if got <= limit { Ok(()) } else { Err(Self::Limit { op, what, limit: limit as u64, got: got as u128 }) }
+    }
 }
 
 /// The names by which a file and a [`StateDict`](crate::StateDict) differ.

@@ -59,6 +59,13 @@ pub use ops::crypto;
 #[cfg(feature = "mpi")]
 pub mod distributed;
 
+#[cfg(test)]
+mod failure_tests;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/pytorch.md")]
+struct ComingFromPyTorch;
+
 pub use error::{Error, Fault, FaultKind, IncompatibleKeys, Result};
 pub use half::{bf16, f16};
 pub use kernel::DType;

@@ -42,6 +42,10 @@ impl Mapped {
         let (header_len, rest) = map.split_first_chunk().ok_or_else(|| cut(8))?;
         let header_len = u64::from_le_bytes(*header_len);
         if header_len > MAX_JSON_BYTES {
+            if rest.starts_with(b"{\"") {
+                let reason = format_args!("has a header of {header_len} bytes, past the limit of {MAX_JSON_BYTES}");
+                return Err(failure(path, reason));
+            }
             return Err(foreign(&format_args!("it starts with \"{}\"", map[..len.min(24)].escape_ascii())));
         }
         let data_start = 8 + header_len as usize;

@@ -120,14 +120,7 @@ impl<T: Float> Bert<T> {
     pub fn forward(&self, sequences: &[impl AsRef<[i32]>]) -> Result<Tensor<T>> {
         let (device, lengths) = (self.words.device(), sequences.iter().map(|sequence| sequence.as_ref().len()));
         let (longest, context) = (lengths.clone().max().unwrap_or(0), self.positions.shape()[0]);
-        if longest > context {
-            return Err(Error::Limit {
-                op: OP,
-                what: "tokens in the model's context",
-                limit: context as u64,
-                got: longest as u128,
-            });
-        }
+        Error::within(OP, longest, context, "tokens in the model's context")?;
         if let Some(index) = lengths.clone().position(|length| length == 0) {
             return Err(Error::argument(
                 OP,

@@ -62,24 +62,25 @@ impl GradientBuffer {
         Ok(Self { sums, buckets })
     }
 
-    /// Adds the gradients of its parameters.
+    /// Adds the gradients of its parameters. After an error it has added none.
     pub fn accumulate(&mut self, gradients: &Gradients) -> Result<()> {
-        // All that can run out of memory comes first, so that a failure adds nothing.
         let dense = |x: &AnyTensor| with_float!(x.dtype(), T => x.typed::<T>().dense(OP).map(AnyTensor::from));
         let found = self.sums.iter().filter_map(|(parameter, sum)| Some((gradients.of(parameter)?, sum)));
         let pairs: Vec<_> = found.map(|(x, sum)| Ok((dense(x)?, sum))).collect::<Result<_>>()?;
-        super::FLOATS.into_iter().try_for_each(|dtype| with_float!(dtype, T => add::<T>(&pairs)))
+        let add_all = || super::FLOATS.into_iter().try_for_each(|dtype| with_float!(dtype, T => add::<T>(&pairs)));
+        self.buckets[0].device().all_or_none(OP, add_all)
     }
 
     /// The sums themselves, for every parameter that is not frozen. One that got no gradient has zeros.
     pub fn gradients(&self) -> Gradients {
         let training = self.sums.iter().filter(|(parameter, _)| parameter.is_tracked());
-        Gradients(training.filter_map(|(parameter, sum)| Some((parameter.leaf_id()?, sum.into()))).collect())
+        Gradients::new(training.filter_map(|(parameter, sum)| Some((parameter.leaf_id()?, sum.into()))).collect())
     }
 
     /// Starts the sums again.
     pub fn zero(&mut self) -> Result<()> {
-        self.buckets.iter().try_for_each(|y| kernels::Fill { y, count: y.numel(), bits: 0 }.launch_as(OP))
+        let zero = |y| kernels::Fill { y, count: y.numel(), bits: 0 }.launch_as(OP);
+        self.buckets[0].device().all_or_none(OP, || self.buckets.iter().try_for_each(zero))
     }
 }
 

@@ -58,8 +58,8 @@ pub struct LossScaler {
     good_steps: Tensor<u32>,
     /// Whether a gradient was infinite or NaN since the last update.
     overflow: Tensor<u32>,
-    /// Whether this step's gradients have been unscaled.
-    unscaled: bool,
+    /// Whether any gradients have been unscaled since the last update.
+    tested: bool,
 }
 
 impl LossScaler {
@@ -81,7 +81,7 @@ impl LossScaler {
             }
         }
         let (scale, zero) = (Tensor::full(device, [], init_scale)?, || Tensor::zeros(device, []));
-        Ok(Self { options, scale, good_steps: zero()?, overflow: zero()?, unscaled: false })
+        Ok(Self { options, scale, good_steps: zero()?, overflow: zero()?, tested: false })
     }
 
     /// The loss times the scale, on which to call `backward`.
@@ -93,10 +93,10 @@ impl LossScaler {
     /// read them before [`step`](Self::step), which otherwise does it.
     ///
     /// # Errors
-    /// [`Error::Gradient`] for a second call before [`update`](Self::update).
+    /// [`Error::Gradient`] if these gradients have been unscaled already.
     pub fn unscale(&mut self, gradients: &mut Gradients) -> Result<()> {
-        if self.unscaled {
-            return Err(Error::Gradient { op: OP, reason: "the gradients have been unscaled since the last `update`" });
+        if gradients.unscaled {
+            return Err(Error::Gradient { op: OP, reason: "these gradients have been unscaled already" });
         }
         let results = gradients.values_mut().map(|x| Tensor::uninit(OP, self.scale.device(), x.shape()));
         let results: Vec<_> = results.collect::<Result<_>>()?;
@@ -104,14 +104,14 @@ impl LossScaler {
             with_float!(dtype, T => self.divide::<T>(gradients, &results))?;
         }
         gradients.values_mut().zip(results).for_each(|(gradient, result)| *gradient = result.into());
-        self.unscaled = true;
+        (gradients.unscaled, self.tested) = (true, true);
         Ok(())
     }
 
     /// The optimiser's step, unless a gradient has overflowed. Several optimisers may share one `gradients`.
     pub fn step<O: Options>(&mut self, optimizer: &mut Optimizer<O>, gradients: &mut Gradients) -> Result<()> {
         self.scale.expect_device(OP, "optimizer", optimizer.device())?;
-        if !self.unscaled {
+        if !gradients.unscaled {
             self.unscale(gradients)?;
         }
         optimizer.step_unless(gradients, Some(&self.overflow))
@@ -122,13 +122,15 @@ impl LossScaler {
     /// # Errors
     /// [`Error::Gradient`] if nothing has been unscaled since the last call.
     pub fn update(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.unscaled) {
+        if !self.tested {
             return Err(Error::Gradient { op: OP, reason: "`update` must follow `step` or `unscale`" });
         }
         let Self { options, scale, good_steps, overflow, .. } = &*self;
         let LossScalerOptions { growth_factor, backoff_factor, growth_interval, .. } = *options;
         kernels::UpdateLossScale { scale, good_steps, overflow, growth_factor, backoff_factor, growth_interval }
-            .launch_as(OP)
+            .launch_as(OP)?;
+        self.tested = false;
+        Ok(())
     }
 
     /// The present scale. It waits for the device.

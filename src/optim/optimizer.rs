@@ -112,7 +112,7 @@ impl<O: Options> Optimizer<O> {
         self.groups.get(group).ok_or_else(missing)?.lr.write(&[lr as f32])
     }
 
-    /// Updates each parameter that has a gradient.
+    /// Updates each parameter that has a gradient. A step that fails changes nothing.
     pub fn step(&mut self, gradients: &Gradients) -> Result<()> {
         self.step_unless(gradients, None)
     }
@@ -143,13 +143,13 @@ impl<O: Options> Optimizer<O> {
         let singles = self.prepared::<f32>(gradients, skip)?;
         let halves = (self.prepared::<f16>(gradients, skip)?, self.prepared::<bf16>(gradients, skip)?);
         let stepping = self.states().filter(|(_, state)| gradients.of(&state.parameter).is_some());
-        kernels::CountStep::launch_all(
-            O::NAME,
-            stepping.map(|(_, state)| kernels::CountStep { steps: &state.steps, skip }),
-        )?;
-        O::apply(&singles)?;
-        O::apply(&halves.0)?;
-        O::apply(&halves.1)
+        let counts = stepping.map(|(_, state)| kernels::CountStep { steps: &state.steps, skip });
+        self.device().all_or_none(O::NAME, || {
+            kernels::CountStep::launch_all(O::NAME, counts)?;
+            O::apply(&singles)?;
+            O::apply(&halves.0)?;
+            O::apply(&halves.1)
+        })
     }
 
     fn states(&self) -> impl Iterator<Item = (&Group<O>, &State)> {

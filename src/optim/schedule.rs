@@ -89,8 +89,10 @@ impl Schedule {
 
     /// Moves to the next step's rates. Call it after the optimiser's step.
     pub fn step(&mut self) -> Result<()> {
-        kernels::CountStep::launch_all(OP, [kernels::CountStep { steps: &self.steps, skip: None }])?;
-        self.set_rates()
+        self.steps.device().all_or_none(OP, || {
+            kernels::CountStep::launch_all(OP, [kernels::CountStep { steps: &self.steps, skip: None }])?;
+            self.set_rates()
+        })
     }
 
     /// How many steps it has taken. It waits for the device.

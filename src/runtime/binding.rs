@@ -16,6 +16,8 @@ pub struct Binding<'a> {
     pub(crate) offset: usize,
     /// The elements from the view's first to its last.
     pub(crate) span: usize,
+    /// The product of the view's axes that are not empty, which bounds any index that a kernel makes of them.
+    pub(crate) volume: usize,
     pub(crate) contiguous: bool,
 }
 
@@ -149,6 +151,7 @@ impl Site<'_> {
         if span > binding.span as u64 {
             return Err(self.broken(format!("`{name}` needs {span} elements and has {}", binding.span)));
         }
+        self.device.expect_indexable(self.op, binding.volume.max(span as usize))?;
         if matches!(contract.extent, Extent::Dense(_)) && !binding.contiguous {
             return Err(self.broken(format!("`{name}` is not contiguous")));
         }
@@ -172,7 +175,7 @@ impl Site<'_> {
         };
         let span = self.within(self.span(contract, values)?, i32::MAX as u32, "elements of scratch")? as usize;
         let storage = Storage::with_secrecy(self.op, self.device, dtype, span, contract.secret)?;
-        self.bind(contract, &Binding { storage: &storage, offset: 0, span, contiguous: true }, values)
+        self.bind(contract, &Binding { storage: &storage, offset: 0, span, volume: span, contiguous: true }, values)
     }
 
     /// A written buffer may overlap another, of any item, only where its contract says so.

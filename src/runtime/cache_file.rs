@@ -1,12 +1,13 @@
 //! The driver's pipeline cache on disk: a SHA-256 of the driver's identity and the data, then the data.
 //!
-//! Drivers may crash on damaged data, so a file that does not match is ignored. The cache only saves time, so no
-//! failure here is an error.
+//! Drivers may crash on damaged data, so a file that does not match is ignored.
 
 use std::io::Write;
 use std::path::PathBuf;
 
 use sha2::{Digest, Sha256};
+
+use crate::{Error, Result};
 
 /// A cache that has grown past this is started afresh: it holds kernels of many old builds.
 const MAX_BYTES: u64 = 256 << 20;
@@ -40,7 +41,7 @@ impl CacheFile {
         data.map(|(_, data)| data.to_vec())
     }
 
-    pub fn save(&self, data: &[u8]) {
+    pub fn save(&self, data: &[u8]) -> Result<()> {
         let write = || {
             std::fs::create_dir_all(&self.folder)?;
             let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
@@ -48,9 +49,9 @@ impl CacheFile {
             file.write_all(data)?;
             file.persist(self.path()).map_err(std::io::Error::from)
         };
-        if let Err(error) = write() {
-            log::warn!("could not save the pipeline cache in {}: {error}", self.folder.display());
-        }
+        write()
+            .map(drop)
+            .map_err(|error| Error::File { path: self.path(), reason: format!("cannot be written: {error}") })
     }
 }
 
@@ -62,8 +63,8 @@ mod tests {
     fn only_this_drivers_whole_file_is_loaded() {
         let folder = tempfile::tempdir().unwrap();
         let (own, other) = (CacheFile::new(folder.path().into(), "own"), CacheFile::new(folder.path().into(), "other"));
-        own.save(&[7; 100]);
-        other.save(&[7; 100]);
+        own.save(&[7; 100]).unwrap();
+        other.save(&[7; 100]).unwrap();
         assert_eq!(own.load().unwrap(), [7; 100]);
 
         let whole = std::fs::read(own.path()).unwrap();

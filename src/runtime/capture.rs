@@ -71,8 +71,11 @@ pub fn fence(op: &'static str, device: &Device) -> Result<()> {
     with_open(op, device, |capture| capture.fences.push(capture.commands.len())).map(drop)
 }
 
+pub fn is_open() -> bool {
+    OPEN.try_with(|open| open.borrow().is_some()).unwrap_or(false)
+}
+
 /// An error if this thread is capturing.
 pub fn refuse(op: &'static str, reason: &'static str) -> Result<()> {
-    let open = OPEN.try_with(|open| open.borrow().is_some()).unwrap_or(false);
-    if open { Err(Error::Capture { op, reason }) } else { Ok(()) }
+    if is_open() { Err(Error::Capture { op, reason }) } else { Ok(()) }
 }

@@ -94,6 +94,18 @@ impl Command {
         }
     }
 
+    /// Estimated multiply-adds.
+    pub fn work(&self) -> u64 {
+        match self {
+            Self::Dispatch(dispatch) => dispatch.work,
+            _ => {
+                let mut bytes = 0;
+                self.each_access(|region, _| bytes += region.len());
+                bytes * WORK_PER_BYTE
+            }
+        }
+    }
+
     /// Calls `visit` with each region that is not empty, and whether the command writes it.
     pub fn each_access<'a>(&'a self, mut visit: impl FnMut(&'a Region, bool)) {
         let mut visit = |region: &'a Region, writes| {

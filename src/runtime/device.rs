@@ -142,8 +142,25 @@ impl Device {
         Ok(())
     }
 
+    /// Saves the compiled pipelines in the [cache folder](DeviceOptions::cache_dir) now, for the next run to start
+    /// sooner. Dropping the device does so too, but only logs a failure, and one in a `static` is never dropped.
+    ///
+    /// # Errors
+    /// [`Error::File`] if the folder is read-only or full. An earlier cache there is kept.
+    pub fn save_pipeline_cache(&self) -> Result<()> {
+        self.pipelines().save()
+    }
+
     pub(crate) fn capabilities(&self) -> &Capabilities {
         &self.0.gpu.capabilities
+    }
+
+    pub(crate) fn kernel_elements(&self) -> usize {
+        self.info().limits.kernel_elements as usize
+    }
+
+    pub(crate) fn expect_indexable(&self, op: &'static str, elements: usize) -> Result<()> {
+        Error::within(op, elements, self.kernel_elements(), "elements that a kernel indexes")
     }
 
     pub(super) fn pipelines(&self) -> &Pipelines {
@@ -170,14 +187,27 @@ impl Device {
         self.retrying(|| self.0.pool.allocate_apart(bytes, usage))
     }
 
-    fn retrying(&self, allocate: impl Fn() -> Result<Arc<Block>>) -> Result<Arc<Block>> {
-        match allocate() {
-            Err(Error::OutOfMemory { .. }) => self.empty_cache().and_then(|()| allocate()),
+    /// Makes a second attempt with the cache emptied, if the first runs out of memory.
+    pub(super) fn retrying<R>(&self, attempt: impl Fn() -> Result<R>) -> Result<R> {
+        match attempt() {
+            Err(Error::OutOfMemory { .. }) => self.empty_cache().and_then(|()| attempt()),
             other => other,
         }
     }
 
-    /// Appends to this thread's capture or to the stream, with no other thread's commands in between.
+    /// Runs all the launches of `body` or, after an error, none: for state that several of them change.
+    pub(crate) fn all_or_none(&self, op: &'static str, body: impl FnOnce() -> Result<()>) -> Result<()> {
+        if capture::is_open() {
+            return body();
+        }
+        let ((), capture) = capture::collect(self, body)?;
+        for (memory, _) in &capture.made {
+            memory.place(self.allocate(memory.bytes, Usage::Device)?);
+        }
+        self.enqueue(op, capture.commands)
+    }
+
+    /// Appends to this thread's capture or to the stream, all or none, with no other thread's commands in between.
     pub(super) fn enqueue(&self, op: &'static str, commands: impl IntoIterator<Item = Command>) -> Result<()> {
         let mut commands: SmallVec<[Command; 1]> = commands.into_iter().collect();
         for command in &commands {
@@ -192,9 +222,11 @@ impl Device {
                 self.pipelines().compiled(&dispatch.pipeline)?;
             }
         }
-        let mut stream = self.stream();
-        let slot = stream.watchers.own_slot(&self.0.pool)?;
-        commands.iter().try_for_each(|command| stream.record(command, self.pipelines(), &slot))
+        self.retrying(|| {
+            let mut stream = self.stream();
+            let slot = stream.watchers.own_slot(&self.0.pool)?;
+            stream.record(&commands, self.pipelines(), &slot)
+        })
     }
 
     pub(super) fn flush(&self) -> Result<u64> {
@@ -203,7 +235,11 @@ impl Device {
 
     /// Other threads go on recording meanwhile.
     pub(super) fn wait(&self, serial: u64) -> Result<()> {
-        self.0.gpu.wait(serial)
+        self.0.gpu.wait(serial).inspect_err(|error| {
+            if let Error::DeviceLost = error {
+                self.stream().lose();
+            }
+        })
     }
 
     /// The first fault of this thread, whose work has finished.

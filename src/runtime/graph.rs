@@ -62,18 +62,20 @@ impl Recording {
             _ => None,
         }))?;
 
-        let (slot, mut recorder, mut written) = (faults::new_slot(device.pool())?, device.graph_recorder(), Vec::new());
+        let (slot, batches) = device.retrying(|| {
+            let (slot, mut recorder) = (faults::new_slot(device.pool())?, device.graph_recorder());
+            commands.chunks(1).try_for_each(|command| recorder.record(command, device.pipelines(), &slot))?;
+            recorder.close().map(|()| (slot, recorder.finished.into_iter().map(Arc::new).collect()))
+        })?;
+        let mut written = Vec::new();
         for command in &commands {
-            recorder.record(command, device.pipelines(), &slot)?;
             command.each_access(|region, writes| written.extend(writes.then(|| region.memory.clone())));
         }
-        recorder.close()?;
         written.sort_by_key(Arc::as_ptr);
         written.dedup_by_key(|memory| Arc::as_ptr(memory));
 
         let zeros = kept.iter().filter(|memory| memory.bytes > 0).map(|memory| Command::fill(Region::whole(memory), 0));
         device.enqueue("capture", zeros)?;
-        let batches = recorder.finished.into_iter().map(Arc::new).collect();
         Ok(Self { commands, batches, written, slot, device: device.clone() })
     }
 
@@ -88,7 +90,7 @@ impl Recording {
         self.written.iter().for_each(|memory| memory.note_write());
         match stream.recorder.profiling {
             // The recorded batches have no timestamps.
-            true => self.commands.iter().try_for_each(|command| stream.record(command, pipelines, &self.slot)),
+            true => stream.record(&self.commands, pipelines, &self.slot),
             false => stream.replay(&self.batches),
         }
     }

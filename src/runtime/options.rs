@@ -59,6 +59,7 @@ pub struct DeviceOptions {
     shared_bytes: Option<u32>,
     groups: Option<u32>,
     tensor_bytes: Option<u64>,
+    kernel_elements: Option<u32>,
     work: Option<u64>,
 }
 
@@ -127,6 +128,11 @@ impl DeviceOptions {
         Self { tensor_bytes: Some(bytes), ..self }
     }
 
+    /// Lowers [`Limits::kernel_elements`](crate::Limits::kernel_elements), to no less than 64.
+    pub fn max_kernel_elements(self, elements: u32) -> Self {
+        Self { kernel_elements: Some(elements), ..self }
+    }
+
     /// Lowers [`Limits::work`](crate::Limits::work).
     pub fn max_work(self, multiply_adds: u64) -> Self {
         Self { work: Some(multiply_adds), ..self }
@@ -172,6 +178,7 @@ impl DeviceOptions {
         lower(&mut limits.shared_bytes, self.shared_bytes, 16 << 10, "max_shared_bytes")?;
         lower(&mut limits.groups, self.groups, 1, "max_groups")?;
         lower(&mut limits.tensor_bytes, self.tensor_bytes, 256, "max_tensor_bytes")?;
+        lower(&mut limits.kernel_elements, self.kernel_elements, 64, "max_kernel_elements")?;
         lower(&mut limits.work, self.work, 1, "max_work")?;
 
         // The matrix kernels put up to 8 subgroups in a workgroup; NVIDIA's driver stages workgroup-scope tiles itself.

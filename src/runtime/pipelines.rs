@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use super::cache_file::CacheFile;
 use crate::kernel::contract::{Kernel, Variant};
 use crate::vulkan::{Capabilities, Gpu, MatrixShape, Pipeline, PipelineCache};
-use crate::{Result, Tier};
+use crate::{Error, Result, Tier};
 
 /// Specialisation constants by id: those of `RUNTIME_CONSTANTS` in vulkern-build's header.rs, then the kernel's own.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -80,6 +80,10 @@ impl Pipelines {
         self.tables.lock().pipelines.len()
     }
 
+    pub fn save(&self) -> Result<()> {
+        self.file.as_ref().filter(|_| self.count() > 0).map_or(Ok(()), |file| file.save(&self.cache.data()?))
+    }
+
     /// The pipeline, which may not be compiled yet, and the launch's tag.
     pub fn get(
         &self,
@@ -125,6 +129,10 @@ impl Pipelines {
         }
         let (Specialised { kernel, variant, constants, .. }, start) = (wanted, Instant::now());
         let artifact = if wanted.checked { &variant.checked } else { &variant.plain };
+        if artifact.spirv.is_empty() {
+            let reason = "the crate was built with DOCS_RS set, so it has no shaders".into();
+            return Err(Error::Unsupported { op: kernel.name, reason });
+        }
         let pipeline = self.cache.compile(artifact.spirv, &constants.0, variant.tier != Tier::Baseline)?;
         log::debug!(
             target: "vulkern::pipelines",
@@ -154,10 +162,8 @@ impl Pipelines {
 
 impl Drop for Pipelines {
     fn drop(&mut self) {
-        if let (Some(file), false) = (&self.file, self.tables.get_mut().pipelines.is_empty())
-            && let Ok(data) = self.cache.data()
-        {
-            file.save(&data);
+        if let Err(error) = self.save() {
+            log::warn!("the pipeline cache was not saved: {error}");
         }
     }
 }

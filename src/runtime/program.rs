@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::command::{Command, Region, WORK_PER_BYTE};
+use super::command::{Command, Region};
 use super::{Binding, Device, audit};
 use crate::vulkan::{CommandBuffer, DescriptorPipeline, DescriptorPools};
 use crate::{Error, Result};
@@ -61,10 +61,6 @@ impl Program {
 }
 
 impl Run {
-    pub fn work(&self) -> u64 {
-        self.buffers.iter().map(|(region, _)| region.len() * WORK_PER_BYTE).sum()
-    }
-
     pub fn record(&self, commands: &mut CommandBuffer, held: &mut Held) -> Result<()> {
         let mut buffers = Vec::with_capacity(self.buffers.len());
         for (region, _) in &self.buffers {

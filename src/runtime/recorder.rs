@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::command::{Command, Dispatch, WORK_PER_BYTE};
+use super::command::{Command, Dispatch};
 use super::encode::{Arena, Encoded, FIRST_GROUP};
 use super::hazards::{Hazards, Touch};
 use super::pipelines::{Pipelines, Specialised};
 use super::pool::{Block, Pool};
 use super::profile::Timing;
 use super::verify::Checker;
-use crate::Result;
-use crate::vulkan::{CommandBuffer, Gpu};
+use crate::vulkan::{CommandBuffer, Gpu, Pipeline};
+use crate::{Error, Result};
 
 /// Few enough that the device starts while the host still records, and enough to hide the cost of a submission.
 const EAGER_COMMANDS: usize = 64;
@@ -35,6 +35,21 @@ pub struct Batch {
     staged: u64,
 }
 
+/// A command with all the memory that recording it needs.
+struct Prepared<'a> {
+    command: &'a Command,
+    touches: SmallVec<[Touch; 16]>,
+    launch: Option<Launch<'a>>,
+}
+
+struct Launch<'a> {
+    dispatch: &'a Dispatch,
+    pipeline: &'a Pipeline,
+    encoded: Encoded,
+    /// The workgroups in each piece of the grid.
+    step: u32,
+}
+
 pub struct Recorder {
     /// Whether to time each command.
     pub profiling: bool,
@@ -47,6 +62,8 @@ pub struct Recorder {
     arena: Arena,
     hazards: Hazards,
     checker: Option<Checker>,
+    /// Commands and pieces of grids recorded so far.
+    recorded: u64,
 }
 
 impl Recorder {
@@ -61,13 +78,28 @@ impl Recorder {
             arena: Arena::new(pool.clone()),
             hazards: Hazards::default(),
             checker: verify.then(Checker::default),
+            recorded: 0,
         }
     }
 
-    /// `slot` is where a kernel reports a fault.
-    pub fn record(&mut self, command: &Command, pipelines: &Pipelines, slot: &Arc<Block>) -> Result<()> {
+    /// Records all of `commands` or none. `slot` is where a kernel reports a fault.
+    pub fn record(&mut self, commands: &[Command], pipelines: &Pipelines, slot: &Arc<Block>) -> Result<()> {
+        let mut prepared = SmallVec::<[Prepared; 1]>::new();
+        for command in commands {
+            prepared.push(self.prepare(command, pipelines, slot)?);
+        }
+        self.reserve(&prepared)?;
+        let before = self.recorded;
+        prepared.iter_mut().try_for_each(|prepared| self.append(prepared, slot)).map_err(|error| match error {
+            Error::Schedule { .. } => error,
+            _ if self.recorded == before => error,
+            _ => self.torn(error),
+        })
+    }
+
+    fn prepare<'a>(&mut self, command: &'a Command, pipelines: &Pipelines, slot: &Block) -> Result<Prepared<'a>> {
         let (op, _) = command.names();
-        let (mut touches, mut placed) = (SmallVec::<[Touch; 16]>::new(), Ok(()));
+        let (mut touches, mut placed) = (SmallVec::new(), Ok(()));
         command.each_access(|region, writes| match region.memory.block(op) {
             Ok(block) => touches.push(Touch {
                 addresses: block.address + region.bytes.start..block.address + region.bytes.end,
@@ -76,28 +108,55 @@ impl Recorder {
             Err(error) => placed = Err(error),
         });
         placed?;
+        let Command::Dispatch(dispatch) = command else { return Ok(Prepared { command, touches, launch: None }) };
 
+        // The one place where a grid is split: to the device's limit on workgroups, and to the budget of work.
+        let limits = self.gpu.capabilities.info.limits;
+        let pieces = dispatch.work.div_ceil(limits.work).clamp(1, dispatch.groups.into());
+        let step = dispatch.groups.div_ceil(pieces as u32).min(limits.groups);
+        let (pipeline, encoded) = (pipelines.compiled(&dispatch.pipeline)?, self.arena.encode(dispatch, slot.address)?);
+        Ok(Prepared { command, touches, launch: Some(Launch { dispatch, pipeline, encoded, step }) })
+    }
+
+    /// Makes a command buffer for each batch that these may begin.
+    fn reserve(&mut self, prepared: &[Prepared]) -> Result<()> {
+        let pieces = |launch: &Launch| launch.dispatch.groups.div_ceil(launch.step) as usize;
+        let pieces: usize = prepared.iter().map(|prepared| prepared.launch.as_ref().map_or(1, pieces)).sum();
+        if pieces <= 1 {
+            return Ok(());
+        }
+        // Of two batches in a row that the budget of work has parted, one is more than half full.
+        let work = prepared.iter().fold(0u64, |work, prepared| work.saturating_add(prepared.command.work()));
+        let for_work = (work / self.gpu.capabilities.info.limits.work).min(pieces as u64) as usize * 2;
+        let batches = pieces.min(3 + pieces / self.most_commands() + for_work);
+        while self.spare.len() < batches {
+            self.spare.push(CommandBuffer::new(&self.gpu)?);
+        }
+        Ok(())
+    }
+
+    fn append(&mut self, Prepared { command, touches, launch }: &mut Prepared, slot: &Arc<Block>) -> Result<()> {
+        if let Some(launch) = launch {
+            return self.dispatch(command, launch, touches, slot);
+        }
+        let (batch, (op, _)) = (self.admit(command, touches, command.work(), true)?, command.names());
         match command {
-            Command::Dispatch(dispatch) => return self.dispatch(command, dispatch, &touches, pipelines, slot),
+            Command::Dispatch(_) => unreachable!("a dispatch is prepared with its launch"),
             #[cfg(feature = "wgsl")]
             Command::Run(run) => {
-                let batch = self.admit(command, &touches, run.work(), true)?;
                 run.record(&mut batch.commands, &mut batch.runs)?;
                 batch.dispatches += 1;
             }
             Command::Upload { staging, to } => {
-                let batch = self.admit(command, &touches, to.len() * WORK_PER_BYTE, true)?;
                 batch.commands.copy((staging, 0), (to.memory.block(op)?, to.bytes.start), to.len());
                 batch.held.push(staging.clone());
                 batch.staged += staging.bytes;
             }
             Command::Download { from, staging } => {
-                let batch = self.admit(command, &touches, from.len() * WORK_PER_BYTE, true)?;
                 batch.commands.copy((from.memory.block(op)?, from.bytes.start), (staging, 0), from.len());
                 batch.held.push(staging.clone());
             }
             Command::Fill { to, word } => {
-                let batch = self.admit(command, &touches, to.len() * WORK_PER_BYTE, true)?;
                 let block = to.memory.block(op)?;
                 batch.commands.fill(block, to.bytes.start, to.len(), *word);
                 batch.held.extend(block.apart.then(|| block.clone()));
@@ -106,26 +165,14 @@ impl Recorder {
         self.complete(command)
     }
 
-    /// The one place where a grid is split: to the device's limit on workgroups, and to the budget of work.
-    fn dispatch(
-        &mut self,
-        command: &Command,
-        dispatch: &Dispatch,
-        touches: &[Touch],
-        pipelines: &Pipelines,
-        slot: &Arc<Block>,
-    ) -> Result<()> {
-        let pipeline = pipelines.compiled(&dispatch.pipeline)?;
-        let Encoded { mut push, arguments } = self.arena.encode(dispatch, slot.address)?;
-        let limits = self.gpu.capabilities.info.limits;
-        let pieces = dispatch.work.div_ceil(limits.work).clamp(1, dispatch.groups.into());
-        let step = dispatch.groups.div_ceil(pieces as u32).min(limits.groups);
-        for first in (0..dispatch.groups).step_by(step as usize) {
-            let groups = step.min(dispatch.groups - first);
+    fn dispatch(&mut self, command: &Command, launch: &mut Launch, touches: &[Touch], slot: &Arc<Block>) -> Result<()> {
+        let Launch { dispatch, pipeline, encoded: Encoded { push, arguments }, step } = launch;
+        for first in (0..dispatch.groups).step_by(*step as usize) {
+            let groups = (dispatch.groups - first).min(*step);
             let work = dispatch.work.div_ceil(dispatch.groups.into()).saturating_mul(groups.into());
             let batch = self.admit(command, touches, work, first == 0)?;
             push[FIRST_GROUP] = first;
-            batch.commands.dispatch(pipeline, &push, groups);
+            batch.commands.dispatch(pipeline, push, groups);
             batch.dispatches += 1;
             batch.pipelines.push(dispatch.pipeline.clone());
             for block in arguments.iter().chain([slot]) {
@@ -177,13 +224,24 @@ impl Recorder {
     }
 
     fn complete(&mut self, command: &Command) -> Result<()> {
+        self.recorded += 1;
+        let most = self.most_commands();
         let Some(batch) = &mut self.open else { return Ok(()) };
         if let Some(timing) = &mut batch.timing {
             batch.commands.stamp(&mut timing.stamps);
             timing.names.push(command.names());
         }
-        let most = if self.replayed { GRAPH_COMMANDS } else { EAGER_COMMANDS };
         if batch.count >= most || batch.staged >= STAGED_BYTES { self.close() } else { Ok(()) }
+    }
+
+    fn most_commands(&self) -> usize {
+        if self.replayed { GRAPH_COMMANDS } else { EAGER_COMMANDS }
+    }
+
+    /// The error for work that is dropped or half recorded. A graph is just not made, but the stream cannot go on.
+    fn torn(&self, error: Error) -> Error {
+        log::error!("recording failed: {error}");
+        if self.replayed { error } else { Error::DeviceLost }
     }
 
     fn begin(&mut self) -> Result<Batch> {
@@ -212,10 +270,7 @@ impl Recorder {
         let Some(mut batch) = self.open.take() else { return Ok(()) };
         self.hazards.clear();
         self.checker.iter_mut().for_each(Checker::barrier);
-        batch.commands.end().map_err(|error| {
-            log::error!("{error}");
-            crate::Error::DeviceLost
-        })?;
+        batch.commands.end().map_err(|error| self.torn(error))?;
         self.finished.push(batch);
         Ok(())
     }

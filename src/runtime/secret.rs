@@ -132,7 +132,7 @@ impl SecretRows {
     pub fn binding(&self) -> Binding<'_> {
         let Self { offset, count, words, stride, .. } = *self;
         let span = if count * words == 0 { 0 } else { (count - 1) * stride + words };
-        Binding { storage: &self.storage, offset, span, contiguous: count <= 1 || stride == words }
+        Binding { storage: &self.storage, offset, span, volume: span, contiguous: count <= 1 || stride == words }
     }
 }
 
@@ -143,7 +143,7 @@ pub fn wipe(device: &Device, block: Arc<Block>) {
     let submit = || {
         let mut stream = device.stream();
         let slot = stream.watchers.own_slot(device.pool())?;
-        stream.record(&Command::fill(Region::whole(&memory), 0), device.pipelines(), &slot)?;
+        stream.record(&[Command::fill(Region::whole(&memory), 0)], device.pipelines(), &slot)?;
         stream.flush()
     };
     if let Err(error) = submit() {
@@ -154,9 +154,7 @@ pub fn wipe(device: &Device, block: Arc<Block>) {
 
 /// After an error, waits until no submission can touch a buffer that is about to be wiped or destroyed.
 fn drain(device: &Device) {
-    let mut stream = device.stream();
-    let _ = stream.flush();
-    let _ = device.wait(stream.submissions);
+    let _ = device.stream().finish();
 }
 
 #[cfg(test)]

@@ -46,13 +46,23 @@ impl Stream {
 
     fn guarded<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let result = if self.lost { Err(Error::DeviceLost) } else { step(self) };
-        self.lost |= matches!(result, Err(Error::DeviceLost));
+        if let Err(Error::DeviceLost) = result {
+            self.lose();
+        }
         result
     }
 
-    pub fn record(&mut self, command: &Command, pipelines: &Pipelines, slot: &Arc<Block>) -> Result<()> {
+    /// Refuses all further work. A device that has only refused some may still be running the rest.
+    pub fn lose(&mut self) {
+        if !std::mem::replace(&mut self.lost, true) {
+            let _ = self.gpu.wait(self.submissions);
+        }
+    }
+
+    /// Records all of `commands` or none.
+    pub fn record(&mut self, commands: &[Command], pipelines: &Pipelines, slot: &Arc<Block>) -> Result<()> {
         self.guarded(|stream| {
-            stream.recorder.record(command, pipelines, slot)?;
+            stream.recorder.record(commands, pipelines, slot)?;
             stream.submit_finished()
         })
     }

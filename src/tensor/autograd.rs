@@ -255,7 +255,7 @@ impl<T: Element> Tensor<T> {
 pub fn backward(root: &AnyTensor, seed: AnyTensor, add: Add) -> Result<Gradients> {
     let reason = "the tensor does not depend on any that `requires_grad`";
     let root = root.edge.clone().ok_or(Error::Gradient { op: "backward", reason })?;
-    Ok(Gradients(unwind(root, seed, add, 0)?.into_iter().map(|((id, _), gradient)| (id, gradient)).collect()))
+    Ok(Gradients::new(unwind(root, seed, add, 0)?.into_iter().map(|((id, _), gradient)| (id, gradient)).collect()))
 }
 
 /// Runs the tape back from `root`, newest node first, releasing each. It stops at leaves and at nodes older than

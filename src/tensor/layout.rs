@@ -5,8 +5,8 @@ use smallvec::SmallVec;
 use crate::{Error, Result};
 
 pub const MAX_RANK: usize = 8;
-/// SPIR-V reads an array index as signed.
-const MAX_ELEMENTS: usize = i32::MAX as usize;
+/// As many as the largest allocation has bytes.
+const MAX_ELEMENTS: usize = u32::MAX as usize;
 
 pub type Dims = SmallVec<[usize; MAX_RANK]>;
 
@@ -21,14 +21,7 @@ pub struct Layout {
 
 impl Layout {
     pub fn contiguous(op: &'static str, shape: &[usize]) -> Result<Self> {
-        if shape.len() > MAX_RANK {
-            return Err(Error::Limit {
-                op,
-                what: "axes in a tensor",
-                limit: MAX_RANK as u64,
-                got: shape.len() as u128,
-            });
-        }
+        Error::within(op, shape.len(), MAX_RANK, "axes in a tensor")?;
         // Empty axes count as 1, so that no part of any shape overflows.
         let got = shape.iter().fold(1u128, |count, &size| count.saturating_mul(size.max(1) as u128));
         if got > MAX_ELEMENTS as u128 {
@@ -58,6 +51,11 @@ impl Layout {
 
     pub fn numel(&self) -> usize {
         self.shape().iter().product()
+    }
+
+    /// The number of elements, with an empty axis counted as 1.
+    pub fn volume(&self) -> usize {
+        self.shape().iter().map(|&size| size.max(1)).product()
     }
 
     /// The elements from the first to the last, gaps included.

@@ -88,6 +88,7 @@ impl<T: Element> Tensor<T> {
             storage: self.storage(),
             offset: layout.offset,
             span: layout.span(),
+            volume: layout.volume(),
             contiguous: layout.is_contiguous(),
         }
     }

@@ -264,6 +264,8 @@ impl Offer {
             groups: core.limits.max_compute_work_group_count[0],
             // Drivers may compute an element's offset in 32 bits.
             tensor_bytes: v11.max_memory_allocation_size.min(v13.max_buffer_size).min(u32::MAX.into()) / 256 * 256,
+            // SPIR-V reads an array index as signed.
+            kernel_elements: i32::MAX as u32,
             work: if kind == DeviceKind::Discrete { 1 << 38 } else { 1 << 35 },
         };
         let name = text(core.device_name_as_c_str().ok());

@@ -88,6 +88,9 @@ pub struct Limits {
     pub groups: u32,
     /// Bytes in a tensor.
     pub tensor_bytes: u64,
+    /// Elements of a tensor that one kernel indexes. Elementwise ops, reductions, copies and `embedding` take a larger
+    /// tensor in pieces, and other ops refuse it.
+    pub kernel_elements: u32,
     /// Estimated multiply-adds in a submission, which keeps each one well under a driver's watchdog.
     pub work: u64,
 }

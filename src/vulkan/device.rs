@@ -30,6 +30,8 @@ impl Gpu {
     pub fn open(adapter: Adapter) -> Result<Arc<Self>> {
         let instance = &adapter.instance.raw;
         let raw = create_device(&adapter)?;
+        #[cfg(test)]
+        let raw = super::inject::intercepted(instance, raw);
         // SAFETY: the device was made with one queue of this family, on this physical device.
         let (queue, memory) = unsafe {
             (raw.get_device_queue(adapter.family, 0), instance.get_physical_device_memory_properties(adapter.raw))

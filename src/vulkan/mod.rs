@@ -18,6 +18,8 @@ mod commands;
 mod descriptors;
 mod device;
 mod extensions;
+#[cfg(test)]
+pub mod inject;
 mod instance;
 mod memory_types;
 mod pipeline;

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::sync::{LazyLock, Once};
 
-use vulkern::{Device, DeviceOptions, Mode, Tier};
+use vulkern::{Device, DeviceKind, DeviceOptions, Mode, Tier};
 
 /// Options for a test's own device: every schedule is verified, and nothing is cached on disk. Few pipelines are kept,
 /// since lavapipe's take megabytes each.
@@ -70,6 +70,18 @@ pub fn outside_data(name: &str) -> Option<PathBuf> {
 /// Says that a test could not run. It writes past the harness, which hides what passing tests print.
 pub fn skip(reason: &str) {
     let _ = writeln!(std::io::stderr(), "skipped {}: {reason}", std::thread::current().name().unwrap_or("a test"));
+}
+
+pub fn is_software() -> bool {
+    devices()[0].info().kind == DeviceKind::Software
+}
+
+/// Whether the device takes the large tiles of a product. If not, it says that the test is skipped.
+pub fn takes_large_tiles() -> bool {
+    if is_software() {
+        skip("a software device never takes the large tiles");
+    }
+    !is_software()
 }
 
 /// Appends a line for each compiled pipeline, its artifact's SHA-256 first, to the file `VULKERN_TEST_ARTIFACTS`.

@@ -44,6 +44,7 @@ mod tensor {
     mod matmul;
     mod one_hot;
     mod pad;
+    mod pieces;
     mod ramp;
     mod random;
     mod reduce;

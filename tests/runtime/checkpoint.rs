@@ -172,24 +172,19 @@ fn a_process_killed_while_saving_leaves_a_checkpoint_that_loads() -> Result<()> 
 #[test]
 #[cfg(target_os = "linux")]
 fn a_full_disk_leaves_the_last_checkpoint() -> Result<()> {
-    use std::process::Command;
+    use crate::process::{fill_the_disk, run_with_a_disk_to_fill};
 
     if let Some(path) = role() {
         let state = Uniform::new(2)?;
         state.0[0].to_vec()?;
-        // A limit on the size of files fails a write just as a full disk does. It comes only now, since a driver
-        // may keep its memory in a file.
-        succeeds(Command::new("prlimit").args(["--fsize=3000000", &format!("--pid={}", std::process::id())]));
+        fill_the_disk(3_000_000);
         refused(state.1.save(path), &["run\" cannot be written"]);
         return Ok(());
     }
     let folder = tempfile::tempdir().unwrap();
     let path = &folder.path().join("run");
     Uniform::new(1)?.1.save(path)?;
-    let mut limited = Command::new("sh");
-    limited.args(["-c", "trap '' XFSZ; exec \"$@\"", "sh"]);
-    let child = this_test(path);
-    assert!(succeeds(crate::process::through(&mut limited, child.get_program(), &child)).contains("1 passed"));
+    run_with_a_disk_to_fill(path);
     assert_eq!((Uniform::in_file(path)?, files_in(folder.path())), (1, 1));
     refused(Uniform::new(1)?.1.save(path.join("below a file")), &["cannot be written"]);
     Ok(())

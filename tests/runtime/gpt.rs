@@ -2,7 +2,7 @@
 
 #[allow(dead_code)] // The example also samples from it.
 #[path = "../../examples/train_gpt/model.rs"]
-mod model;
+pub mod model;
 
 use model::{Config, Gpt};
 use vulkern::nn::Module;
@@ -13,7 +13,7 @@ use crate::reference::{Reference, assert_close, bits, values};
 use crate::{fast, open};
 
 /// As in tool/reference/gpt.py.
-const CONFIG: Config = Config { vocabulary: 23, context: 12, width: 32, heads: 2, layers: 2 };
+pub const CONFIG: Config = Config { vocabulary: 23, context: 12, width: 32, heads: 2, layers: 2 };
 const STEPS: usize = 10;
 
 struct Run<T: Float> {

@@ -1,7 +1,6 @@
 //! Opening, sharing and dropping devices.
 
 use std::cell::OnceCell;
-use std::path::Path;
 
 use vulkern::{Device, DeviceOptions, Error, Mode, Result, Tensor, Tier};
 
@@ -57,26 +56,6 @@ fn things_may_be_dropped_in_any_order_or_never() -> Result<()> {
     let keep = move || busy().map(|x| KEPT.with(|kept| kept.set(x).unwrap()));
     std::thread::spawn(keep).join().unwrap()?;
     keep()
-}
-
-#[test]
-fn a_damaged_pipeline_cache_is_ignored() -> Result<()> {
-    let folder = tempfile::tempdir().unwrap();
-    let run = |folder: &Path| adds(&open(|options| options.cache_dir(Some(folder.into())))?);
-    run(folder.path())?;
-    let files: Vec<_> = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
-    let [file] = &files[..] else { panic!("expected one file, got {files:?}") };
-    let whole = std::fs::read(file).unwrap();
-    let flipped = |at: usize| [&whole[..at], &[!whole[at]], &whole[at + 1..]].concat();
-    // After our 32 bytes, Vulkan's header has the vendor at byte 8.
-    for damaged in [Vec::new(), whole[..whole.len() / 2].to_vec(), flipped(whole.len() - 1), flipped(32 + 8)] {
-        std::fs::write(file, &damaged).unwrap();
-        run(folder.path())?;
-        assert_ne!(std::fs::read(file).unwrap(), damaged, "it is written afresh");
-    }
-    run(folder.path())?;
-    // A cache that cannot be written is no error either.
-    run(&file.join("below a file"))
 }
 
 #[test]

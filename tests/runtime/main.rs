@@ -9,13 +9,17 @@ mod checkpoint;
 mod classify;
 #[cfg(all(feature = "mpi", target_os = "linux"))]
 mod distributed;
+mod endurance;
 mod faults;
 mod gpt;
+#[cfg(target_os = "linux")]
+mod hub;
 mod lifecycle;
 mod limits;
 mod memory;
 mod nn;
 mod optim;
+mod pipeline_cache;
 mod process;
 mod profile;
 mod reference;

@@ -293,6 +293,18 @@ fn loss_scaling_keeps_a_gradient_that_f16_would_lose() -> Result<()> {
 }
 
 #[test]
+fn each_set_of_gradients_is_unscaled_once() -> Result<()> {
+    let weights = [(); 2].map(|()| Tensor::<f32>::zeros(fast(), []).unwrap().requires_grad());
+    let mut scaler = LossScaler::new(fast(), LossScalerOptions::default())?;
+    for w in &weights {
+        let mut optimizer = Sgd::new([w], SgdOptions::default().lr(1.0))?;
+        scaler.step(&mut optimizer, &mut scaler.scale(&w.mul(3)?)?.backward()?)?;
+        assert_eq!(w.item()?, -3.0);
+    }
+    scaler.update()
+}
+
+#[test]
 fn a_step_that_runs_out_of_memory_changes_nothing() -> Result<()> {
     let device = open(|options| options)?;
     let (parameters, gradients) = mixed(&device, 1 << 16)?;

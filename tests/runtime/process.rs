@@ -49,3 +49,19 @@ pub fn fails(command: &mut Command, words: &str) {
 pub fn through<'a>(wrapper: &'a mut Command, program: &std::ffi::OsStr, inner: &Command) -> &'a mut Command {
     wrapper.arg(program).args(inner.get_args()).envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))))
 }
+
+/// Runs the calling test again as [`this_test`] does, in a process that may call [`fill_the_disk`]. It must pass.
+#[cfg(target_os = "linux")]
+#[track_caller]
+pub fn run_with_a_disk_to_fill(role: impl AsRef<std::ffi::OsStr>) {
+    let (mut shell, child) = (Command::new("sh"), this_test(role));
+    shell.args(["-c", "trap '' XFSZ; exec \"$@\"", "sh"]);
+    assert!(succeeds(through(&mut shell, child.get_program(), &child)).contains("1 passed"));
+}
+
+/// A limit on the size of files fails a write just as a full disk does. It comes once the device has done its work,
+/// since a driver may keep its memory in a file.
+#[cfg(target_os = "linux")]
+pub fn fill_the_disk(bytes_left: usize) {
+    succeeds(Command::new("prlimit").args([format!("--fsize={bytes_left}"), format!("--pid={}", std::process::id())]));
+}

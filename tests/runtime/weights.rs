@@ -205,6 +205,8 @@ fn a_header_is_not_trusted() -> Result<()> {
     refused(Weights::open(folder.path()), &["a folder with no model.safetensors"]);
     fs::write(path, "version https://git-lfs.github.com/spec/v1\n").unwrap();
     refused(Weights::open(path), &["not a safetensors file", "version https://git-lfs"]);
+    fs::write(path, [&100_000_001u64.to_le_bytes()[..], b"{\"x\""].concat()).unwrap();
+    refused(Weights::open(path), &["a header of 100000001 bytes", "limit of 100000000"]);
 
     let bytes =
         |shape: &[u64], start: u64, end: u64| json!({ "dtype": "U8", "shape": shape, "data_offsets": [start, end] });

@@ -143,13 +143,7 @@ impl<T: Float> Llama<T> {
     }
 
     fn expect_context(&self, tokens: usize) -> Result<()> {
-        let past = Error::Limit {
-            op: OP,
-            what: "tokens in the model's context",
-            limit: self.config.context as u64,
-            got: tokens as u128,
-        };
-        if tokens > self.config.context { Err(past) } else { Ok(()) }
+        Error::within(OP, tokens, self.config.context, "tokens in the model's context")
     }
 }
 

@@ -106,14 +106,7 @@ impl StftOptions {
 pub fn fft(signals: &Tensor<f32>) -> Result<Tensor<f32>> {
     let clips = &Clips::any("fft", "signals", signals, 1)?;
     let size = clips.samples;
-    if size > MAX_SIZE {
-        return Err(Error::Limit {
-            op: clips.op,
-            what: "samples in a transform",
-            limit: MAX_SIZE as u64,
-            got: size as u128,
-        });
-    }
+    Error::within(clips.op, size, MAX_SIZE, "samples in a transform")?;
     Frames { clips, size, count: 1, hop: 0, padding: 0, reflects: false, window: None }.spectra(&[size / 2 + 1, 2])
 }
 

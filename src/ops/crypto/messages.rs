@@ -1,7 +1,6 @@
 //! A batch of messages on the device.
 
 use super::batch::Rows;
-use crate::tensor::Layout;
 use crate::{Device, Error, Result, Tensor};
 
 /// A batch of byte strings on the device, which may differ in length.
@@ -46,7 +45,7 @@ impl Messages {
         const OP: &str = "Messages::from_slices";
         let slices: Vec<&[u8]> = messages.iter().map(AsRef::as_ref).collect();
         let total = slices.iter().fold(0usize, |total, slice| total.saturating_add(slice.len()));
-        Layout::contiguous(OP, &[total])?;
+        device.expect_indexable(OP, total)?;
         let lengths = slices.iter().map(|slice| slice.len() as u32);
         let starts = lengths.clone().scan(0, |next, len| Some(std::mem::replace(next, *next + len)));
         let spans: Vec<u32> = lengths.clone().chain(starts).collect();

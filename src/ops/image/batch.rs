@@ -130,8 +130,5 @@ impl Batch {
 }
 
 fn within(op: &'static str, sides: [usize; 2]) -> Result<()> {
-    match sides[0].max(sides[1]) {
-        ..=MAX_SIDE => Ok(()),
-        got => Err(Error::Limit { op, what: "pixels along a side", limit: MAX_SIDE as u64, got: got as u128 }),
-    }
+    Error::within(op, sides[0].max(sides[1]), MAX_SIDE, "pixels along a side")
 }

@@ -74,9 +74,7 @@ fn suppress(
     let ((leading, count), device) = (axes(op, "boxes", boxes)?, boxes.device());
     let (batch, shape) = (leading.iter().product(), &boxes.shape()[..=leading.len()]);
     let items = Items { op, device, count: batch };
-    if count > MAX_BOXES {
-        return Err(Error::Limit { op, what: "boxes in an image", limit: MAX_BOXES as u64, got: count as u128 });
-    }
+    Error::within(op, count, MAX_BOXES, "boxes in an image")?;
     items.expect((0.0..=1.0).contains(&threshold), "threshold", "from 0 to 1", threshold)?;
     scores.expect_shape(op, "scores", shape)?;
     classes.map_or(Ok(()), |classes| classes.expect_shape(op, "classes", shape))?;

@@ -38,7 +38,7 @@ impl<'a> LabeledBoxes<'a> {
         if self.labels.shape() != [images, count] {
             return Err(Error::shape(OP, name, format_args!("labels of [{images}, {count}]"), self.labels.shape()));
         }
-        at_most(count, MAX_BOXES, "boxes in an image")?;
+        Error::within(OP, count, MAX_BOXES, "boxes in an image")?;
         let labels = checked_labels(checking, &items.operand(name, self.labels)?, classes, Some(-1))?;
         Ok((items.operand(name, &self.boxes.detach())?, labels, count))
     }
@@ -98,7 +98,7 @@ pub fn detection_curves(
     items.expect(valid, "thresholds", "one or more values above 0 and at most 1", thresholds)?;
     items.expect(classes > 0, "classes", "at least 1", classes)?;
     items.expect(*max_detections > 0, "max_detections", "at least 1", max_detections)?;
-    at_most(truths.labels.numel(), MAX_TRUTHS, "true boxes")?;
+    Error::within(OP, truths.labels.numel(), MAX_TRUTHS, "true boxes")?;
     let levels = thresholds.len();
     let precision = Tensor::uninit(OP, device, [levels, classes, POINTS])?;
     let (boxes, labels, count) = &detections.read(items, "detections", "detection_curves `detections`", classes)?;
@@ -170,8 +170,4 @@ fn strict_points() -> [usize; 4] {
         bits[point / 32] |= 1 << (point % 32);
     }
     bits
-}
-
-fn at_most(got: usize, limit: usize, what: &'static str) -> Result<()> {
-    if got <= limit { Ok(()) } else { Err(Error::Limit { op: OP, what, limit: limit as u64, got: got as u128 }) }
 }

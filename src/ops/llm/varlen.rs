@@ -76,9 +76,7 @@ pub(super) fn attend<T: Float>(
             return Err(Error::shape(op, "cumulative", expected, cumulative.shape()));
         }
     };
-    if sequences > MAX_SEQUENCES {
-        return Err(Error::Limit { op, what: "sequences", limit: MAX_SEQUENCES as u64, got: sequences as u128 });
-    }
+    Error::within(op, sequences, MAX_SEQUENCES, "sequences")?;
     let (scale, scores) = (scale.unwrap_or((size.max(1) as f32).sqrt().recip()), [sequences, longest, longest]);
     let problem =
         Problem { op, batch: 1, heads, groups, queries: rows, keys: rows, size, scale, causal, dropout: 0.0, scores };

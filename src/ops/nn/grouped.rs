@@ -78,9 +78,7 @@ impl<T: Float> Tensor<T> {
 }
 
 pub(crate) fn expect_ends(op: &'static str, ends: &Tensor<i32>, count: usize, device: &Device) -> Result<()> {
-    if count > MAX_GROUPS {
-        return Err(Error::Limit { op, what: "groups", limit: MAX_GROUPS as u64, got: count as u128 });
-    }
+    Error::within(op, count, MAX_GROUPS, "groups")?;
     ends.expect_shape(op, "ends", [count])?;
     ends.expect_device(op, "ends", device)
 }

@@ -128,10 +128,7 @@ impl<T: Float> Tensor<T> {
 }
 
 fn within(op: &'static str, sides: [usize; 2]) -> Result<[usize; 2]> {
-    match sides[0].max(sides[1]) {
-        ..=MAX_SIDE => Ok(sides),
-        got => Err(Error::Limit { op, what: "pixels along a side", limit: MAX_SIDE as u64, got: got as u128 }),
-    }
+    Error::within(op, sides[0].max(sides[1]), MAX_SIDE, "pixels along a side").map(|()| sides)
 }
 
 #[derive(Clone, Copy)]

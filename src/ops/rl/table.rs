@@ -55,13 +55,14 @@ impl Cursor {
 
     /// Appends a batch of so many `rows` to a ring, or with `None` one row to a table that can fill up.
     pub fn append(&self, op: &'static str, table: &[Column], entries: &[Column], rows: Option<usize>) -> Result<()> {
-        // All are checked and copied before the cursor moves, so an error leaves the table as it was.
         let (words, flags) = paired(table, entries);
         let (words, flags) = (self.checked(op, words, rows)?, self.checked(op, flags, rows)?);
         let (place, ring, rows) = (&Tensor::uninit(op, self.words.device(), [1])?, rows.is_some(), rows.unwrap_or(1));
-        kernels::RlClaim { cursor: &self.words, place, rows, capacity: self.capacity, ring }.launch_as(op)?;
-        self.put(op, place, &words, rows)?;
-        self.put(op, place, &flags, rows)
+        self.words.device().all_or_none(op, || {
+            kernels::RlClaim { cursor: &self.words, place, rows, capacity: self.capacity, ring }.launch_as(op)?;
+            self.put(op, place, &words, rows)?;
+            self.put(op, place, &flags, rows)
+        })
     }
 
     fn checked<T: Element>(

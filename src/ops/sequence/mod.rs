@@ -7,7 +7,7 @@ mod wkv;
 pub use mamba3::{Mamba3Config, Mamba3Inputs, Mamba3Options, Mamba3Rate, Mamba3State};
 pub use recurrent::{RecurrentWeights, RnnActivation};
 
-use crate::{Device, Element, Error, Result, Tensor};
+use crate::{Device, Element, Result, Tensor};
 
 /// The loop trips that a launch plans for on old lavapipe, which allows an invocation 65,535.
 const CAPPED_TRIPS: usize = 50_000;
@@ -21,10 +21,6 @@ fn expect<T: Element>(
 ) -> Result<()> {
     x.expect_shape(op, argument, shape)?;
     x.expect_device(op, argument, device)
-}
-
-fn expect_at_most(op: &'static str, what: &'static str, got: usize, limit: usize) -> Result<()> {
-    if got <= limit { Ok(()) } else { Err(Error::Limit { op, what, limit: limit as u64, got: got as u128 }) }
 }
 
 /// [`Tensor::dense`] of an operand that may be absent.

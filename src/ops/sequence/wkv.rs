@@ -1,6 +1,6 @@
 //! The time mixing of RWKV.
 
-use super::{CAPPED_TRIPS, dense_if, expect, expect_at_most};
+use super::{CAPPED_TRIPS, dense_if, expect};
 use crate::{Error, Float, Result, Tensor, kernels};
 
 /// A lane holds a line of the state in registers.
@@ -63,7 +63,7 @@ impl<T: Float> Tensor<T> {
         let &[batch, tokens, heads, size] = shape else {
             return Err(Error::shape(op, "input", "shape [batch, tokens, heads, size]", shape));
         };
-        expect_at_most(op, "elements in a head", size, MOST_SIZE)?;
+        Error::within(op, size, MOST_SIZE, "elements in a head")?;
         let named = [("input", Some(self)), ("k", k), ("v", v), ("a", a), ("b", b)].map(|(name, x)| (name, x, shape));
         for (name, x, shape) in named.into_iter().chain([("u", bonus, &shape[2..])]) {
             x.map_or(Ok(()), |x| expect(op, name, x, shape, device).and_then(|()| x.expect_untracked(op)))?;

@@ -54,14 +54,15 @@ impl Gradients {
     pub fn accumulate(&mut self, other: &Self) -> Result<()> {
         const OP: &str = "accumulate";
         let sum = |(&id, gradient): (&u64, &AnyTensor)| {
-            let sum = match self.0.get(&id) {
+            let sum = match self.all.get(&id) {
                 Some(own) => cast::<f32>(own)?.plus(OP, &cast(gradient)?)?,
                 None => with_float!(gradient.dtype(), T => gradient.typed::<T>().converted(OP))?,
             };
             Ok((id, sum.into()))
         };
-        let sums: Vec<_> = other.0.iter().map(sum).collect::<Result<_>>()?;
-        self.0.extend(sums);
+        let sums: Vec<_> = other.all.iter().map(sum).collect::<Result<_>>()?;
+        self.all.extend(sums);
+        self.unscaled |= other.unscaled;
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Arithmetic between a tensor and a tensor or a scalar.
 
 use super::operand::{Operand, Right, element};
-use super::strided::Operands;
+use super::strided::{Operands, Walk};
 use crate::kernels::{self, Operator, Side};
 use crate::tensor::Dims;
 use crate::{Element, Float, Number, Result, Tensor};
@@ -85,27 +85,14 @@ impl<T: Element> Tensor<T> {
         let (other, value, shape) = (right.tensor(), right.scalar(), right.joined(op, "other", self.shape())?);
         other.map_or(Ok(()), |other| other.expect_device(op, "other", self.device()))?;
         let (dy, side) = gradient.unzip();
-        let Operands { tensors: [Some(a), b, dy], walk } = Operands::new(op, &shape, [Some(self), other, dy])? else {
-            unreachable!("the first operand was given")
-        };
-        let (y, [a_strides, b_strides, dy_strides]) = (Self::uninit(op, self.device(), shape)?, walk.strides);
-        let scalar = if T::DTYPE.is_float() { (value as f32).to_bits() } else { value as i64 as u32 };
-        kernels::Binary {
-            a: &a,
-            b: b.as_ref(),
-            dy: dy.as_ref(),
-            y: &y,
-            shape: walk.shape,
-            a_strides,
-            b_strides,
-            dy_strides,
-            scalar: scalar as usize,
-            operator,
-            side: side.unwrap_or(Side::Left),
-            dense: walk.dense,
-        }
-        .launch_as(op)?;
-        Ok(y)
+        let side = side.unwrap_or(Side::Left);
+        let scalar = if T::DTYPE.is_float() { (value as f32).to_bits() } else { value as i64 as u32 } as usize;
+        Operands::map(op, &shape, [Some(self), other, dy], |operands, y| {
+            let Walk { shape, strides: [a_strides, b_strides, dy_strides], dense } = operands.walk;
+            let (a, b, dy) = (operands.first(), operands.get(1), operands.get(2));
+            kernels::Binary { a, b, dy, y, shape, a_strides, b_strides, dy_strides, scalar, operator, side, dense }
+                .launch_as(op)
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 //! Reference: PyTorch.
 
 use super::operand::{Operand, Right, bits, element};
-use super::strided::Operands;
+use super::strided::{Operands, Walk};
 use crate::{DType, Element, Result, Tensor, kernels};
 
 // The outcomes of comparing two elements, as in compare.comp.
@@ -82,28 +82,14 @@ impl<T: Element> Tensor<T> {
         right.tensor().map_or(Ok(()), |other| other.expect_device(op, "other", self.device()))?;
         let (scalar, shape) =
             (bits(element::<T>(op, "other", right.scalar())?), right.joined(op, "other", self.shape())?);
-        let Operands { tensors: [Some(a), b], walk } = Operands::new(op, &shape, [Some(self), right.tensor()])? else {
-            unreachable!("the first operand was given")
-        };
-        let (y, floats) = (Tensor::uninit(op, self.device(), shape)?, T::DTYPE.is_float());
+        let floats = T::DTYPE.is_float();
         let sign = if floats || T::DTYPE == DType::I32 { 1 << (8 * T::DTYPE.bytes() - 1) } else { 0 };
         let greatest = bits(T::nearest(f64::INFINITY)) - usize::from(finite);
-        let ([a_strides, b_strides], shape, dense, b) = (walk.strides, walk.shape, walk.dense, b.as_ref());
-        kernels::Compare {
-            a: &a,
-            b,
-            y: &y,
-            shape,
-            a_strides,
-            b_strides,
-            scalar,
-            sign,
-            greatest,
-            accepted,
-            floats,
-            dense,
-        }
-        .launch_as(op)?;
-        Ok(y)
+        Operands::map(op, &shape, [Some(self), right.tensor()], |operands, y| {
+            let Walk { shape, strides: [a_strides, b_strides], dense } = operands.walk;
+            let (a, b) = (operands.first(), operands.get(1));
+            kernels::Compare { a, b, y, shape, a_strides, b_strides, scalar, sign, greatest, accepted, floats, dense }
+                .launch_as(op)
+        })
     }
 }

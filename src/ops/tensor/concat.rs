@@ -80,11 +80,14 @@ impl<T: Element> Tensor<T> {
         shape[axis] = sizes.iter().sum();
         let y = Self::uninit(op, first.device(), shape)?;
         let places = y.pieces(axis, &sizes);
-        let items = tensors.iter().zip(&places).map(|(&x, y)| {
+        let (small, large): (Vec<_>, Vec<_>) =
+            tensors.iter().copied().zip(&places).partition(|(x, y)| x.is_indexable() && y.is_indexable());
+        let items = small.into_iter().map(|(x, y)| {
             let Walk { shape, strides: [x_strides, y_strides], dense } = walk(x, y);
             kernels::Concat { x, y, shape, x_strides, y_strides, dense }
         });
         kernels::Concat::launch_all(op, items)?;
+        large.into_iter().try_for_each(|(x, y)| y.assign(op, x))?;
 
         let rule = move |dy: Vec<Option<Self>>, _: &[bool]| {
             Ok(dy.iter().flatten().flat_map(|dy| dy.pieces(axis, &sizes)).map(Some).collect())

@@ -62,6 +62,9 @@ impl<T: Element> Tensor<T> {
 
     /// Overwrites this view with `x`, which has its shape and does not overlap it.
     pub(crate) fn assign<U: Element>(&self, op: &'static str, x: &Tensor<U>) -> Result<()> {
+        if !(self.is_indexable() && x.is_indexable()) {
+            return self.assign_halves(op, x);
+        }
         let Walk { shape, strides: [x_strides, y_strides], dense } = walk(x, self);
         let plain = U::DTYPE == T::DTYPE;
         // When the two run along different axes, tiles keep both the loads and the stores whole.

@@ -22,8 +22,8 @@ impl<T: Element> Tensor<T> {
     }
 
     pub(crate) fn filled(op: &'static str, device: &Device, shape: &[usize], value: T) -> Result<Self> {
-        let y = Self::uninit(op, device, shape)?;
-        kernels::Fill { y: &y, count: y.numel(), bits: bits(value) }.launch_as(op)?;
-        Ok(y)
+        Self::piecewise(op, device, shape, |_, y| {
+            kernels::Fill { y, count: y.numel(), bits: bits(value) }.launch_as(op)
+        })
     }
 }

@@ -1,5 +1,6 @@
 //! The passes that fold some axes of a tensor, and the one that spreads their results over it again.
 
+use super::pieces::halves;
 use super::strided::Walk;
 use crate::kernels::{self, Fold, Spreading, Term};
 use crate::tensor::Dims;
@@ -111,6 +112,8 @@ impl<T: Element> Folding<T> {
 
     /// Where each of `targets` first occurs.
     pub fn positions(&self, targets: &Tensor<T>) -> Result<Tensor<i32>> {
+        // A position has to fit its type.
+        self.x.device().expect_indexable(self.op, self.len)?;
         self.words(Fold::Find, Terms::default(), 1.0, Some(targets))
     }
 
@@ -132,6 +135,12 @@ impl<T: Element> Folding<T> {
     ) -> Result<Option<Tensor<i32>>> {
         let Self { op, outer, mut len, inner, .. } = *self;
         let mut earlier: Option<Tensor<i32>> = None;
+        if !self.x.is_indexable() {
+            if outer * inner > 1 {
+                return self.run_halves(if outer > 1 { 0 } else { 2 }, fold, terms, divisor, targets, y);
+            }
+            (earlier, len) = (self.run_halves(1, fold, terms, 1.0, targets, None)?, 2);
+        }
         loop {
             // `lanes` share a row, or a quad of columns. Rows are read four elements at a time.
             let (lanes, step) = match inner {
@@ -176,6 +185,45 @@ impl<T: Element> Folding<T> {
             (earlier, len) = (partials, parts);
         }
     }
+
+    /// [`Self::run`] on each half of an axis of [outer, len, inner], with the halves' partial results joined along it.
+    fn run_halves(
+        &self,
+        axis: usize,
+        fold: Fold,
+        terms: Terms<T>,
+        divisor: f32,
+        targets: Option<&Tensor<T>>,
+        y: Option<&Tensor<T>>,
+    ) -> Result<Option<Tensor<i32>>> {
+        let mut partials = Vec::new();
+        for half in halves([self.outer, self.len, self.inner][axis]) {
+            let other = terms.other.map(|other| other.part(axis, half)).transpose()?;
+            let (targets, y) = (self.results_of(targets, axis, half)?, self.results_of(y, axis, half)?);
+            let centres = self.results_of(terms.centres, axis, half)?;
+            let terms = Terms { centres: centres.as_ref(), other: other.as_ref(), ..terms };
+            partials.extend(self.part(axis, half)?.run(fold, terms, divisor, targets.as_ref(), y.as_ref())?);
+        }
+        y.is_none().then(|| Tensor::concat(&partials, axis as isize)).transpose()
+    }
+
+    fn part(&self, axis: usize, (start, size): (usize, usize)) -> Result<Self> {
+        let x = self.x.reshaped(self.op, [self.outer, self.len, self.inner])?;
+        let x = x.sliced(self.op, axis, start, size, 1).dense(self.op)?;
+        let [outer, len, inner] = [0, 1, 2].map(|axis| x.shape()[axis]);
+        Ok(Self { op: self.op, x, order: (0..3).collect(), outer, len, inner, shape: [outer, 1, inner][..].into() })
+    }
+
+    /// Of a tensor with an element for each result, those of a [`Self::part`].
+    fn results_of<U: Element>(
+        &self,
+        all: Option<&Tensor<U>>,
+        axis: usize,
+        (start, size): (usize, usize),
+    ) -> Result<Option<Tensor<U>>> {
+        let all = all.map(|all| all.detach().reshaped(self.op, [self.outer, 1, self.inner])).transpose()?;
+        Ok(all.map(|all| if axis == 1 { all } else { all.sliced(self.op, axis, start, size, 1) }))
+    }
 }
 
 impl<T: Float> Folding<T> {
@@ -193,12 +241,24 @@ impl<T: Float> Folding<T> {
 
     /// A function of each element, and of the centre and the scale of its result. See spread.comp.
     pub fn spread(&self, spreading: Spreading, terms: Terms<T>, scales: Option<&Tensor<f32>>) -> Result<Tensor<T>> {
-        let Self { op, outer, len, inner, ref x, .. } = *self;
-        let walk = Walk::new(&[outer, len, inner], [&[len * inner, inner, 1], &[inner, 0, 1]]);
-        let Walk { shape, strides: [_, strides], .. } = walk.expect("there are three axes");
-        let (y, scales) = (x.uninit_like(op)?, scales.map(|scales| scales.dense(op)).transpose()?);
-        let (Terms { centres, power, .. }, other, scales) = (terms, terms.other.map(|other| &other.x), scales.as_ref());
-        kernels::Spread { x, other, centres, scales, y: &y, shape, strides, power, spreading }.launch_as(op)?;
+        let Self { op, outer, len, inner, .. } = *self;
+        let (whole, results) = ([outer, len, inner], [outer, 1, inner]);
+        let (x, other) =
+            (self.x.reshaped(op, whole)?, terms.other.map(|other| other.x.reshaped(op, whole)).transpose()?);
+        let per_result =
+            |each: Option<&Tensor<f32>>| each.map(|each| each.dense(op)?.reshaped(op, results)).transpose();
+        let (centres, scales, power) = (per_result(terms.centres)?, per_result(scales)?, terms.power);
+        let y = Tensor::piecewise(op, x.device(), &whole, |piece, y| {
+            let walk = Walk::new(y.shape(), [y.strides(), &[inner, 0, 1]]);
+            let Walk { shape, strides: [_, strides], .. } = walk.expect("there are three axes");
+            let (x, other) = (&piece.of(&x)?, other.as_ref().map(|other| piece.of(other)).transpose()?);
+            let [centres, scales] =
+                [&centres, &scales].map(|each| each.as_ref().map(|each| piece.of(each)).transpose());
+            let (other, centres, scales) = (other.as_ref(), centres?, scales?);
+            let (centres, scales) = (centres.as_ref(), scales.as_ref());
+            kernels::Spread { x, other, centres, scales, y, shape, strides, power, spreading }.launch_as(op)
+        })?
+        .reshaped(op, self.x.shape())?;
         let mut back = self.order.clone();
         self.order.iter().enumerate().for_each(|(axis, &from)| back[from] = axis);
         Ok(y.permuted(&back))

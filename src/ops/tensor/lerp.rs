@@ -34,15 +34,10 @@ impl<T: Float> Tensor<T> {
     fn towards(&self, op: &'static str, end: Option<&Self>, weight: Right<T>) -> Result<Self> {
         let shape = end.map_or(Right::Scalar(0.0), Right::Tensor).joined(op, "end", self.shape())?;
         let shape = weight.joined(op, "weight", &shape)?;
-        let Operands { tensors: [Some(a), b, w], walk } =
-            Operands::new(op, &shape, [Some(self), end, weight.tensor()])?
-        else {
-            unreachable!("the first operand was given")
-        };
-        let y = Self::uninit(op, self.device(), shape)?;
-        let Walk { shape, strides: [a_strides, b_strides, w_strides], dense } = walk;
-        let (b, w, weight) = (b.as_ref(), w.as_ref(), weight.scalar() as f32);
-        kernels::Lerp { a: &a, b, w, y: &y, shape, a_strides, b_strides, w_strides, weight, dense }.launch_as(op)?;
-        Ok(y)
+        Operands::map(op, &shape, [Some(self), end, weight.tensor()], |operands, y| {
+            let Walk { shape, strides: [a_strides, b_strides, w_strides], dense } = operands.walk;
+            let (a, b, w, weight) = (operands.first(), operands.get(1), operands.get(2), weight.scalar() as f32);
+            kernels::Lerp { a, b, w, y, shape, a_strides, b_strides, w_strides, weight, dense }.launch_as(op)
+        })
     }
 }

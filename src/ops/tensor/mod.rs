@@ -19,6 +19,7 @@ pub(crate) mod matmul;
 mod one_hot;
 pub(crate) mod operand;
 mod pad;
+mod pieces;
 pub(crate) mod places;
 mod radix_sort;
 mod ramp;

@@ -42,6 +42,7 @@ impl Places {
         negative: Negative,
     ) -> Result<Self> {
         let layout = Layout::contiguous(op, table)?;
+        indices[0].1.device().expect_indexable(op, layout.volume())?;
         let own = |axis: &usize| *axis < table.len() && indices.iter().all(|(indexed, _)| indexed != axis);
         let steps: Dims = (0..entries.len()).map(|axis| if own(&axis) { layout.strides()[axis] } else { 0 }).collect();
         let Walk { shape, strides: [steps], .. } =
@@ -91,14 +92,37 @@ impl Places {
         rest: Option<&Tensor<T>>,
         shape: &[usize],
     ) -> Result<Tensor<T>> {
-        let (places, count, rows) = (&self.words, self.count(), self.rows);
-        let y = Tensor::uninit(op, places.device(), shape)?;
-        if y.numel() > 0 {
-            let dense = |x: Option<&Tensor<T>>| x.map(|x| x.dense(op)).transpose();
-            let (table, rest, width) = (dense(table)?, dense(rest)?, y.numel() / count);
-            kernels::PlacesPick { places, table: table.as_ref(), rest: rest.as_ref(), y: &y, count, rows, width }
-                .launch_as(op)?;
+        let (device, count) = (self.words.device(), self.count());
+        let y = Tensor::uninit(op, device, shape)?;
+        if y.numel() == 0 {
+            return Ok(y);
+        }
+        let width = y.numel() / count;
+        device.expect_indexable(op, width)?;
+        // As many rows as a kernel indexes: nearly always, all.
+        let band = device.kernel_elements() / width;
+        let flat = |x: &Tensor<T>| x.dense(op)?.reshaped(op, [x.numel()]);
+        let (table, rest, all) = (table.map(flat).transpose()?, rest.map(flat).transpose()?, flat(&y)?);
+        let part = |x: &Tensor<T>, start: usize, rows: usize| x.sliced(op, 0, start * width, rows * width, 1);
+        for (first, count) in bands(count, band) {
+            let words = self.words.reshaped(op, [self.count()])?.sliced(op, 0, first, count, 1);
+            let mut rest = rest.as_ref().map(|rest| part(rest, first, count));
+            // Each band of the table adds its rows to those picked so far. Places before it wrap to none.
+            for (top, rows) in bands(self.rows, band) {
+                let places = &if top == 0 { words.clone() } else { words.sub(top as u32)? };
+                let last = top + rows == self.rows;
+                let y = if last { part(&all, first, count) } else { Tensor::uninit(op, device, [count * width])? };
+                let table = table.as_ref().map(|table| part(table, top, rows));
+                kernels::PlacesPick { places, table: table.as_ref(), rest: rest.as_ref(), y: &y, count, rows, width }
+                    .launch_as(op)?;
+                rest = Some(y);
+            }
         }
         Ok(y)
     }
+}
+
+/// The start and the length of each run of at most `band`. There is at least one.
+fn bands(count: usize, band: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..count.max(1)).step_by(band).map(move |start| (start, band.min(count - start)))
 }

@@ -108,6 +108,8 @@ impl<T: Float> Tensor<T> {
 
 impl Tensor<bool> {
     pub(super) fn count_true(&self, op: &'static str) -> Result<Tensor<i32>> {
+        // The count has to fit its type.
+        self.device().expect_indexable(op, self.numel())?;
         Folding::new(op, self, Chosen(!0))?.words(Fold::Sum, Terms::default(), 1.0, None)?.reshaped(op, [])
     }
 }

@@ -27,23 +27,25 @@ impl Tensor<bool> {
             element::<T>(op, argument, operand.scalar()).map(bits)
         };
         let (a_scalar, b_scalar) = (scalar("on_true", a)?, scalar("on_false", b)?);
-        let (given, shape) = ([a, b], b.joined(op, "on_false", &a.joined(op, "on_true", self.shape())?)?);
-        let spread = |operand: Right<T>| operand.tensor().map(|x| x.broadcast(op, "input", &shape)).transpose();
-        let (mask, a, b) = (self.broadcast(op, "input", &shape)?, spread(a)?, spread(b)?);
-        let [a_strides, b_strides] = [&a, &b].map(|x| x.as_ref().map_or(mask.strides(), Tensor::strides));
-        let Some(walk) = Walk::new(&shape, [mask.strides(), a_strides, b_strides]) else {
-            // Too many axes for the kernel, so the operands are made one.
-            let dense = |x: Option<Tensor<T>>| x.map(|x| x.dense(op)).transpose();
-            let (a, b) = (dense(a)?, dense(b)?);
-            let [a, b] = [(&a, given[0]), (&b, given[1])].map(|(x, given)| x.as_ref().map_or(given, Right::Tensor));
-            return mask.dense(op)?.chosen(op, a, b);
-        };
-        let y = Tensor::uninit(op, self.device(), &shape)?;
-        let Walk { shape, strides: [mask_strides, a_strides, b_strides], dense } = walk;
-        let (mask, a, b) = (&mask, a.as_ref(), b.as_ref());
-        kernels::Select { mask, a, b, y: &y, shape, mask_strides, a_strides, b_strides, a_scalar, b_scalar, dense }
-            .launch_as(op)?;
-        Ok(y)
+        let shape = b.joined(op, "on_false", &a.joined(op, "on_true", self.shape())?)?;
+        Tensor::piecewise(op, self.device(), &shape, |piece, y| {
+            let part = |operand: Right<T>| operand.tensor().map(|x| piece.of(x)).transpose();
+            let (mut mask, mut sides) = (piece.of(self)?, [part(a)?, part(b)?]);
+            let Walk { shape, strides: [mask_strides, a_strides, b_strides], dense } = loop {
+                let [a, b] = sides.each_ref().map(|x| x.as_ref().map_or(mask.strides(), Tensor::strides));
+                if let Some(walk) = Walk::new(y.shape(), [mask.strides(), a, b]) {
+                    break walk;
+                }
+                // Too many axes for the kernel, so the operands are made one.
+                mask = mask.dense(op)?;
+                for x in sides.iter_mut().flatten() {
+                    *x = x.dense(op)?;
+                }
+            };
+            let (mask, [a, b]) = (&mask, sides.each_ref().map(Option::as_ref));
+            kernels::Select { mask, a, b, y, shape, mask_strides, a_strides, b_strides, a_scalar, b_scalar, dense }
+                .launch_as(op)
+        })
     }
 }
 

@@ -39,26 +39,42 @@ impl<const N: usize, const K: usize> Walk<N, K> {
 
 /// The operands of an elementwise kernel, which walks four axes so that its arguments fit in push constants.
 pub struct Operands<T: Element, const K: usize> {
-    pub tensors: [Option<Tensor<T>>; K],
+    tensors: [Option<Tensor<T>>; K],
     pub walk: Walk<4, K>,
 }
 
 impl<T: Element, const K: usize> Operands<T, K> {
-    /// Broadcasts each operand to `shape`. The first must be there.
-    pub fn new(op: &'static str, shape: &[usize], operands: [Option<&Tensor<T>>; K]) -> Result<Self> {
-        let mut tensors = [const { None }; K];
-        for (tensor, operand) in tensors.iter_mut().zip(operands) {
-            *tensor = operand.map(|operand| operand.broadcast(op, "input", shape)).transpose()?;
-        }
-        loop {
-            let strides = |k: usize| tensors[k].as_ref().or(tensors[0].as_ref()).map_or(&[][..], Tensor::strides);
-            if let Some(walk) = Walk::new(shape, std::array::from_fn(strides)) {
-                return Ok(Self { tensors, walk });
+    /// A new tensor of `shape`, which `launch` writes from the operands, broadcast to it. The first must be there.
+    pub fn map<U: Element>(
+        op: &'static str,
+        shape: &[usize],
+        operands: [Option<&Tensor<T>>; K],
+        launch: impl Fn(&Self, &Tensor<U>) -> Result<()>,
+    ) -> Result<Tensor<U>> {
+        let device = operands[0].expect("the first operand is there").device();
+        Tensor::piecewise(op, device, shape, |piece, y| {
+            let mut tensors = [const { None }; K];
+            for (tensor, operand) in tensors.iter_mut().zip(operands) {
+                *tensor = operand.map(|operand| piece.of(operand)).transpose()?;
             }
-            for tensor in tensors.iter_mut().flatten() {
-                *tensor = tensor.dense(op)?;
+            loop {
+                let strides = |k: usize| tensors[k].as_ref().or(tensors[0].as_ref()).map_or(&[][..], Tensor::strides);
+                if let Some(walk) = Walk::new(y.shape(), std::array::from_fn(strides)) {
+                    return launch(&Self { tensors, walk }, y);
+                }
+                for tensor in tensors.iter_mut().flatten() {
+                    *tensor = tensor.dense(op)?;
+                }
             }
-        }
+        })
+    }
+
+    pub fn first(&self) -> &Tensor<T> {
+        self.get(0).expect("the first operand is there")
+    }
+
+    pub fn get(&self, at: usize) -> Option<&Tensor<T>> {
+        self.tensors[at].as_ref()
     }
 }
 

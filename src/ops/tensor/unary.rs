@@ -1,6 +1,6 @@
 //! Functions of one element. All share one kernel, as do their gradients.
 
-use super::strided::Operands;
+use super::strided::{Operands, Walk};
 use crate::kernels::{self, Function};
 use crate::{Float, Number, Result, Tensor};
 
@@ -52,14 +52,11 @@ impl<T: Number> Tensor<T> {
         [alpha, beta]: [f32; 2],
         dy: Option<&Self>,
     ) -> Result<Self> {
-        let Operands { tensors: [Some(x), dy], walk } = Operands::new(op, self.shape(), [Some(self), dy])? else {
-            unreachable!("the first operand was given")
-        };
-        let (y, [x_strides, dy_strides]) = (self.uninit_like(op)?, walk.strides);
-        let (shape, dense) = (walk.shape, walk.dense);
-        kernels::Unary { x: &x, dy: dy.as_ref(), y: &y, shape, x_strides, dy_strides, alpha, beta, function, dense }
-            .launch_as(op)?;
-        Ok(y)
+        Operands::map(op, self.shape(), [Some(self), dy], |operands, y| {
+            let Walk { shape, strides: [x_strides, dy_strides], dense } = operands.walk;
+            let (x, dy) = (operands.first(), operands.get(1));
+            kernels::Unary { x, dy, y, shape, x_strides, dy_strides, alpha, beta, function, dense }.launch_as(op)
+        })
     }
 }
 

@@ -23,7 +23,7 @@ pub use case::{Case, Inputs, Rounding, Run, read_fixture};
 pub use compare::{Tolerance, expect, expect_values};
 pub use vulkern::{Device, Element, Error, Float, Result, Tensor, bf16, f16};
 
-pub use crate::common::{both_modes, devices, on};
+pub use crate::common::{both_modes, devices, is_software, on};
 
 /// Declares a test for each case. An input is a float unless it has a type, as in `|table, ids: i32|`.
 ///

@@ -56,7 +56,7 @@ fn binary_masks() {
 #[test]
 fn counts_pass_32_bits() {
     let device = both_modes()[1];
-    if device.info().kind == vulkern::DeviceKind::Software {
+    if is_software() {
         return crate::common::skip("2³² labels take too long on a software device");
     }
     on([device], |device| {

@@ -2,7 +2,7 @@
 
 use vulkern::{KvCache, QuantFormat};
 
-use super::{is_software, names, one_or_all};
+use super::{names, one_or_all};
 use crate::harness::*;
 
 const GROUPS: usize = 2;

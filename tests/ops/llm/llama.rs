@@ -6,7 +6,7 @@ use vulkern::models::{DecoderOptions, Llama, LlamaOptions, Lora, LoraOptions};
 use vulkern::nn::Module;
 use vulkern::{QuantFormat, Rng, SampleOptions};
 
-use super::{expect_near, expected, ids, is_software, model, model_share, names};
+use super::{expect_near, expected, ids, model, model_share, names};
 use crate::harness::*;
 
 /// The fixture has only the first logits of each token.

@@ -15,8 +15,6 @@ mod varlen;
 
 use std::path::PathBuf;
 
-use vulkern::DeviceKind;
-
 use crate::harness::*;
 
 fn model(name: &str) -> PathBuf {
@@ -34,10 +32,6 @@ fn ids(name: &str) -> Vec<i32> {
 
 fn texts() -> serde_json::Value {
     serde_json::from_slice(&std::fs::read(model("texts.json")).unwrap()).unwrap()
-}
-
-fn is_software() -> bool {
-    devices()[0].info().kind == DeviceKind::Software
 }
 
 /// Every type on every device of a GPU, and on a software device the one run that `turn` picks.

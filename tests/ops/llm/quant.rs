@@ -59,7 +59,7 @@ fn quantize_gives_the_bits_of_ggml() {
     let x = read_fixture("quant", "x").remove("").unwrap().1;
     let all = Run::all(both_modes(), &[Layout::Contiguous]);
     for (turn, &format) in QuantFormat::ALL.iter().filter(|format| format.is_writable()).enumerate() {
-        let runs = if super::is_software() { vec![all[turn % all.len()]] } else { all.clone() };
+        let runs = if is_software() { vec![all[turn % all.len()]] } else { all.clone() };
         on_runs(runs, |run| {
             with_float!(run.dtype, T => {
                 let (got, expected) = (run.upload::<T>(&x)?.quantize(format)?.to_bytes()?, stored_bytes(format, "packed"));

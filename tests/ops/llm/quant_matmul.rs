@@ -3,7 +3,7 @@
 use vulkern::{DType, QuantFormat, QuantOptions, Tier};
 
 use super::quant::random;
-use super::{expect_near, is_software, names, one_or_all};
+use super::{expect_near, names, one_or_all};
 use crate::harness::*;
 
 /// x·wᵀ, with each row taking the matrix of `weights` that `matrix` names, or giving zeros.

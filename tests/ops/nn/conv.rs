@@ -1,7 +1,7 @@
 //! Convolutions.
 
 use vulkern::nn::{Conv2d, Module};
-use vulkern::{ConvOptions, DType, DeviceKind, Rng};
+use vulkern::{ConvOptions, DType, Rng};
 
 use crate::common;
 use crate::harness::*;
@@ -116,8 +116,8 @@ fn several_tiles_and_stretches_match_a_loop() {
 
 #[test]
 fn large_layers_match_a_loop() {
-    if devices()[0].info().kind == DeviceKind::Software {
-        return common::skip("a software device never takes the large tiles");
+    if !common::takes_large_tiles() {
+        return;
     }
     for (groups, channels, filters, axis) in
         [(1, 128, 128, [35, 2, 1, 0, 1]), (1, 24, 56, [93, 3, 2, 1, 1]), (12, 1, 1, [37, 7, 1, 3, 1])]

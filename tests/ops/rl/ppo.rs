@@ -1,8 +1,6 @@
 //! The example ppo as a command.
 
-use vulkern::DeviceKind;
-
-use crate::common::{both_modes, skip};
+use crate::common::{is_software, skip};
 use crate::process::{example, fails, succeeds};
 
 #[track_caller]
@@ -26,7 +24,7 @@ fn too_many_environments_are_refused_in_one_line() {
 
 #[test]
 fn it_solves_both_tasks() {
-    if both_modes()[1].info().kind == DeviceKind::Software {
+    if is_software() {
         return skip("the whole trainings need a GPU");
     }
     let [cart_pole, lander] = ["--env cartpole", "--env lander"].map(mean_return);

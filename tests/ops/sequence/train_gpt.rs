@@ -3,9 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use vulkern::DeviceKind;
-
-use crate::common::{both_modes, outside_data, skip};
+use crate::common::{is_software, outside_data, skip};
 use crate::process::{example, fails, succeeds};
 
 fn train(mixer: &str, text: &Path) -> Command {
@@ -47,7 +45,7 @@ fn gru_learns_a_pattern() {
 
 #[test]
 fn mamba3_learns_shakespeare() {
-    if both_modes()[1].info().kind == DeviceKind::Software {
+    if is_software() {
         return skip("5,000 steps of the small model need a GPU");
     }
     let Some(text) = outside_data("text/tinyshakespeare.txt") else { return };

@@ -1,7 +1,5 @@
 //! Matrix products.
 
-use vulkern::DeviceKind;
-
 use crate::common;
 use crate::harness::*;
 
@@ -99,8 +97,8 @@ fn sizes_past_65535_are_whole() {
 }
 
 fn check_large(sizes: [usize; 3], transposed: [bool; 2], on: &[&'static Device]) {
-    if on[0].info().kind == DeviceKind::Software {
-        return common::skip("a software device never takes the large tiles");
+    if !common::takes_large_tiles() {
+        return;
     }
     check_product(sizes, transposed, Run::all(on.iter().copied(), &[Layout::Contiguous]));
 }

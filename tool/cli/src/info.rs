@@ -60,7 +60,7 @@ pub fn preamble(out: &mut impl Write) -> Result {
 }
 
 pub fn describe(out: &mut impl Write, info: &DeviceInfo) -> Result {
-    let Limits { invocations, shared_bytes, groups, tensor_bytes, work, .. } = info.limits;
+    let Limits { invocations, shared_bytes, groups, tensor_bytes, kernel_elements, work, .. } = info.limits;
     writeln!(out, "\ndevice {}: {}", info.index, info.name)?;
     for (name, value) in [
         ("kind", format!("{:?}", info.kind).to_lowercase()),
@@ -70,7 +70,7 @@ pub fn describe(out: &mut impl Write, info: &DeviceInfo) -> Result {
         ("workgroup", format!("{invocations} invocations, {shared_bytes} bytes of shared memory")),
         ("dispatch", format!("{groups} workgroups")),
         ("submission", format!("{work} multiply-adds")),
-        ("tensor", format!("{tensor_bytes} bytes")),
+        ("tensor", format!("{tensor_bytes} bytes, {kernel_elements} elements in a kernel")),
     ] {
         writeln!(out, "  {name:<13} {value}")?;
     }

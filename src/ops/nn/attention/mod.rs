@@ -98,8 +98,7 @@ impl<T: Float> Tensor<T> {
 }
 
 pub(crate) fn expect_head_size(op: &'static str, size: usize) -> Result<()> {
-    let past = Error::Limit { op, what: "elements in a head", limit: MAX_HEAD as u64, got: size as u128 };
-    if size > MAX_HEAD { Err(past) } else { Ok(()) }
+    Error::within(op, size, MAX_HEAD, "elements in a head")
 }
 
 impl Problem {

@@ -1,6 +1,7 @@
 //! A convolution's settings, and the check of its arguments.
 
 use super::passes::Geometry;
+use crate::ops::nn::per_axis::Sealed;
 use crate::ops::setters;
 use crate::{Error, Float, PerAxis, Result, Tensor};
 
@@ -43,13 +44,13 @@ const MOST: usize = (1 << 30) - 1;
 impl ConvOptions {
     setters! {
         /// The step from one window to the next. The default is 1.
-        stride: impl PerAxis => PerAxis::pair;
+        stride: impl PerAxis => Sealed::pair;
         /// Zeros on both sides of each axis. A transposed convolution cuts as many off its result.
-        padding: impl PerAxis => PerAxis::pair;
+        padding: impl PerAxis => Sealed::pair;
         /// The step from one tap to the next. The default is 1.
-        dilation: impl PerAxis => PerAxis::pair;
+        dilation: impl PerAxis => Sealed::pair;
         /// What a transposed convolution adds at the end of each axis: less than the stride or the dilation.
-        output_padding: impl PerAxis => PerAxis::pair;
+        output_padding: impl PerAxis => Sealed::pair;
         /// Each of so many groups of filters sees only its own group of channels. The default is 1.
         groups: usize;
     }
@@ -111,14 +112,7 @@ impl ConvOptions {
             let (window, border) = ((taps[i] - 1) * dilation[i] + 1, 2 * padding[i]);
             let spread = from[i].saturating_sub(1) * stride[i] + window + output_padding[i];
             let padded = if transposed { spread } else { from[i] + border };
-            if padded > MOST {
-                return Err(Error::Limit {
-                    op,
-                    what: "elements on a padded axis",
-                    limit: MOST as u64,
-                    got: padded as u128,
-                });
-            }
+            Error::within(op, padded, MOST, "elements on a padded axis")?;
             if from[i] == 0 || padded < if transposed { border + 1 } else { window } {
                 let expected = format_args!("room for a window of {window} with a padding of {}", padding[i]);
                 return Err(Error::shape(op, "input", expected, x.shape()));

@@ -1,7 +1,7 @@
 //! The shapes of a layer's arguments.
 
 use super::{Form, Mamba3Inputs, Mamba3Options, Mamba3State};
-use crate::ops::sequence::{expect, expect_at_most};
+use crate::ops::sequence::expect;
 use crate::{Error, Float, Result};
 
 /// These bound the loops of an invocation.
@@ -29,9 +29,9 @@ impl<T: Float> Mamba3Inputs<T> {
     pub(super) fn check(&self, form: Form, options: Mamba3Options<T>, state: Option<&Mamba3State>) -> Result<Sizes> {
         let (op, device, sizes) = (form.op, self.x.device(), self.sizes(form)?);
         let Sizes { heads, rank, width, size, .. } = sizes;
-        expect_at_most(op, "elements in a head or a state's row", width.max(size), MOST_SIZE)?;
-        expect_at_most(op, "ranks", rank, MOST_RANK)?;
-        expect_at_most(op, "tokens times the rank", sizes.tokens.saturating_mul(rank), MOST_LINES)?;
+        Error::within(op, width.max(size), MOST_SIZE, "elements in a head or a state's row")?;
+        Error::within(op, rank, MOST_RANK, "ranks")?;
+        Error::within(op, sizes.tokens.saturating_mul(rank), MOST_LINES, "tokens times the rank")?;
 
         let (x, bias, short_bias, factors) = (self.x.shape(), [heads, rank, size], [heads, size], [heads, rank, width]);
         let operands = [
