@@ -4,6 +4,9 @@
 
 use crate::error::{Error, Result};
 
+/// Where documentation is built there is no compiler to link, and nothing runs, so every artifact is empty.
+const DOCS_ONLY: bool = option_env!("DOCS_RS").is_some();
+
 /// Uses every extension that a tier needs, so that an old compiler is named as the cause.
 const PROBE: &str = "#version 460
 #extension GL_KHR_memory_scope_semantics : require
@@ -15,6 +18,12 @@ void main() {}";
 
 /// Compiles the probe. Its bytes hold the compiler's generator version, so they also identify it to the cache.
 pub fn identity() -> Result<Vec<u8>> {
+    if DOCS_ONLY {
+        return Ok(Vec::new());
+    }
+    if !cfg!(any(feature = "shaderc", feature = "glslang")) {
+        return Err(Error::new("there is no shader compiler: switch on the feature `shaderc` or `glslang`"));
+    }
     let probe = backend::compile(PROBE).map_err(|log| {
         Error::new(format!(
             "the shader compiler ({}) lacks cooperative matrices or bf16. Point SHADERC_LIB_DIR at shaderc 2025.2 or \
@@ -28,13 +37,16 @@ pub fn identity() -> Result<Vec<u8>> {
 
 /// The compiler's name, with the generator word that it puts in every artifact. Neither library tells its release.
 pub fn version() -> Result<String> {
+    if DOCS_ONLY {
+        return Ok("none".into());
+    }
     let header = compile(PROBE)?;
     let word = u32::from_ne_bytes([8, 9, 10, 11].map(|at| header[at]));
     Ok(format!("{} (SPIR-V generator {}, version {})", backend::NAME, word >> 16, word & 0xffff))
 }
 
 pub fn compile(text: &str) -> Result<Vec<u8>> {
-    backend::compile(text).map_err(|log| Error::new(log.trim()))
+    if DOCS_ONLY { Ok(Vec::new()) } else { backend::compile(text).map_err(|log| Error::new(log.trim())) }
 }
 
 #[cfg(feature = "shaderc")]
@@ -88,6 +100,6 @@ mod backend {
     pub const NAME: &str = "none";
 
     pub fn compile(_: &str) -> Result<Vec<u8>, String> {
-        Err("neither the feature `shaderc` nor `glslang` is on".into())
+        unreachable!("`identity` has refused the build")
     }
 }
