@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from timing import Timing, normal, on_device, on_wall
+from timing import Timing, normal, on_device, on_wall, replayed
 from torch import Tensor, nn
 
 ELEMENTS = 1 << 28
@@ -118,15 +118,7 @@ def gpt(vocabulary: int, context: int, width: int, heads: int, layers: int, batc
         nn.utils.clip_grad_norm_(parameters, 1.0)
         optimizer.step()
 
-    if not graph:
-        return on_wall(step, 20)
-    # A capture needs its warm-up on a side stream.
-    torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        on_wall(step, 1)
-    with torch.cuda.graph(recorded := torch.cuda.CUDAGraph()):
-        step()
-    return on_wall(recorded.replay, 200)
+    return replayed(step, 200) if graph else on_wall(step, 20)
 
 
 WORKLOADS: dict[str, Callable[[], Timing]] = {

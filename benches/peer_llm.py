@@ -5,20 +5,10 @@ from functools import cache, partial
 
 import torch
 import torch.nn.functional as F
-from timing import Timing, Work, normal, on_device, on_wall
+from timing import Timing, normal, on_device, replayed
 from torch import Tensor
 
 BF16, F16 = torch.bfloat16, torch.float16
-
-
-def replayed(work: Work, runs: int) -> Timing:
-    # A capture needs its warm-up on a side stream.
-    torch.cuda.synchronize()
-    with torch.cuda.stream(torch.cuda.Stream()):
-        on_wall(work, 1)
-    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
-        work()
-    return on_wall(graph.replay, runs)
 
 
 @cache

@@ -37,3 +37,13 @@ def on_wall(work: Work, runs: int, warmup: int = 5) -> Timing:
 
     timed(warmup)
     return Timing(timed(runs))
+
+
+def replayed(work: Work, runs: int) -> Timing:
+    # A capture needs its warm-up on a side stream.
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        on_wall(work, 1)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        work()
+    return on_wall(graph.replay, runs)
