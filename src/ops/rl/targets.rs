@@ -84,7 +84,7 @@ pub fn dqn_target<'a>(
 ) -> Result<Tensor<f32>> {
     const OP: &str = "dqn_target";
     if !matches!(next_q.shape().strip_prefix(reward.shape()), Some(&[actions]) if actions > 0) {
-        let expected = format_args!("axes {:?} and then some actions", reward.shape());
+        let expected = format!("axes {:?} and then some actions", reward.shape());
         return Err(Error::shape(OP, "next_q", expected, next_q.shape()));
     }
     next_q.expect_device(OP, "next_q", reward.device())?;

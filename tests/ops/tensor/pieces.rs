@@ -134,7 +134,7 @@ fn other_ops_name_the_limit() -> Result<()> {
 #[test]
 fn two_to_the_31_bytes_and_one_are_right() -> Result<()> {
     if is_software() && std::env::var_os("VULKERN_TEST_EXHAUSTIVE").is_none() {
-        skip("a software device needs minutes and 12 GiB, so it needs VULKERN_TEST_EXHAUSTIVE");
+        skip("a software device needs minutes and 13 GiB, so it needs VULKERN_TEST_EXHAUSTIVE");
         return Ok(());
     }
     let device = &Device::with_options(options(Mode::Fast))?;
