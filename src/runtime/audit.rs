@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use smallvec::smallvec;
+use smallvec::{SmallVec, smallvec};
 
-use super::binding::{Axes, Site};
+use super::binding::Site;
 use super::command::{Bound, BoundItem, Command, Dispatch, Region, WORK_PER_BYTE};
 use super::pipelines::Constants;
 use super::storage::Memory;
@@ -30,6 +30,9 @@ pub fn settle(shadow: &Arc<Memory>, elements: Range<usize>) -> Command {
     Command::fill(Region::new(shadow, 4 * elements.start..4 * elements.end), SETTLED)
 }
 
+/// A size and a stride for each axis.
+type Axes = SmallVec<[(u64, u64); SWEEP_AXES]>;
+
 /// First every view that may be written, then the gaps in them and whatever was only read.
 #[derive(Default)]
 pub struct Sweeps([Vec<BoundItem>; 2]);
@@ -43,7 +46,9 @@ impl Sweeps {
             if let Some(write) = &contract.write {
                 let expect =
                     if write.covers_all && write.owner != Owner::Shared { Expect::Writer } else { Expect::Anything };
-                self.0[0].push(sweep(shadow, *len, at, site.axes(&contract.extent, values)?, expect));
+                let mut axes = Axes::new();
+                site.each_axis(&contract.extent, values, |size, stride| axes.push((size, stride)))?;
+                self.0[0].push(sweep(shadow, *len, at, axes, expect));
             }
             if contract.write.is_none() || matches!(contract.extent, Extent::Strided(_)) {
                 self.0[1].push(sweep(shadow, *len, at, smallvec![((*len).into(), 1)], Expect::NoWriter));

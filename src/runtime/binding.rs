@@ -30,14 +30,12 @@ pub struct Item<'a> {
 impl<'a> Item<'a> {
     /// `values` are the parameters' words and then the constants.
     pub fn new(buffers: &[Option<Binding<'a>>], values: &[u64]) -> Self {
-        Self { buffers: buffers.into(), values: values.into() }
+        Self { buffers: SmallVec::from_slice(buffers), values: SmallVec::from_slice(values) }
     }
 }
 
-/// A size and a stride for each axis.
-pub type Axes = SmallVec<[(u64, u64); 8]>;
-
 /// An item that has passed, with what it asks of the pipeline.
+#[derive(Default)]
 pub struct Passed {
     pub item: BoundItem,
     pub wide: bool,
@@ -69,17 +67,23 @@ impl Site<'_> {
         }
     }
 
-    pub fn axes(&self, extent: &Extent, values: &[u64]) -> Result<Axes> {
+    /// Calls `visit` with the size and the stride of each axis.
+    pub fn each_axis(&self, extent: &Extent, values: &[u64], mut visit: impl FnMut(u64, u64)) -> Result<()> {
         match extent {
-            Extent::Dense(len) => Ok(Axes::from_slice(&[(self.eval(len, values)?, 1)])),
+            Extent::Dense(len) => visit(self.eval(len, values)?, 1),
             Extent::Strided(axes) => {
-                axes.iter().map(|(size, stride)| Ok((self.eval(size, values)?, self.eval(stride, values)?))).collect()
+                for (size, stride) in *axes {
+                    visit(self.eval(size, values)?, self.eval(stride, values)?);
+                }
             }
         }
+        Ok(())
     }
 
-    pub fn check(&self, item: &Item) -> Result<Passed> {
+    /// Fills in `passed`, which is too large to be returned cheaply.
+    pub fn check(&self, item: &Item, passed: &mut Passed) -> Result<()> {
         let (kernel, values) = (self.kernel, &item.values[..]);
+        let Passed { item: BoundItem { buffers, params, groups }, wide, work } = passed;
         for &value in values {
             self.within(value, u32::MAX, "in a kernel's parameter")?;
         }
@@ -90,26 +94,27 @@ impl Site<'_> {
         }
         self.check_workgroup(values)?;
 
-        let (mut buffers, mut bytes) = (SmallVec::new(), 0);
-        let mut wide = self.eval(&self.variant.wide, values)? != 0;
+        let mut bytes = 0;
+        *wide = self.eval(&self.variant.wide, values)? != 0;
         for (at, (contract, binding)) in kernel.buffers.iter().zip(&item.buffers).enumerate() {
             let bound = match binding {
                 Some(binding) => Some(self.bind(contract, binding, values)?),
                 None if contract.access == Access::Scratch => Some(self.scratch(contract, values)?),
                 None => None,
             };
-            if let (Some(binding), true) = (binding, wide && self.variant.wide_buffers >> at & 1 == 1) {
-                let aligned = |&(size, stride): &(u64, u64)| size <= 1 || stride == 1 || stride % 4 == 0;
-                wide = binding.offset % 4 == 0 && self.axes(&contract.extent, values)?.iter().all(aligned);
+            if let (Some(binding), true) = (binding, *wide && self.variant.wide_buffers >> at & 1 == 1) {
+                *wide = binding.offset % 4 == 0;
+                let note = |size, stride| *wide &= size <= 1 || stride == 1 || stride % 4 == 0;
+                self.each_axis(&contract.extent, values, note)?;
             }
             bytes += bound.as_ref().map_or(0, |bound| bound.data.len());
             buffers.push(bound);
         }
-        let groups = self.within(self.eval(&kernel.groups, values)?, i32::MAX as u32, "workgroups")?;
-        let params = values[..kernel.params.len()].iter().map(|&value| value as u32).collect();
+        *groups = self.within(self.eval(&kernel.groups, values)?, i32::MAX as u32, "workgroups")?;
+        params.extend(values[..kernel.params.len()].iter().map(|&value| value as u32));
         let speedup = if self.variant.tier.has_matrices() { 16 } else { 1 };
-        let work = (self.eval(&kernel.work, values)? / speedup).max(bytes * WORK_PER_BYTE);
-        Ok(Passed { item: BoundItem { buffers, params, groups }, wide, work })
+        *work = (self.eval(&kernel.work, values)? / speedup).max(bytes * WORK_PER_BYTE);
+        Ok(())
     }
 
     fn check_workgroup(&self, values: &[u64]) -> Result<()> {
@@ -128,14 +133,15 @@ impl Site<'_> {
 
     /// The elements from the first of an extent to its last.
     fn span(&self, contract: &BufferContract, values: &[u64]) -> Result<u64> {
-        let axes = self.axes(&contract.extent, values)?;
-        if axes.iter().any(|&(size, _)| size == 0) {
-            return Ok(0);
-        }
-        if contract.write.is_some() && axes.iter().any(|&(size, stride)| size > 1 && stride == 0) {
+        let (mut span, mut empty, mut repeats) = (1u64, false, false);
+        self.each_axis(&contract.extent, values, |size, stride| {
+            span = span.saturating_add(size.saturating_sub(1).saturating_mul(stride));
+            (empty, repeats) = (empty || size == 0, repeats || size > 1 && stride == 0);
+        })?;
+        if contract.write.is_some() && repeats && !empty {
             return Err(self.broken(format!("`{}` is written, and repeats an element", contract.name)));
         }
-        Ok(axes.iter().fold(1, |span: u64, &(size, stride)| span.saturating_add((size - 1).saturating_mul(stride))))
+        Ok(if empty { 0 } else { span })
     }
 
     fn bind(&self, contract: &BufferContract, binding: &Binding, values: &[u64]) -> Result<Bound> {

@@ -3,9 +3,7 @@
 use std::cell::RefCell;
 use std::sync::{Arc, Weak};
 
-use smallvec::SmallVec;
-
-use super::command::Command;
+use super::command::{Command, Commands};
 use super::storage::Memory;
 use super::{Device, Storage};
 use crate::{Error, Result};
@@ -62,7 +60,7 @@ pub fn defer(op: &'static str, storage: &Arc<Storage>) -> Result<bool> {
 }
 
 /// Whether a capture took the commands.
-pub fn append(op: &'static str, device: &Device, commands: &mut SmallVec<[Command; 1]>) -> Result<bool> {
+pub fn append(op: &'static str, device: &Device, commands: &mut Commands) -> Result<bool> {
     with_open(op, device, |capture| capture.commands.extend(commands.drain(..)))
 }
 

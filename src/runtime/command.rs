@@ -51,6 +51,9 @@ pub enum Command {
     },
 }
 
+/// Nearly always one.
+pub type Commands = SmallVec<[Command; 1]>;
+
 pub struct Dispatch {
     pub pipeline: Arc<Specialised>,
     pub op: &'static str,
@@ -63,6 +66,7 @@ pub struct Dispatch {
 }
 
 /// Arguments that meet their contract.
+#[derive(Default)]
 pub struct BoundItem {
     /// In the order of the schema.
     pub buffers: SmallVec<[Option<Bound>; 6]>,

@@ -4,9 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
-use smallvec::SmallVec;
 
-use super::command::Command;
+use super::command::{Command, Commands};
 use super::pipelines::Pipelines;
 use super::pool::{Block, Pool};
 use super::recorder::Recorder;
@@ -209,14 +208,18 @@ impl Device {
 
     /// Appends to this thread's capture or to the stream, all or none, with no other thread's commands in between.
     pub(super) fn enqueue(&self, op: &'static str, commands: impl IntoIterator<Item = Command>) -> Result<()> {
-        let mut commands: SmallVec<[Command; 1]> = commands.into_iter().collect();
-        for command in &commands {
+        self.enqueue_listed(op, &mut commands.into_iter().collect())
+    }
+
+    /// [`Self::enqueue`] without moving the commands, which are large.
+    pub(super) fn enqueue_listed(&self, op: &'static str, commands: &mut Commands) -> Result<()> {
+        for command in &*commands {
             note_writes(command);
         }
-        if capture::append(op, self, &mut commands)? {
+        if capture::append(op, self, commands)? {
             return Ok(());
         }
-        for command in &commands {
+        for command in &*commands {
             // Compiling is slow, so it happens before the stream is locked.
             if let Command::Dispatch(dispatch) = command {
                 self.pipelines().compiled(&dispatch.pipeline)?;
@@ -225,7 +228,7 @@ impl Device {
         self.retrying(|| {
             let mut stream = self.stream();
             let slot = stream.watchers.own_slot(&self.0.pool)?;
-            stream.record(&commands, self.pipelines(), &slot)
+            stream.record(commands, self.pipelines(), &slot)
         })
     }
 

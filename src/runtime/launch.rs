@@ -1,11 +1,12 @@
 //! From a launcher's arguments to commands: picks the variant, the artifact and the pipeline.
 
+use std::mem::take;
 use std::sync::Arc;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::binding::{Item, Passed, Site};
-use super::command::{Command, Dispatch};
+use super::command::{Command, Commands, Dispatch};
 use super::pipelines::Constants;
 use super::{Mode, audit};
 use crate::kernel::contract::Kernel;
@@ -40,36 +41,47 @@ pub fn launch_trusting(
         reason: format!("kernel `{}` has no variant for {types:?} on this device and tier", kernel.name),
     })?;
     let site = Site { op, kernel, variant, types, device };
-    let passed: SmallVec<[Passed; 1]> = items.iter().map(|item| site.check(item)).collect::<Result<_>>()?;
+    let mut passed = SmallVec::<[Passed; 1]>::new();
+    passed.resize_with(items.len(), Passed::default);
+    items.iter().zip(&mut passed).try_for_each(|(item, passed)| site.check(item, passed))?;
     site.check_aliases(passed.iter().map(|passed| &passed.item))?;
 
     let audited = device.mode() == Mode::Audit;
     let mut sweeps = audit::Sweeps::default();
     // The items of a list that need the same pipeline share a dispatch.
-    let mut dispatches: SmallVec<[Dispatch; 1]> = SmallVec::new();
-    for (Passed { item: bound, wide, work }, item) in passed.into_iter().zip(items) {
+    let mut commands = Commands::new();
+    for (Passed { item: bound, wide, work }, item) in passed.iter_mut().zip(items) {
         if audited {
-            sweeps.add(&site, &bound, &item.values)?;
+            sweeps.add(&site, bound, &item.values)?;
         }
         if bound.groups == 0 {
             continue;
         }
         let present = bound.buffers.iter().enumerate().map(|(at, buffer)| u32::from(buffer.is_some()) << at).sum();
         let own = &item.values[kernel.params.len()..];
-        let constants = Constants::new(device.capabilities(), variant, audited, wide, present, own);
+        let constants = Constants::new(device.capabilities(), variant, audited, *wide, present, own);
         let checked = device.mode() != Mode::Fast || !trusted;
         let (pipeline, tag) = device.pipelines().get(op, kernel, variant, checked, constants);
-        match dispatches.iter_mut().find(|dispatch| Arc::ptr_eq(&dispatch.pipeline, &pipeline)) {
+        let shared = commands.iter_mut().find_map(|command| match command {
+            Command::Dispatch(dispatch) if Arc::ptr_eq(&dispatch.pipeline, &pipeline) => Some(dispatch),
+            _ => None,
+        });
+        let (groups, work) = (bound.groups, *work);
+        match shared {
             Some(dispatch) => {
-                let groups = u64::from(dispatch.groups) + u64::from(bound.groups);
+                let groups = u64::from(dispatch.groups) + u64::from(groups);
                 dispatch.groups = site.within(groups, i32::MAX as u32, "workgroups")?;
                 dispatch.work = dispatch.work.saturating_add(work);
-                dispatch.items.push(bound);
+                dispatch.items.push(take(bound));
             }
             None => {
-                dispatches.push(Dispatch { pipeline, op, tag, groups: bound.groups, work, items: smallvec![bound] })
+                let items = SmallVec::from_buf([take(bound)]);
+                commands.push(Command::Dispatch(Dispatch { pipeline, op, tag, groups, work, items }));
             }
         }
     }
-    device.enqueue(op, dispatches.into_iter().chain(sweeps.into_dispatches(&site)).map(Command::Dispatch))
+    if audited {
+        commands.extend(sweeps.into_dispatches(&site).into_iter().map(Command::Dispatch));
+    }
+    device.enqueue_listed(op, &mut commands)
 }

@@ -87,9 +87,8 @@ impl<T: Element> Tensor<T> {
         let (dy, side) = gradient.unzip();
         let side = side.unwrap_or(Side::Left);
         let scalar = if T::DTYPE.is_float() { (value as f32).to_bits() } else { value as i64 as u32 } as usize;
-        Operands::map(op, &shape, [Some(self), other, dy], |operands, y| {
-            let Walk { shape, strides: [a_strides, b_strides, dy_strides], dense } = operands.walk;
-            let (a, b, dy) = (operands.first(), operands.get(1), operands.get(2));
+        Operands::map(op, &shape, [Some(self), other, dy], |Operands { first: a, all: [_, b, dy], walk }, y| {
+            let Walk { shape, strides: [a_strides, b_strides, dy_strides], dense } = walk;
             kernels::Binary { a, b, dy, y, shape, a_strides, b_strides, dy_strides, scalar, operator, side, dense }
                 .launch_as(op)
         })

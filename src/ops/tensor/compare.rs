@@ -85,9 +85,8 @@ impl<T: Element> Tensor<T> {
         let floats = T::DTYPE.is_float();
         let sign = if floats || T::DTYPE == DType::I32 { 1 << (8 * T::DTYPE.bytes() - 1) } else { 0 };
         let greatest = bits(T::nearest(f64::INFINITY)) - usize::from(finite);
-        Operands::map(op, &shape, [Some(self), right.tensor()], |operands, y| {
-            let Walk { shape, strides: [a_strides, b_strides], dense } = operands.walk;
-            let (a, b) = (operands.first(), operands.get(1));
+        Operands::map(op, &shape, [Some(self), right.tensor()], |Operands { first: a, all: [_, b], walk }, y| {
+            let Walk { shape, strides: [a_strides, b_strides], dense } = walk;
             kernels::Compare { a, b, y, shape, a_strides, b_strides, scalar, sign, greatest, accepted, floats, dense }
                 .launch_as(op)
         })

@@ -34,10 +34,15 @@ impl<T: Float> Tensor<T> {
     fn towards(&self, op: &'static str, end: Option<&Self>, weight: Right<T>) -> Result<Self> {
         let shape = end.map_or(Right::Scalar(0.0), Right::Tensor).joined(op, "end", self.shape())?;
         let shape = weight.joined(op, "weight", &shape)?;
-        Operands::map(op, &shape, [Some(self), end, weight.tensor()], |operands, y| {
-            let Walk { shape, strides: [a_strides, b_strides, w_strides], dense } = operands.walk;
-            let (a, b, w, weight) = (operands.first(), operands.get(1), operands.get(2), weight.scalar() as f32);
-            kernels::Lerp { a, b, w, y, shape, a_strides, b_strides, w_strides, weight, dense }.launch_as(op)
-        })
+        Operands::map(
+            op,
+            &shape,
+            [Some(self), end, weight.tensor()],
+            |Operands { first: a, all: [_, b, w], walk }, y| {
+                let Walk { shape, strides: [a_strides, b_strides, w_strides], dense } = walk;
+                let weight = weight.scalar() as f32;
+                kernels::Lerp { a, b, w, y, shape, a_strides, b_strides, w_strides, weight, dense }.launch_as(op)
+            },
+        )
     }
 }

@@ -38,43 +38,47 @@ impl<const N: usize, const K: usize> Walk<N, K> {
 }
 
 /// The operands of an elementwise kernel, which walks four axes so that its arguments fit in push constants.
-pub struct Operands<T: Element, const K: usize> {
-    tensors: [Option<Tensor<T>>; K],
+pub struct Operands<'a, T: Element, const K: usize> {
+    pub first: &'a Tensor<T>,
+    /// The first included.
+    pub all: [Option<&'a Tensor<T>>; K],
     pub walk: Walk<4, K>,
 }
 
-impl<T: Element, const K: usize> Operands<T, K> {
+impl<T: Element, const K: usize> Operands<'_, T, K> {
     /// A new tensor of `shape`, which `launch` writes from the operands, broadcast to it. The first must be there.
     pub fn map<U: Element>(
         op: &'static str,
         shape: &[usize],
         operands: [Option<&Tensor<T>>; K],
-        launch: impl Fn(&Self, &Tensor<U>) -> Result<()>,
+        launch: impl Fn(Operands<T, K>, &Tensor<U>) -> Result<()>,
     ) -> Result<Tensor<U>> {
-        let device = operands[0].expect("the first operand is there").device();
-        Tensor::piecewise(op, device, shape, |piece, y| {
-            let mut tensors = [const { None }; K];
-            for (tensor, operand) in tensors.iter_mut().zip(operands) {
-                *tensor = operand.map(|operand| piece.of(operand)).transpose()?;
+        let try_launch = |all: [Option<&Tensor<T>>; K], y: &Tensor<U>| {
+            let first = all[0]?;
+            let walk = Walk::new(y.shape(), all.map(|x| x.unwrap_or(first).strides()))?;
+            Some(launch(Operands { first, all, walk }, y))
+        };
+        Tensor::piecewise(op, operands[0].expect("the first operand is there").device(), shape, |piece, y| {
+            // Most operands serve as they are, and making views of them would be a good part of a small op's time.
+            let ready = |x: &&Tensor<T>| x.shape() == shape && x.is_indexable();
+            if operands.iter().flatten().all(ready)
+                && let Some(launched) = try_launch(operands, y)
+            {
+                return launched;
+            }
+            let mut views = [const { None }; K];
+            for (view, operand) in views.iter_mut().zip(operands) {
+                *view = operand.map(|operand| piece.of(operand)).transpose()?;
             }
             loop {
-                let strides = |k: usize| tensors[k].as_ref().or(tensors[0].as_ref()).map_or(&[][..], Tensor::strides);
-                if let Some(walk) = Walk::new(y.shape(), std::array::from_fn(strides)) {
-                    return launch(&Self { tensors, walk }, y);
+                if let Some(launched) = try_launch(views.each_ref().map(Option::as_ref), y) {
+                    return launched;
                 }
-                for tensor in tensors.iter_mut().flatten() {
-                    *tensor = tensor.dense(op)?;
+                for view in views.iter_mut().flatten() {
+                    *view = view.dense(op)?;
                 }
             }
         })
-    }
-
-    pub fn first(&self) -> &Tensor<T> {
-        self.get(0).expect("the first operand is there")
-    }
-
-    pub fn get(&self, at: usize) -> Option<&Tensor<T>> {
-        self.tensors[at].as_ref()
     }
 }
 

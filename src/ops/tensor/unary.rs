@@ -52,9 +52,8 @@ impl<T: Number> Tensor<T> {
         [alpha, beta]: [f32; 2],
         dy: Option<&Self>,
     ) -> Result<Self> {
-        Operands::map(op, self.shape(), [Some(self), dy], |operands, y| {
-            let Walk { shape, strides: [x_strides, dy_strides], dense } = operands.walk;
-            let (x, dy) = (operands.first(), operands.get(1));
+        Operands::map(op, self.shape(), [Some(self), dy], |Operands { first: x, all: [_, dy], walk }, y| {
+            let Walk { shape, strides: [x_strides, dy_strides], dense } = walk;
             kernels::Unary { x, dy, y, shape, x_strides, dy_strides, alpha, beta, function, dense }.launch_as(op)
         })
     }
