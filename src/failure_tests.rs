@@ -134,9 +134,9 @@ fn after_any_pipeline_fails_the_next_step_is_right() -> Result<()> {
     let [before, after] = undisturbed(&open()?)?;
     for step in STEPS {
         let mut training = Training::new(&open()?)?;
-        // Each attempt keeps the pipeline that its first two calls make, and fails at the next one's.
+        // Each attempt keeps one more pipeline, however many threads compile, and fails at the next.
         for_each_call(8, |n| {
-            injector.fail(Failure::Pipeline, 2 + n % 2..FOR_GOOD);
+            injector.fail([Failure::Module, Failure::Pipeline][n % 2], 1..FOR_GOOD);
             let (result, failed) = (step(&mut training), injector.heal());
             assert_eq!(result.is_err(), failed, "attempt {n} gave {result:?}");
             if let Err(error) = result {

@@ -14,7 +14,9 @@ use parking_lot::{Mutex, MutexGuard};
 pub enum Failure {
     /// A buffer, its memory or a command buffer cannot be had.
     Allocation,
-    /// A shader module or a pipeline cannot be made.
+    /// A shader module cannot be made.
+    Module,
+    /// A pipeline cannot be made from its module.
     Pipeline,
     /// The driver has no memory to begin, end or submit a command buffer.
     Recording,
@@ -84,7 +86,7 @@ fn verdict(ways: &[Failure]) -> Option<vk::Result> {
             state.failed += 1;
             match failure {
                 Failure::Allocation | Failure::Recording => vk::Result::ERROR_OUT_OF_DEVICE_MEMORY,
-                Failure::Pipeline => vk::Result::ERROR_OUT_OF_HOST_MEMORY,
+                Failure::Module | Failure::Pipeline => vk::Result::ERROR_OUT_OF_HOST_MEMORY,
                 Failure::Loss => vk::Result::ERROR_DEVICE_LOST,
             }
         })
@@ -174,7 +176,7 @@ intercept! {
         b"vkCreateShaderModule" fp_v1_0.create_shader_module(
             device: vk::Device, info: *const vk::ShaderModuleCreateInfo, callbacks: Callbacks,
             made: *mut vk::ShaderModule
-        ) [Pipeline] "shader module";
+        ) [Module] "shader module";
         b"vkCreateComputePipelines" fp_v1_0.create_compute_pipelines(
             device: vk::Device, cache: vk::PipelineCache, one: u32, info: *const vk::ComputePipelineCreateInfo,
             callbacks: Callbacks, made: *mut vk::Pipeline
