@@ -126,8 +126,15 @@ impl Error {
     }
 
     /// An [`Error::Limit`] if `got` is past `limit`. `what` reads like "axes in a tensor".
-    pub(crate) fn within(op: &'static str, got: usize, limit: usize, what: &'static str) -> Result<()> {
-        if got <= limit { Ok(()) } else { Err(Self::Limit { op, what, limit: limit as u64, got: got as u128 }) }
+    pub(crate) fn within(
+        op: &'static str,
+        got: impl TryInto<u128>,
+        limit: impl TryInto<u64>,
+        what: &'static str,
+    ) -> Result<()> {
+        // Every unsigned type converts, but `usize` has no `Into`.
+        let (got, limit) = (got.try_into().unwrap_or(u128::MAX), limit.try_into().unwrap_or(u64::MAX));
+        if got <= limit.into() { Ok(()) } else { Err(Self::Limit { op, what, limit, got }) }
     }
 }
 

@@ -74,7 +74,7 @@ pub(super) fn save_with(path: &Path, state: &StateDict, mut metadata: HashMap<St
     header.sort_all_objects();
     let mut header = header.to_string().into_bytes();
     header.resize(header.len().next_multiple_of(8), b' ');
-    Error::within(OP, header.len(), MAX_JSON_BYTES as usize, "bytes in a header")?;
+    Error::within(OP, header.len(), MAX_JSON_BYTES, "bytes in a header")?;
     let start = [(header.len() as u64).to_le_bytes().to_vec(), header].map(Ok);
     atomic::replace(path, start.into_iter().chain(tensors.iter().map(|(_, tensor)| bytes::read(OP, tensor))))
 }

@@ -61,10 +61,7 @@ impl Site<'_> {
     }
 
     pub fn within(&self, got: u64, limit: u32, what: &'static str) -> Result<u32> {
-        match got <= limit.into() {
-            true => Ok(got as u32),
-            false => Err(Error::Limit { op: self.op, what, limit: limit.into(), got: got.into() }),
-        }
+        Error::within(self.op, got, limit, what).map(|()| got as u32)
     }
 
     /// Calls `visit` with the size and the stride of each axis.

@@ -24,10 +24,7 @@ pub struct SecretRows {
 impl SecretRows {
     /// Rows that a kernel must fill.
     pub fn uninit(op: &'static str, device: &Device, count: usize, words: usize) -> Result<Self> {
-        let (limit, got) = (i32::MAX as u64, count.max(1) as u128 * words.max(1) as u128);
-        if got > limit.into() {
-            return Err(Error::Limit { op, what: "words in a secret", limit, got });
-        }
+        Error::within(op, count.max(1) as u128 * words.max(1) as u128, i32::MAX as u32, "words in a secret")?;
         let storage = Storage::with_secrecy(op, device, DType::U32, count * words, true)?;
         Ok(Self { storage, offset: 0, count, words, stride: words })
     }

@@ -90,11 +90,9 @@ impl Storage {
         }
         let (bytes, audited) = (len as u64 * dtype.bytes() as u64, device.mode() == Mode::Audit);
         let (limit, shadow_bytes) = (device.info().limits.tensor_bytes, 4 * len as u64);
-        if bytes > limit {
-            return Err(Error::Limit { op, what: "bytes in a tensor", limit, got: bytes.into() });
-        }
-        if audited && shadow_bytes > limit {
-            return Err(Error::Limit { op, what: "elements in an audited tensor", limit: limit / 4, got: len as u128 });
+        Error::within(op, bytes, limit, "bytes in a tensor")?;
+        if audited {
+            Error::within(op, len, limit / 4, "elements in an audited tensor")?;
         }
         let shadow = audited.then(|| Memory::new(shadow_bytes, None));
         let memory = Memory::new(bytes, secret.then(|| device.clone()));

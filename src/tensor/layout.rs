@@ -24,9 +24,7 @@ impl Layout {
         Error::within(op, shape.len(), MAX_RANK, "axes in a tensor")?;
         // Empty axes count as 1, so that no part of any shape overflows.
         let got = shape.iter().fold(1u128, |count, &size| count.saturating_mul(size.max(1) as u128));
-        if got > MAX_ELEMENTS as u128 {
-            return Err(Error::Limit { op, what: "elements in a tensor", limit: MAX_ELEMENTS as u64, got });
-        }
+        Error::within(op, got, MAX_ELEMENTS, "elements in a tensor")?;
         let mut layout = Self { rank: shape.len(), shape: [1; MAX_RANK], strides: [0; MAX_RANK], offset: 0 };
         let mut stride = 1;
         for (axis, &size) in shape.iter().enumerate().rev() {

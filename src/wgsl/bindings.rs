@@ -4,7 +4,6 @@ use std::fmt;
 
 use super::Kernel;
 use super::resource::Resource;
-use super::translate::within;
 use crate::runtime::Binding;
 use crate::{AnyTensor, Element, Error, Result, Tensor};
 
@@ -116,7 +115,7 @@ impl<'a> Bindings<'a> {
         let op = program.name;
         let [_, y, z] = device.capabilities().wgsl.groups;
         for (count, limit) in groups.into_iter().zip([device.info().limits.groups, y, z]) {
-            within(op, count as u128, limit, "workgroups along an axis")?;
+            Error::within(op, count, limit, "workgroups along an axis")?;
         }
         let arguments = self.in_order()?;
         self.check(&arguments)?;
@@ -205,7 +204,7 @@ impl<'a> Bindings<'a> {
                     any.numel() as u128 * any.dtype().bytes() as u128
                 }
             };
-            within(op, bytes, device.capabilities().wgsl.binding_bytes, "bytes in a binding")?;
+            Error::within(op, bytes, device.capabilities().wgsl.binding_bytes, "bytes in a binding")?;
             resource.check_size(bytes as usize).map_err(|why| self.broken(why))?;
         }
         Ok(())

@@ -53,10 +53,6 @@ fn invalid(error: &WithSpan<ValidationError>, source: &str) -> Error {
     Error::Shader { line: innermost, message: error.emit_to_string(source).trim_end().to_owned() }
 }
 
-pub fn within(op: &'static str, got: u128, limit: u32, what: &'static str) -> Result<()> {
-    if got <= limit.into() { Ok(()) } else { Err(Error::Limit { op, what, limit: limit.into(), got }) }
-}
-
 impl Module {
     pub(super) fn translate(
         &self,
@@ -116,14 +112,14 @@ impl Module {
 
         let (limits, own) = (device.info().limits, device.capabilities().wgsl);
         let workgroup_size = module.entry_points[at].workgroup_size;
-        let invocations = workgroup_size.iter().map(|&size| u128::from(size)).product();
-        within(op, invocations, limits.invocations, "invocations in a workgroup")?;
+        let invocations: u128 = workgroup_size.iter().map(|&size| u128::from(size)).product();
+        Error::within(op, invocations, limits.invocations, "invocations in a workgroup")?;
         for (size, limit) in workgroup_size.into_iter().zip(own.workgroup) {
-            within(op, size.into(), limit, "invocations along an axis of a workgroup")?;
+            Error::within(op, size, limit, "invocations along an axis of a workgroup")?;
         }
-        within(op, shared, limits.shared_bytes, "bytes of workgroup memory")?;
-        within(op, private, PRIVATE_BYTES, "bytes of an invocation's own variables")?;
-        within(op, resources.len() as u128, own.bindings, "bindings")?;
+        Error::within(op, shared, limits.shared_bytes, "bytes of workgroup memory")?;
+        Error::within(op, private, PRIVATE_BYTES, "bytes of an invocation's own variables")?;
+        Error::within(op, resources.len(), own.bindings, "bindings")?;
 
         let options = spv::Options {
             lang_version: (1, 3),

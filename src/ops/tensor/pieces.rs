@@ -48,8 +48,8 @@ impl<T: Element> Tensor<T> {
         let step = aligned(most / inner(axis));
         for outer in 0..shape[..axis].iter().product() {
             let place = |own: usize| (outer / shape[own + 1..axis].iter().product::<usize>() % shape[own], 1);
-            for start in (0..shape[axis]).step_by(step) {
-                let cuts: Vec<_> = (0..axis).map(place).chain([(start, step.min(shape[axis] - start))]).collect();
+            for band in bands(shape[axis], step) {
+                let cuts: Vec<_> = (0..axis).map(place).chain([band]).collect();
                 let piece = Piece { op, whole: shape, cuts: &cuts };
                 fill(&piece, &piece.of(&y)?)?;
             }
@@ -65,6 +65,11 @@ impl<T: Element> Tensor<T> {
             self.detach().sliced(op, axis, start, len, 1).assign(op, &x.detach().sliced(op, axis, start, len, 1))
         })
     }
+}
+
+/// The start and the length of each run of at most `band`. There is at least one.
+pub fn bands(count: usize, band: usize) -> impl Iterator<Item = (usize, usize)> {
+    (0..count.max(1)).step_by(band).map(move |start| (start, band.min(count - start)))
 }
 
 /// The start and the length of each half of an axis of two or more.

@@ -2,6 +2,7 @@
 //!
 //! Indices are tested here and nowhere else. The kernels that move data see only places, and skip those of bad indices.
 
+use super::pieces::bands;
 use super::strided::Walk;
 use crate::tensor::{Dims, Layout, MAX_RANK};
 use crate::{DType, Element, Error, Index, Result, Tensor, kernels};
@@ -120,9 +121,4 @@ impl Places {
         }
         Ok(y)
     }
-}
-
-/// The start and the length of each run of at most `band`. There is at least one.
-fn bands(count: usize, band: usize) -> impl Iterator<Item = (usize, usize)> {
-    (0..count.max(1)).step_by(band).map(move |start| (start, band.min(count - start)))
 }
