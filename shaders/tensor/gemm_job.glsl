@@ -6,6 +6,7 @@
 //   void store_sums(uint row, uint column, const uint step, vec4 sum)    takes four columns, `step` apart
 //
 // Each is also called past the edges. A run is empty past `job.end`, and may hold anything past m or n.
+// A product that defines FETCHES_EXTRAS also has the two halves of store_sums: see matmul_operands.glsl.
 // A product that defines PIECES_OF_B has no buffer b, and hands over sixteen values at a time: see llm/quant_operands.glsl.
 
 struct Job {

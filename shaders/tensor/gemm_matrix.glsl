@@ -22,7 +22,8 @@ const uint B_LINE = (B_ALONG_K ? TILE_K : TILE_N) / 8u, B_LINES = B_ALONG_K ? TI
 const uint A_LOADS = (A_LINE * A_LINES + WORKGROUP - 1u) / WORKGROUP, B_LOADS = (B_LINE * B_LINES + WORKGROUP - 1u) / WORKGROUP;
 const uint B_START = A_LINES * (A_LINE + 1u), STAGED = B_START + B_LINES * (B_LINE + 1u);
 // At the end, each subgroup passes its sums through the same memory, one row of fragments at a time.
-const uint STRIP_LINE = BLOCK_N / 4u, STRIP = MMA_M * (STRIP_LINE + 1u);
+const uint STRIP_LINE = BLOCK_N / 4u, STRIP_PITCH = STRIP_LINE + 2u, STRIP = MMA_M * STRIP_PITCH;
+const uint LANE_QUADS = (MMA_M * STRIP_LINE + SUBGROUP - 1u) / SUBGROUP;
 shared uvec4 tiles[STAGED > SUBGROUPS * STRIP ? STAGED : SUBGROUPS * STRIP];
 
 // Eight elements. An aligned operand's runs are whole vectors, or empty.
@@ -74,12 +75,22 @@ void stage(uvec4 next, uvec2 at, const uint start, const uint line, const uint l
 // Without wide stores a lane's four sums lie apart, so that neighbouring lanes still write neighbouring elements.
 const uint STEP = WIDE ? 1u : STRIP_LINE;
 
-vec4 strip_quad(uint line, uint place) {
+// Whether a lane has all its quads of a strip in flight together. With stores of single elements that is too much code.
+const bool AT_ONCE = WIDE;
+
+vec4 strip_quad(uint strip, uint quad) {
+    uint line = strip + quad / STRIP_LINE * STRIP_PITCH, place = quad % STRIP_LINE;
     if (WIDE) return uintBitsToFloat(tiles[line + place]);
     uvec4 bits;
     UNROLLED(c, 4u) bits[c] = tiles[line + (place + c * STEP) / 4u][place % 4u];
     return uintBitsToFloat(bits);
 }
+
+// The first three arguments of `store_sums`, for a quad of the strip at `corner`.
+#define PLACE(corner, quad) corner.x + quad / STRIP_LINE, corner.y + (WIDE ? 4u : 1u) * (quad % STRIP_LINE), STEP
+#define EACH_QUAD(j, quad) \
+    [[unroll]] for (uint j = 0u, quad = gl_SubgroupInvocationID; j < LANE_QUADS; ++j, quad += SUBGROUP) \
+        if (MMA_M * STRIP_LINE % SUBGROUP == 0u || quad < MMA_M * STRIP_LINE)
 
 void kernel(uint group, uint lane) {
     find_job(group);
@@ -120,14 +131,24 @@ void kernel(uint group, uint lane) {
     // Which lane holds which element is the driver's secret, so the epilogue reads them back by rows.
     uint strip = gl_SubgroupID * STRIP;
     ROLLED(pass, DOWN) {
+        uvec2 corner = uvec2(job.row + top + pass * MMA_M, job.column + left);
+#ifdef FETCHES_EXTRAS
+        Extras extras[LANE_QUADS];
+        if (AT_ONCE) EACH_QUAD(j, quad) extras[j] = fetch_extras(PLACE(corner, quad));
+#endif
         PICK(i, pass, DOWN) UNROLLED(j, ACROSS) {
-            coopMatStore(SUMS_OF(float)(sums[i][j]), tiles, strip + j * MMA_N / 4u, STRIP_LINE + 1u, gl_CooperativeMatrixLayoutRowMajor);
+            coopMatStore(SUMS_OF(float)(sums[i][j]), tiles, strip + j * MMA_N / 4u, STRIP_PITCH, gl_CooperativeMatrixLayoutRowMajor);
         }
         subgroupBarrier();
+#ifdef FETCHES_EXTRAS
+        if (AT_ONCE) {
+            vec4 quads[LANE_QUADS];
+            EACH_QUAD(j, quad) quads[j] = strip_quad(strip, quad);
+            EACH_QUAD(j, quad) store_sums(PLACE(corner, quad), quads[j], extras[j]);
+        } else
+#endif
         for (uint quad = gl_SubgroupInvocationID; quad < MMA_M * STRIP_LINE; quad += SUBGROUP) {
-            uint row = quad / STRIP_LINE, place = quad % STRIP_LINE;
-            vec4 sum = strip_quad(strip + row * (STRIP_LINE + 1u), place);
-            store_sums(job.row + top + pass * MMA_M + row, job.column + left + (WIDE ? 4u * place : place), STEP, sum);
+            store_sums(PLACE(corner, quad), strip_quad(strip, quad));
         }
         subgroupBarrier();
     }

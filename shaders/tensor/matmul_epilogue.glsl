@@ -1,10 +1,18 @@
 // What follows a product, for four elements of a row, `step` apart: the bias, the function and the residual.
 #include "tensor/functions.glsl"
 
-void epilogue(uint i, uint column, const uint step, int count, vec4 sum) {
-    vec4 residual = HAS_RESIDUAL ? load4_residual(i, step, count) : vec4(0.0);
-    if (HAS_BIAS) sum += load4_bias(column, step, count);
+struct Extras {
+    vec4 bias, residual;
+};
+
+// A driver moves no load past a store, so these come apart from their use, for the caller to start them early.
+Extras load_extras(uint i, uint column, const uint step, int count) {
+    return Extras(HAS_BIAS ? load4_bias(column, step, count) : vec4(0.0), HAS_RESIDUAL ? load4_residual(i, step, count) : vec4(0.0));
+}
+
+void epilogue(uint i, const uint step, int count, vec4 sum, Extras extras) {
+    if (HAS_BIAS) sum += extras.bias;
     if (HAS_KEPT) store4_kept(i, step, count, sum);
     UNROLLED(c, 4u) sum[c] = function_value(sum[c], vec2(0.0));
-    store4_y(i, step, count, HAS_RESIDUAL ? sum + residual : sum);
+    store4_y(i, step, count, HAS_RESIDUAL ? sum + extras.residual : sum);
 }

@@ -5,9 +5,10 @@ void kernel(uint group, uint lane) {
     uint row = quad / row_quads, column = quad % row_quads * 4u, i = row * args.n + column;
     if (row >= args.rows) return;
     int count = int(args.n - column);
+    Extras extras = load_extras(i, column, 1u, count);
     vec4 sum = vec4(0.0);
-    for (uint start = 0u; start < args.splits; start += 4u) {
-        UNROLLED(j, 4u) sum += load4_partials((start + j) * args.rows * args.n + i, start + j < args.splits ? count : 0);
+    for (uint start = 0u; start < args.splits; start += 8u) {
+        UNROLLED(j, 8u) sum += load4_partials((start + j) * args.rows * args.n + i, start + j < args.splits ? count : 0);
     }
-    epilogue(i, column, 1u, count, sum);
+    epilogue(i, 1u, count, sum, extras);
 }

@@ -12,8 +12,16 @@ Run strided_run(uint start, uint pitch, uint side, uint size, uint k, const bool
 Run run_a(uint row, uint k) { return strided_run(a_start, args.a_strides[0], row, args.m, k, A_ALONG_K, A_ALIGNED); }
 Run run_b(uint column, uint k) { return strided_run(b_start, args.b_strides[0], column, args.n, k, B_ALONG_K, B_ALIGNED); }
 
-void store_sums(uint row, uint column, const uint step, vec4 sum) {
+// Past the last row this repeats it, so that all rows share one load of the bias.
+#define FETCHES_EXTRAS
+Extras fetch_extras(uint row, uint column, const uint step) {
+    return load_extras(y_start + min(row, args.m - 1u) * args.n + column, column, step, columns_before(args.n, column, step));
+}
+
+void store_sums(uint row, uint column, const uint step, vec4 sum, Extras extras) {
     uint i = y_start + row * args.n + column;
     int count = row < args.m ? columns_before(args.n, column, step) : 0;
-    if (HAS_PARTIALS) store4_partials(i, step, count, sum); else epilogue(i, column, step, count, sum);
+    if (HAS_PARTIALS) store4_partials(i, step, count, sum); else epilogue(i, step, count, sum, extras);
 }
+
+void store_sums(uint row, uint column, const uint step, vec4 sum) { store_sums(row, column, step, sum, fetch_extras(row, column, step)); }

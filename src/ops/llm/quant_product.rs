@@ -8,9 +8,8 @@ use crate::ops::nn::grouped::group_bounds;
 use crate::ops::tensor::matmul::{self, Tiling, has_matrices};
 use crate::{DType, Device, DeviceKind, Float, Result, Tensor, Tier};
 
-/// The most rows of x that one workgroup of the vector kernel takes, and its rows of the weight.
+/// The most rows of x that one workgroup of the vector kernel takes.
 const VECTOR_ROWS: usize = 8;
-const VECTOR_COLUMNS: usize = 4;
 
 /// The caller has checked the shapes and the devices, and the tensors are contiguous.
 pub(super) struct Product<'a, T: Float> {
@@ -46,11 +45,14 @@ impl<T: Float> Fused<'_, T> {
     }
 }
 
-/// The lanes of a workgroup, and the neighbouring pieces of a lane. Fitted on an H100.
-fn vector_lanes(device: &Device, weight: &QuantTensor, rows: usize, workgroups: usize) -> [usize; 2] {
+/// A workgroup's rows of the weight, its lanes, and the neighbouring pieces of a lane, for `m` rows of x in turns of
+/// `rows`, and `n` rows of the weight. Fitted on an H100.
+fn vector_shape(device: &Device, weight: &QuantTensor, [m, rows, n]: [usize; 3]) -> [usize; 3] {
     let (info, format) = (device.info(), weight.format());
     // Two pieces share their bytes or their scale.
     let run = if format.block_len() > 1 && !matches!(format, QuantFormat::Q8_0 | QuantFormat::Q8_1) { 2 } else { 1 };
+    // Where memory alone sets the time, more and smaller workgroups keep more loads in flight.
+    let (columns, filling) = if m == 1 && run == 1 { (2, 1536) } else { (4, 1024) };
     let least = if info.has(Tier::Subgroup) { info.subgroup_size as usize } else { 16 };
     let most = match (info.kind, info.has(Tier::Subgroup)) {
         (DeviceKind::Software, _) => 16,
@@ -58,8 +60,9 @@ fn vector_lanes(device: &Device, weight: &QuantTensor, rows: usize, workgroups: 
         _ => 128 / rows.div_ceil(4),
     };
     // Each lane ends in a reduction, so there are only as many as fill the device.
-    let wanted = (1024 * device.capabilities().multiprocessors).div_ceil(workgroups);
-    [(1 << wanted.ilog2()).min(weight.pieces().div_ceil(run).next_power_of_two()).min(most).max(least), run]
+    let wanted = (filling * device.capabilities().multiprocessors).div_ceil(m.div_ceil(rows) * n.div_ceil(columns));
+    let lanes = (1 << wanted.ilog2()).min(weight.pieces().div_ceil(run).next_power_of_two()).min(most).max(least);
+    [columns, lanes, run]
 }
 
 impl<T: Float> Product<'_, T> {
@@ -102,9 +105,7 @@ impl<T: Float> Product<'_, T> {
         let x = if aligned || bytes.is_some() { x.detach() } else { x.detach().zero_padded(op, 1, PIECE)? };
         let bounds = ends.map(|ends| group_bounds(op, ends, m, 1)).transpose()?;
         let rows = if ends.is_some() { 1 } else { m.next_power_of_two().min(VECTOR_ROWS) };
-        let columns = VECTOR_COLUMNS;
-        let [workgroup, run] =
-            vector_lanes(device, weight, rows, m.div_ceil(rows) * (weight.rows() / count).div_ceil(columns));
+        let [columns, workgroup, run] = vector_shape(device, weight, [m, rows, weight.rows() / count]);
         let tiers = [Tier::IntegerDot, Tier::Subgroup].into_iter().skip(usize::from(bytes.is_none()));
         let tier = tiers.into_iter().find(|&tier| device.info().has(tier)).unwrap_or(Tier::Baseline);
         packed!(QuantVector {
@@ -136,7 +137,7 @@ impl<T: Float> Product<'_, T> {
         }
 
         let Tiling { tier, workgroup, tile: [tile_m, tile_n, tile_k], subgroups_m, depth } =
-            Tiling::choose::<T>(device, [count, m.div_ceil(count), n, k], false);
+            Tiling::choose::<T>(device, [count, m.div_ceil(count), n, k]);
         let splits = k.div_ceil(depth);
         let partials = (splits > 1).then(|| Tensor::uninit(op, device, [splits, m, n])).transpose()?;
         let bounds = ends.map(|ends| group_bounds(op, ends, m, tile_m)).transpose()?;

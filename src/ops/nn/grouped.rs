@@ -116,7 +116,7 @@ fn product<T: Float>(
         false => (Tensor::uninit(op, device, [count, width, n])?, [count, width, n, each]),
     };
     let Tiling { tier, workgroup, tile: [tile_m, tile_n, tile_k], subgroups_m, .. } =
-        Tiling::choose::<T>(device, problem, false);
+        Tiling::choose::<T>(device, problem);
     let bounds = &group_bounds(op, ends, rows, tile_m)?;
 
     let aligned = |x: &Tensor<T>| {

@@ -1,6 +1,6 @@
 //! The linear layer, with its activation and its residual in the product's epilogue.
 
-use super::matmul::{Outputs, Product};
+use super::matmul::{Outputs, Product, Started};
 use crate::kernels::Function;
 use crate::ops::setters;
 use crate::{Activation, Error, Float, Result, Tensor};
@@ -96,11 +96,11 @@ impl<T: Float> Tensor<T> {
         weight: &Self,
         needs: [bool; 3],
     ) -> Result<[Option<Self>; 3]> {
-        let product = |a: &Self, b: &Self| Ok(Product::new(op, a, b).run()?.y);
-        Ok([
-            needs[0].then(|| product(self, weight)).transpose()?,
-            needs[1].then(|| product(&self.flipped(), x)).transpose()?,
-            needs[2].then(|| self.sum_to(op, &weight.shape()[..1])).transpose()?,
-        ])
+        // The weight's product has few and long workgroups, so it goes first, and the other fills in around it.
+        let flipped = self.flipped();
+        let dweight = needs[1].then(|| Product::new(op, &flipped, x).start(needs[0])).transpose()?;
+        let dx = needs[0].then(|| Product::new(op, self, weight).run()).transpose()?;
+        let dbias = needs[2].then(|| self.sum_to(op, &weight.shape()[..1])).transpose()?;
+        Ok([dx.map(|dx| dx.y), dweight.map(Started::finish).transpose()?.map(|dweight| dweight.y), dbias])
     }
 }

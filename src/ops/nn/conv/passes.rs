@@ -97,7 +97,7 @@ impl Geometry {
         let Self { batch, groups, channels, filters, image, result, taps, stride, padding, dilation, .. } = *self;
         let sizes @ [.., k] = self.sizes(pass);
         let Tiling { tier, workgroup, tile: [tile_m, tile_n, tile_k], subgroups_m, depth } =
-            Tiling::choose::<T>(y.device(), sizes, false);
+            Tiling::choose::<T>(y.device(), sizes);
         let splits = k.div_ceil(depth).max(1);
         let partials = (splits > 1).then(|| Tensor::uninit(op, y.device(), [splits, y.numel()])).transpose()?;
         kernels::Conv {

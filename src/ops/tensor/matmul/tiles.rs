@@ -15,6 +15,16 @@ pub struct Tiling {
     pub depth: usize,
 }
 
+/// What bears on the choice besides the sizes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Setting {
+    /// Every buffer is aligned for workgroup-scope loads and stores, and both operands run along k: in other layouts
+    /// the KHR tier is faster.
+    pub tiles_fit: bool,
+    /// Another product runs beside this one, and fills the multiprocessors that it leaves idle.
+    pub accompanied: bool,
+}
+
 #[derive(Clone, Copy)]
 struct Choice {
     tier: Tier,
@@ -41,7 +51,7 @@ const BASELINE: &[Choice] = &[
 ];
 const MATRICES: &[Choice] = &[
     choice(Tier::CooperativeMatrix2, [128, 128, 64], 128, [0.98, 1.6, 250.0]),
-    choice(Tier::CooperativeMatrix, [128, 128, 64], 4, [1.0, 1.6, 190.0]),
+    choice(Tier::CooperativeMatrix, [128, 128, 64], 4, [1.0, 1.6, 170.0]),
     choice(Tier::CooperativeMatrix, [128, 128, 32], 4, [1.2, 1.6, 190.0]),
     choice(Tier::CooperativeMatrix, [128, 64, 64], 4, [1.35, 2.0, 150.0]),
     choice(Tier::CooperativeMatrix, [64, 64, 64], 4, [1.55, 3.0, 110.0]),
@@ -75,9 +85,13 @@ impl Choice {
 }
 
 impl Tiling {
-    /// The cheapest by an estimate that counts whole waves of workgroups. With `tiles_fit`, every buffer is aligned
-    /// for workgroup-scope loads and stores, and both operands run along k: in other layouts the KHR tier is faster.
-    pub fn choose<T: Float>(device: &Device, [batches, m, n, k]: [usize; 4], tiles_fit: bool) -> Self {
+    pub fn choose<T: Float>(device: &Device, sizes: [usize; 4]) -> Self {
+        Self::choose_in::<T>(device, sizes, Setting::default())
+    }
+
+    /// The cheapest by an estimate that counts waves of workgroups.
+    pub(super) fn choose_in<T: Float>(device: &Device, [batches, m, n, k]: [usize; 4], setting: Setting) -> Self {
+        let Setting { tiles_fit, accompanied } = setting;
         let capabilities = device.capabilities();
         let (table, finish) = match (has_matrices::<T>(device), device.info().kind == DeviceKind::Software) {
             (true, false) => (MATRICES, FINISH[0]),
@@ -97,7 +111,11 @@ impl Tiling {
             for splits in SPLITS.iter().take_while(wanted) {
                 let depth = k.div_ceil(*splits).max(1).next_multiple_of(tile_k).min(most_depth);
                 let splits = k.div_ceil(depth).max(1);
-                let each = ((tiles * splits).div_ceil(capabilities.multiprocessors) as f32).max(choice.saturation);
+                let waves = (tiles * splits) as f32 / capabilities.multiprocessors as f32;
+                let each = match accompanied {
+                    true => waves.max(choice.saturation / 2.0),
+                    false => waves.ceil().max(choice.saturation),
+                };
                 let split = f32::from(splits > 1);
                 let steps = depth as f32 + choice.overhead * (1.0 + split);
                 let cost = each * choice.slowness * (tile_m * tile_n) as f32 * steps + split * finish;
