@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Weak};
 
-use super::autograd::{self, Add, Edge, Key};
+use super::autograd::{self, Add, Edge, Key, Slots};
 use super::{AnyTensor, Float, Tensor};
 use crate::runtime::{Storage, capture_fence};
 use crate::{Error, Result};
@@ -76,7 +76,7 @@ pub fn recompute<T: Float>(body: impl Fn() -> Result<Tensor<T>> + Send + 'static
         |(storage, version): &(Weak<Storage>, u64)| storage.upgrade().map(|own| own.version() == *version);
     let read: Vec<_> = used.into_values().filter(|used| is_unchanged(used) == Some(true)).collect();
 
-    let rule = move |mut dy: Vec<Option<AnyTensor>>, _: &[bool]| {
+    let rule = move |mut dy: Slots, _: &[bool], _: &mut Option<AnyTensor>| {
         let Some(dy) = dy.pop().flatten() else { return Ok(Vec::new()) };
         if read.iter().any(|read| is_unchanged(read) == Some(false)) {
             return Err(Error::Gradient { op: OP, reason: "a tensor that the closure reads was overwritten in place" });

@@ -81,18 +81,25 @@ impl<T: Float> Tensor<T> {
         .launch_as(op)?;
 
         let (x, weight) = (x.save(), weight.map(|weight| weight.save()));
-        Ok(y.with_gradient(op, inputs, move |dy, needs| {
+        Ok(y.with_gradient_onto(op, inputs, move |dy, needs, gathered| {
             let weight = weight.as_ref().map(|weight| weight.get(op)).transpose()?;
-            backward(settings, &dy.dense(settings.backward)?, x.get(op)?, weight, &moments, needs)
+            // The input of a norm usually goes on past it too, as a residual.
+            let gathered = gathered.map(|sum| sum.dense(settings.backward)).transpose()?;
+            backward(
+                settings,
+                [&dy.dense(settings.backward)?, x.get(op)?],
+                [weight, gathered.as_ref()],
+                &moments,
+                needs,
+            )
         }))
     }
 }
 
 fn backward<T: Float>(
     Norm { backward: op, scaling, eps, .. }: Norm,
-    dy: &Tensor<T>,
-    x: &Tensor<T>,
-    weight: Option<&Tensor<T>>,
+    [dy, x]: [&Tensor<T>; 2],
+    [weight, gathered]: [Option<&Tensor<T>>; 2],
     moments: &Tensor<f32>,
     needs: [bool; 3],
 ) -> Result<[Option<Tensor<T>>; 3]> {
@@ -100,8 +107,22 @@ fn backward<T: Float>(
     let dx = needs[0].then(|| x.uninit_like(op)).transpose()?;
     if let Some(dx) = &dx {
         let RowPlan { workgroup, lanes, held } = RowPlan::new(x.device(), width);
-        kernels::LayerNormBackward { dy, x, weight, moments, dx, rows, width, eps, scaling, workgroup, lanes, held }
-            .launch_as(op)?;
+        kernels::LayerNormBackward {
+            dy,
+            x,
+            weight,
+            gathered,
+            moments,
+            dx,
+            rows,
+            width,
+            eps,
+            scaling,
+            workgroup,
+            lanes,
+            held,
+        }
+        .launch_as(op)?;
     }
     if !needs[1] && !needs[2] {
         return Ok([dx, None, None]);

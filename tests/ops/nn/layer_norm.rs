@@ -45,6 +45,9 @@ fn rows_of_any_width_match_a_loop() {
         let (shift, slope) = (means(&dunit), means(&|i| dunit(i) * unit(i)));
         let y = Array::from_fn(&shape, |i| unit(i) * weight.values[i[1]]);
         let dx = Array::from_fn(&shape, |i| (dunit(i) - shift[i[0]] - unit(i) * slope[i[0]]) / deviation[i[0]]);
+        // Every other width also takes x past the norm, whose kernel then adds that gradient to its own.
+        let residual = turn % 2 == 1;
+        let dx = Array::from_fn(&shape, |i| dx.at(i) + if residual { dy.at(i) } else { 0.0 });
         let dweight = Array::from_fn(&[width], |i| (0..rows).map(|r| dy.at(&[r, i[0]]) * unit(&[r, i[0]])).sum());
         on_runs(Run::some(devices(), turn), |run| {
             let what = |name| format!("{name} of width {width}, {:?}", run.layout);
@@ -52,7 +55,7 @@ fn rows_of_any_width_match_a_loop() {
                 let (x, weight) = (run.upload::<T>(&x)?.requires_grad(), run.upload(&weight)?.requires_grad());
                 let got = x.layer_norm(&weight, None, 0.25)?;
                 expect(&what("y"), &got, &y, Tolerance::Rounded)?;
-                let gradients = got.backward_with(&run.upload(&dy)?)?;
+                let gradients = if residual { got.add(&x)? } else { got }.backward_with(&run.upload(&dy)?)?;
                 expect(&what("dx"), &gradients.get(&x).unwrap(), &dx, Tolerance::Rounded)?;
                 expect(&what("dweight"), &gradients.get(&weight).unwrap(), &dweight, Tolerance::Rounded)?;
             });

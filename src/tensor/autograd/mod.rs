@@ -1,5 +1,7 @@
 //! The tape. Tensors own it, and nothing here recurses, so a chain of any length is fine.
 
+mod record;
+
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -11,7 +13,9 @@ use super::{AnyTensor, Element, Float, Gradients, Tensor};
 use crate::{Error, Result};
 
 /// From the gradient of each output that has one, and whether each input needs one, to the inputs' gradients.
-pub(super) type Rule = Box<dyn FnOnce(Vec<Option<AnyTensor>>, &[bool]) -> Result<Vec<Option<AnyTensor>>> + Send>;
+/// It may take what the first input has gathered so far, and add that to its own.
+pub(super) type Rule = Box<dyn FnOnce(Slots, &[bool], &mut Option<AnyTensor>) -> Result<Slots> + Send>;
+pub(super) type Slots = Vec<Option<AnyTensor>>;
 
 /// One output of a node.
 #[derive(Clone)]
@@ -209,46 +213,6 @@ impl<T: Element> Tensor<T> {
         let reason = "it has no gradient, and an input is tracked: use `detach` or `no_grad`";
         if self.records() { Err(Error::Gradient { op, reason }) } else { Ok(()) }
     }
-
-    /// Puts this result on the tape. `rule` gets its gradient and which inputs need theirs.
-    /// It must hold tensors only as [`Saved`], or untracked ones that nobody else can write.
-    pub(crate) fn with_gradient<U: Element, const N: usize>(
-        self,
-        op: &'static str,
-        inputs: [Option<&Tensor<U>>; N],
-        rule: impl FnOnce(Self, [bool; N]) -> Result<[Option<Tensor<U>>; N]> + Send + 'static,
-    ) -> Self {
-        if !inputs.iter().flatten().any(|input| input.records()) {
-            return self;
-        }
-        let rule = move |mut dy: Vec<Option<Self>>, needs: &[bool]| match dy.pop().flatten() {
-            Some(dy) => Ok(rule(dy, std::array::from_fn(|input| needs[input]))?.into()),
-            None => Ok(Vec::new()),
-        };
-        Self::with_gradients(vec![self], op, inputs, rule).swap_remove(0)
-    }
-
-    /// As [`Self::with_gradient`], for any number of results and inputs. A result that was not used has no gradient.
-    pub(crate) fn with_gradients<'a, U: Element>(
-        mut outputs: Vec<Self>,
-        op: &'static str,
-        inputs: impl IntoIterator<Item = Option<&'a Tensor<U>>>,
-        rule: impl FnOnce(Vec<Option<Self>>, &[bool]) -> Result<Vec<Option<Tensor<U>>>> + Send + 'static,
-    ) -> Vec<Self> {
-        let inputs: Vec<_> =
-            inputs.into_iter().map(|input| input.filter(|input| input.records())?.any.edge.clone()).collect();
-        if T::DTYPE.is_float() && inputs.iter().any(Option::is_some) {
-            let rule: Rule = Box::new(|dy, needs| {
-                let dx = rule(dy.into_iter().map(|dy| dy.map(Self::from_any)).collect(), needs)?;
-                Ok(dx.into_iter().map(|dx| dx.map(AnyTensor::from)).collect())
-            });
-            let node = Node::new(op, outputs.len(), State::Recorded { inputs, rule });
-            for (output, tensor) in outputs.iter_mut().enumerate() {
-                tensor.any.edge = Some(Edge { node: node.clone(), output });
-            }
-        }
-        outputs
-    }
 }
 
 /// The gradients of all the leaves behind `root`.
@@ -261,7 +225,7 @@ pub fn backward(root: &AnyTensor, seed: AnyTensor, add: Add) -> Result<Gradients
 /// Runs the tape back from `root`, newest node first, releasing each. It stops at leaves and at nodes older than
 /// `start`, and returns their gradients.
 pub(super) fn unwind(root: Edge, seed: AnyTensor, add: Add, start: u64) -> Result<BTreeMap<Key, AnyTensor>> {
-    let mut pending: BTreeMap<u64, (Arc<Node>, Vec<Option<AnyTensor>>)> = BTreeMap::new();
+    let mut pending: BTreeMap<u64, (Arc<Node>, Slots)> = BTreeMap::new();
     let mut arriving = vec![(root, seed)];
     let mut leaves = BTreeMap::new();
     no_grad(|| {
@@ -290,7 +254,9 @@ pub(super) fn unwind(root: Edge, seed: AnyTensor, add: Add, start: u64) -> Resul
                 }
                 State::Recorded { inputs, rule } => {
                     let needs: Vec<bool> = inputs.iter().map(Option::is_some).collect();
-                    let results = rule(gradients, &needs)?;
+                    let first = inputs.first().and_then(Option::as_ref);
+                    let gathered = first.and_then(|edge| Some(&mut pending.get_mut(&edge.node.id)?.1[edge.output]));
+                    let results = rule(gradients, &needs, gathered.unwrap_or(&mut None))?;
                     arriving.extend(inputs.into_iter().zip(results).filter_map(|(edge, gradient)| edge.zip(gradient)));
                 }
             }
