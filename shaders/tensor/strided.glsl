@@ -1,6 +1,11 @@
 // Walks `args.shape`, which has AXES axes with the innermost first, in quads that stay inside one row.
 // With DENSE, the shape is one run of neighbouring elements in every buffer.
 
+// The axes that may be longer than 1.
+#ifndef WALKED
+#define WALKED AXES
+#endif
+
 struct Quad {
     uint at[AXES];
     // Its place in a contiguous tensor, and how many elements of its row are left.
@@ -15,7 +20,7 @@ Quad locate(uint group, uint lane, uint j) {
     quad.at[0] = 4u * (DENSE ? rest : rest % row_quads);
     rest = DENSE ? 0u : rest / row_quads;
     quad.index = rest * args.shape[0] + quad.at[0];
-    UNROLLED(outer, AXES - 1u) {
+    UNROLLED(outer, WALKED - 1u) {
         uint size = args.shape[outer + 1u];
         quad.at[outer + 1u] = 0u;
         if (!DENSE && size > 1u) {
@@ -30,7 +35,7 @@ Quad locate(uint group, uint lane, uint j) {
 uint offset_of(Quad quad, uint strides[AXES]) {
     if (DENSE) return quad.at[0];
     uint offset = 0u;
-    UNROLLED(axis, AXES) offset += quad.at[axis] * strides[axis];
+    UNROLLED(axis, WALKED) offset += quad.at[axis] * strides[axis];
     return offset;
 }
 

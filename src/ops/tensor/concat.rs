@@ -84,7 +84,7 @@ impl<T: Element> Tensor<T> {
             tensors.iter().copied().zip(&places).partition(|(x, y)| x.is_indexable() && y.is_indexable());
         let items = small.into_iter().map(|(x, y)| {
             let Walk { shape, strides: [x_strides, y_strides], dense } = walk(x, y);
-            kernels::Concat { x, y, shape, x_strides, y_strides, dense }
+            kernels::Concat { x, y, shape, x_strides, y_strides, dense, rows: shape[2] == 1 }
         });
         kernels::Concat::launch_all(op, items)?;
         large.into_iter().try_for_each(|(x, y)| y.assign(op, x))?;
