@@ -14,8 +14,8 @@ void kernel(uint group, uint lane) {
         UNROLLED(chunk, CHUNKS) y[chunk][r] = vec4(0.0);
     }
 
-    for (uint step = 0u; step < steps; ++step) {
-        uvec2 tile = other_tile(step);
+    uvec2 tile = first_tile();
+    for (uint step = 0u; step < steps; tile = tile_after(tile, step++)) {
         SCORES(p, load4_q, args.q_strides, load4_k, args.k_strides, tile)
         UNROLLED(r, 4u) p[r] = mix(vec4(HIDDEN), scaled4(p[r], r, tile), visible4(r, tile));
         share(p);

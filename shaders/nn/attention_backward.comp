@@ -9,8 +9,8 @@ void kernel(uint group, uint lane) {
     vec4 gradient[CHUNKS][4], value_gradient[CHUNKS][4];
     UNROLLED(chunk, CHUNKS) UNROLLED(r, 4u) gradient[chunk][r] = value_gradient[chunk][r] = vec4(0.0);
 
-    for (uint step = 0u; step < steps; ++step) {
-        uvec2 tile = other_tile(step);
+    uvec2 tile = first_tile();
+    for (uint step = 0u; step < steps; tile = tile_after(tile, step++)) {
         // For the lane's four queries, which are its columns or its rows.
         vec4 norms, deltas;
         UNROLLED(j, 4u) {

@@ -20,12 +20,14 @@ void stage_per_query(uint lane) {
     }
 }
 
-void fetch_other(uint lane, uint step) {
-    uvec2 tile = other_tile(step);
-    FETCH(0, load16_other, args.other_strides, tile, other_rows)
-    FETCH(1, load16_other_value, args.other_value_strides, tile, other_rows)
+void fetch_other(uint lane, uvec2 tile) {
+    FETCH_OTHER(0, load16_other, args.other_strides, tile)
+    FETCH_OTHER(1, load16_other_value, args.other_value_strides, tile)
     if (OWNS_KEYS) fetch_per_query(lane, tile);
 }
+
+// The fragments of scores that share one branch for their mask. The keys of a large head leave registers for only one.
+const uint BUNCH = OWNS_KEYS && HEAD > 64u ? 1u : WIDTH;
 
 void kernel(uint group, uint lane) {
     if (!find_job(group)) return;
@@ -35,14 +37,16 @@ void kernel(uint group, uint lane) {
         stage_per_query(lane);
     }
     LEFT own[DEEP], own_value[DEEP];
+    uvec2 following = first_tile();
     UNROLLED(part, OWN_TILE / OTHER_TILE) {
         uvec2 tile = uvec2(own_head, own_start + part * OTHER_TILE);
-        FETCH(0, load16_own, args.own_strides, tile, own_rows)
-        FETCH(1, load16_own_value, args.own_value_strides, tile, own_rows)
-        stage(lane, 2u);
+        FETCH_OWN(0, load16_own, args.own_strides, tile)
+        FETCH_OWN(1, load16_own_value, args.own_value_strides, tile)
+        UNROLLED(which, 2u) stage(lane, which);
+        if (part + 1u == OWN_TILE / OTHER_TILE && steps > 0u) fetch_other(lane, following);
         barrier();
-        take_strip(own, FIRST, tile.y);
-        take_strip(own_value, SECOND, tile.y);
+        take_strip(own, FIRST, tile.y, OTHER_TILE);
+        take_strip(own_value, SECOND, tile.y, OTHER_TILE);
         barrier();
     }
     SUMS gradient[DEEP], value_gradient[DEEP], norms, deltas;
@@ -52,26 +56,33 @@ void kernel(uint group, uint lane) {
         coopMatLoad(deltas, per_query, (QUERIES + strip - own_start) / 4u, 0u, COLUMNS);
     }
 
-    fetch_other(lane, 0u);
     for (uint step = 0u; step < steps; ++step) {
-        stage(lane, 2u);
+        UNROLLED(which, 2u) stage(lane, which);
         if (OWNS_KEYS) stage_per_query(lane);
         barrier();
-        fetch_other(lane, step + 1u);
-        uvec2 tile = other_tile(step);
-        if (takes_part(tile.y)) UNROLLED(j, WIDTH) {
-            if (OWNS_KEYS) {
-                coopMatLoad(norms, per_query, j * MMA_N / 4u, 0u, ROWS);
-                coopMatLoad(deltas, per_query, (QUERIES + j * MMA_N) / 4u, 0u, ROWS);
+        uvec2 tile = following;
+        following = tile_after(tile, step);
+        fetch_other(lane, following);
+        bool whole = OWNS_KEYS ? all_visible(strip, MMA_M, tile.y) : all_visible(own_start, OWN_TILE, tile.y);
+        UNROLLED(bunch, WIDTH / BUNCH) {
+            SUMS logs[BUNCH];
+            UNROLLED(i, BUNCH) {
+                uint j = bunch * BUNCH + i;
+                if (OWNS_KEYS) coopMatLoad(norms, per_query, j * MMA_N / 4u, 0u, ROWS);
+                logs[i] = scaled(scores(own, FIRST, j), tile, j) - norms;
             }
-            SUMS p = scaled(scores(own, FIRST, j), tile, j), slopes = scores(own_value, SECOND, j), factors = SUMS(1.0);
-            EACH(e, p) p[e] = exp2(p[e] - norms[e]);
-            if (!all_visible(strip, MMA_M, tile.y)) hide(p, tile, j, 0.0);
-            if (HAS_DRAW) EACH_PAIR(tile, j, factors[e] = kept(at))
-            if (OWNS_KEYS) accumulate(value_gradient, p * factors, SECOND, j);
-            slopes = p * (slopes * factors - deltas);
-            if (HAS_SCORE_GRADIENT) EACH_PAIR(tile, j, if (exists(at)) store_score_gradient(score_index(at), slopes[e]))
-            accumulate(gradient, slopes, FIRST, j);
+            if (!whole) UNROLLED(i, BUNCH) hide(logs[i], tile, bunch * BUNCH + i);
+            UNROLLED(i, BUNCH) {
+                uint j = bunch * BUNCH + i;
+                if (OWNS_KEYS) coopMatLoad(deltas, per_query, (QUERIES + j * MMA_N) / 4u, 0u, ROWS);
+                SUMS p = logs[i], slopes = scores(own_value, SECOND, j), factors = SUMS(1.0);
+                EACH(e, p) p[e] = exp2(p[e]);
+                if (HAS_DRAW) EACH_PAIR(tile, j, factors[e] = kept(at))
+                if (OWNS_KEYS) accumulate(value_gradient, p * factors, SECOND, j);
+                slopes = p * (slopes * factors - deltas);
+                if (HAS_SCORE_GRADIENT) EACH_PAIR(tile, j, if (exists(at)) store_score_gradient(score_index(at), slopes[e]))
+                accumulate(gradient, slopes, FIRST, j);
+            }
         }
         barrier();
     }

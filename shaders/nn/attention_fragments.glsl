@@ -1,6 +1,8 @@
 // Attention on cooperative matrices. Each subgroup owns one strip of MMA_M rows, in registers, and all share the
-// other side's two tiles, which are fetched a step ahead. With VK_NV_cooperative_matrix2, fragments are reduced and
+// other side's two tiles, which are fetched ahead. With VK_NV_cooperative_matrix2, fragments are reduced and
 // converted in registers; otherwise they pass through the subgroup's scratch memory.
+// A subgroup that sees nothing of a tile still works on it. A branch around that costs more in copied registers, and
+// lavapipe ends a workgroup early if its subgroups pass different numbers of barriers.
 #include "nn/attention_extras.glsl"
 #include "tensor/narrow.glsl"
 
@@ -32,33 +34,36 @@ void start(uint lane) {
 uvec2 place(uint lane, uint j) { return uvec2((j * WORKGROUP + lane) / LINE, (j * WORKGROUP + lane) % LINE); }
 bool in_tile(uvec2 at) { return OTHER_TILE * LINE % WORKGROUP == 0u || at.x < OTHER_TILE; }
 
-// Fetches OTHER_TILE rows from the head and row `tile` into registers. Outside the tensor there are zeros.
-#define FETCH(which, load16, strides, tile, rows) \
+// Fetches OTHER_TILE own rows from the head and row `tile` into registers. Outside the tensor there are zeros.
+#define FETCH_OWN(which, load16, strides, tile) \
     UNROLLED(j, LOADS) { \
         uvec2 at = place(lane, j); \
         next[which][j] = uvec4(0u); \
-        if (in_tile(at) && tile.y + at.x < rows && 8u * at.y < args.size) { \
+        if (in_tile(at) && tile.y + at.x < own_rows && 8u * at.y < args.size) { \
             next[which][j] = load16(row_start(strides, tile.x, tile.y + at.x) + 8u * at.y); \
         } \
     }
 
-void stage(uint lane, const uint count) {
-    UNROLLED(which, count) UNROLLED(j, LOADS) {
+// The same for the other side, whose last row and vector repeat instead: they are hidden, or meet the own side's zeros.
+#define FETCH_OTHER(which, load16, strides, tile) \
+    UNROLLED(j, LOADS) { \
+        uvec2 at = place(lane, j); \
+        next[which][j] = load16(row_start(strides, tile.x, min(tile.y + at.x, other_rows - 1u)) + min(8u * at.y, args.size - 8u)); \
+    }
+
+void stage(uint lane, const uint which) {
+    UNROLLED(j, LOADS) {
         uvec2 at = place(lane, j);
         if (in_tile(at)) tiles[which * SECOND + at.x * PITCH + at.y] = next[which][j];
     }
 }
 
-// Takes the subgroup's own rows from a staged tile that starts at row `first`, if they are in it.
-void take_strip(inout LEFT own[DEEP], const uint tile, uint first) {
-    if (strip - first < OTHER_TILE) {
+// Takes the subgroup's own rows from the `rows` staged ones that start at row `first`, if they are among them.
+void take_strip(inout LEFT own[DEEP], const uint tile, uint first, const uint rows) {
+    if (strip - first < rows) {
         UNROLLED(d, DEEP) coopMatLoad(own[d], tiles, tile + (strip - first) * PITCH + d * MMA_K / 8u, PITCH, ROWS);
     }
 }
-
-// Whether the subgroup works on the tile at row `other`. Where the work has subgroup barriers, none sits a tile out:
-// lavapipe ends a workgroup early if its subgroups pass different numbers of them.
-bool takes_part(uint other) { return HAS_MATRIX2 == 0 || !none_visible(strip, MMA_M, other); }
 
 // own · tileᵀ, for the tile's fragment `j`.
 SUMS scores(LEFT own[DEEP], const uint tile, uint j) {
@@ -112,8 +117,8 @@ SUMS scaled(SUMS products, uvec2 tile, uint j) {
 }
 
 // Replaces the elements that may not be seen.
-void hide(inout SUMS fragment, uvec2 tile, uint j, float hidden) {
-    EACH_PAIR(tile, j, if (!visible(at)) fragment[e] = hidden)
+void hide(inout SUMS fragment, uvec2 tile, uint j) {
+    EACH_PAIR(tile, j, if (!visible(at)) fragment[e] = HIDDEN)
 }
 
 void spill(SUMS fragment) {

@@ -10,8 +10,8 @@ uint batch, sequence, own_head, own_start, own_heads, own_rows, other_rows;
 uvec4 span;
 // With `spans`, a causal mask pairs the last query with the last key.
 int lead;
-// The walk: `other_tiles` from row `other_first`, for each head of the other side that meets this one.
-uint other_first, other_tiles, steps;
+// The walk: tiles from row `other_first`, for each head of the other side that meets this one.
+uint other_first, steps;
 
 // Whether there are rows to own: the grid gives each sequence as many tiles as the longest needs.
 bool find_job(uint group) {
@@ -29,20 +29,20 @@ bool find_job(uint group) {
     own_start = sides.x + OWN_TILE * (OWNS_KEYS ? group % tiles : tiles - 1u - group % tiles);
     other_first = CAUSAL && OWNS_KEYS ? clamp(int(own_start) - lead, int(sides.z), int(other_rows)) : sides.z;
     uint end = CAUSAL && !OWNS_KEYS ? clamp(int(own_start + OWN_TILE) + lead, int(sides.z), int(other_rows)) : other_rows;
-    other_tiles = ceil_div(end - other_first, OTHER_TILE);
-    steps = other_tiles * (OWNS_KEYS ? args.heads / args.groups : 1u);
+    steps = ceil_div(end - other_first, OTHER_TILE) * (OWNS_KEYS ? args.heads / args.groups : 1u);
     return !HAS_SPANS || own_start < own_rows;
 }
 
 // Whether a causal mask lets this query see this key.
 bool in_order(uint query, uint key) { return int(key - query) <= lead; }
 
-// The head and the first row of a step's tile. After the last step the rows are out of range.
-uvec2 other_tile(uint step) {
-    uint shared_by = args.heads / args.groups;
-    if (step >= steps) return uvec2(0u, other_rows);
-    if (!OWNS_KEYS) return uvec2(own_head / shared_by, other_first + step * OTHER_TILE);
-    return uvec2(own_head * shared_by + step / other_tiles, other_first + step % other_tiles * OTHER_TILE);
+// The head and the first row of the first step's tile, and of the one after `step`'s. After the last step the rows are
+// out of range.
+uvec2 first_tile() { return uvec2(OWNS_KEYS ? own_head * (args.heads / args.groups) : own_head / (args.heads / args.groups), other_first); }
+
+uvec2 tile_after(uvec2 tile, uint step) {
+    if (step + 1u >= steps) return uvec2(tile.x, other_rows);
+    return OWNS_KEYS && tile.y + OTHER_TILE >= other_rows ? uvec2(tile.x + 1u, other_first) : uvec2(tile.x, tile.y + OTHER_TILE);
 }
 
 uint row_start(uint strides[3], uint head, uint row) { return batch * strides[0] + head * strides[1] + row * strides[2]; }
@@ -65,12 +65,8 @@ bool visible(Pair at) {
     return !HAS_MASK || load_mask(strided(at, args.mask_strides)) != 0u;
 }
 
-// For `rows` own rows and the tile at `other`: whether every pair is visible, and whether none is.
+// For `rows` own rows and the tile at `other`: whether every pair is visible.
 bool all_visible(uint own, uint rows, uint other) {
     bool ordered = OWNS_KEYS ? in_order(other, own + rows - 1u) : in_order(own, other + OTHER_TILE - 1u);
     return !HAS_MASK && other + OTHER_TILE <= other_rows && (!CAUSAL || ordered);
-}
-
-bool none_visible(uint own, uint rows, uint other) {
-    return own >= own_rows || CAUSAL && !(OWNS_KEYS ? in_order(other + OTHER_TILE - 1u, own) : in_order(own + rows - 1u, other));
 }

@@ -26,50 +26,55 @@ SUMS fold_rows(SUMS fragment, const bool sum) {
 #endif
 }
 
-void fetch_other(uint lane, uint step) {
-    uvec2 tile = other_tile(step);
-    FETCH(0, load16_k, args.k_strides, tile, other_rows)
-    FETCH(1, load16_v, args.v_strides, tile, other_rows)
-}
+// The queries come through both tiles at once, where there are enough.
+const uint PARTS = OWN_TILE / OTHER_TILE, AT_ONCE = PARTS % 2u == 0u ? 2u : 1u;
 
 void kernel(uint group, uint lane) {
     if (!find_job(group)) return;
     start(lane);
     LEFT q[DEEP];
-    UNROLLED(part, OWN_TILE / OTHER_TILE) {
-        uvec2 tile = uvec2(own_head, own_start + part * OTHER_TILE);
-        FETCH(0, load16_q, args.q_strides, tile, own_rows)
-        stage(lane, 1u);
+    uvec2 following = first_tile();
+    UNROLLED(trip, PARTS / AT_ONCE) {
+        uint first = own_start + trip * AT_ONCE * OTHER_TILE;
+        UNROLLED(which, AT_ONCE) {
+            uvec2 tile = uvec2(own_head, first + which * OTHER_TILE);
+            FETCH_OWN(which, load16_q, args.q_strides, tile)
+        }
+        UNROLLED(which, AT_ONCE) stage(lane, which);
+        if (trip + 1u == PARTS / AT_ONCE && steps > 0u) FETCH_OTHER(0, load16_k, args.k_strides, following)
         barrier();
-        take_strip(q, FIRST, tile.y);
+        take_strip(q, FIRST, first, AT_ONCE * OTHER_TILE);
         barrier();
     }
     SUMS y[DEEP], top = SUMS(NO_SCORE), sums = SUMS(0.0);
     UNROLLED(d, DEEP) y[d] = SUMS(0.0);
 
-    fetch_other(lane, 0u);
+    // The values arrive while the keys are in use and the next keys while the values are, so they share registers.
+    if (steps > 0u) stage(lane, 0u);
+    barrier();
     for (uint step = 0u; step < steps; ++step) {
-        stage(lane, 2u);
+        uvec2 tile = following;
+        following = tile_after(tile, step);
+        FETCH_OTHER(1, load16_v, args.v_strides, tile)
+        SUMS p[WIDTH], next_top = top, fade;
+        UNROLLED(j, WIDTH) p[j] = scaled(scores(q, FIRST, j), tile, j);
+        if (!all_visible(own_start, OWN_TILE, tile.y)) UNROLLED(j, WIDTH) hide(p[j], tile, j);
+        UNROLLED(j, WIDTH) EACH(e, top) next_top[e] = max(next_top[e], p[j][e]);
+        next_top = fold_rows(next_top, false);
+        EACH(e, top) fade[e] = exp2(top[e] - next_top[e]);
+        top = next_top;
+        sums = sums * fade;
+        UNROLLED(d, DEEP) y[d] = y[d] * fade;
+        stage(lane, 1u);
         barrier();
-        fetch_other(lane, step + 1u);
-        uvec2 tile = other_tile(step);
-        if (takes_part(tile.y)) {
-            SUMS p[WIDTH], next_top = top, fade;
-            UNROLLED(j, WIDTH) p[j] = scaled(scores(q, FIRST, j), tile, j);
-            if (!all_visible(strip, MMA_M, tile.y)) UNROLLED(j, WIDTH) hide(p[j], tile, j, HIDDEN);
-            UNROLLED(j, WIDTH) EACH(e, top) next_top[e] = max(next_top[e], p[j][e]);
-            next_top = fold_rows(next_top, false);
-            EACH(e, top) fade[e] = exp2(top[e] - next_top[e]);
-            top = next_top;
-            sums = sums * fade;
-            UNROLLED(d, DEEP) y[d] = y[d] * fade;
-            UNROLLED(j, WIDTH) {
-                EACH(e, top) p[j][e] = exp2(p[j][e] - top[e]);
-                sums = sums + p[j];
-                if (HAS_DRAW) EACH_PAIR(tile, j, p[j][e] *= kept(at))
-                accumulate(y, p[j], SECOND, j);
-            }
+        FETCH_OTHER(0, load16_k, args.k_strides, following)
+        UNROLLED(j, WIDTH) {
+            EACH(e, top) p[j][e] = exp2(p[j][e] - top[e]);
+            sums = sums + p[j];
+            if (HAS_DRAW) EACH_PAIR(tile, j, p[j][e] *= kept(at))
+            accumulate(y, p[j], SECOND, j);
         }
+        stage(lane, 0u);
         barrier();
     }
 

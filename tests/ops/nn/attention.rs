@@ -2,6 +2,7 @@
 
 use vulkern::{AttentionOptions, Rng};
 
+use crate::common;
 use crate::harness::*;
 
 cases! {
@@ -33,6 +34,45 @@ fn plain<'a, T: Float>() -> AttentionOptions<'a, T> {
 /// Rows of 16 equal elements, a size that every tier takes.
 fn rows(values: &[f64]) -> Array {
     Array::from_fn(&[values.len(), 16], |i| values[i[0]])
+}
+
+/// One head, with its result and gradients by plain loops.
+struct Problem {
+    inputs: [Array; 3],
+    dy: Array,
+    y: Array,
+    gradients: [Array; 3],
+}
+
+impl Problem {
+    /// For a query and a key, `seen` says whether they meet, and `kept` gives dropout's factor.
+    fn new([q, k, v, dy]: [Array; 4], seen: impl Fn(&[usize]) -> bool, kept: impl Fn(&[usize]) -> f64) -> Self {
+        let product = |a: &Array, b: &Array| {
+            Array::from_fn(&[a.shape[0], b.shape[1]], |i| {
+                (0..b.shape[0]).map(|j| a.at(&[i[0], j]) * b.at(&[j, i[1]])).sum()
+            })
+        };
+        let per_score = |value: &dyn Fn(&[usize]) -> f64| Array::from_fn(&[q.shape[0], k.shape[0]], value);
+        let (scores, scale) = (product(&q, &k.permute(&[1, 0])), (q.shape[1] as f64).sqrt());
+        let powers = per_score(&|i| if seen(i) { (scores.at(i) / scale).exp() } else { 0.0 });
+        let (totals, slopes) = (powers.row_sums(), product(&dy, &v.permute(&[1, 0])));
+        let weights = per_score(&|i| powers.at(i) / totals[i[0]] * kept(i));
+        let deltas = per_score(&|i| weights.at(i) * slopes.at(i)).row_sums();
+        let ds = per_score(&|i| (weights.at(i) * slopes.at(i) - powers.at(i) / totals[i[0]] * deltas[i[0]]) / scale);
+        let gradients = [product(&ds, &k), product(&ds.permute(&[1, 0]), &q), product(&weights.permute(&[1, 0]), &dy)];
+        Self { y: product(&weights, &v), inputs: [q, k, v], dy, gradients }
+    }
+
+    fn check<T: Value + Float>(&self, run: Run, options: AttentionOptions<T>) -> Result<()> {
+        let [q, k, v] = self.inputs.each_ref().map(|x| run.upload::<T>(x).map(Tensor::requires_grad));
+        let inputs = [q?, k?, v?];
+        let y = inputs[0].attention(&inputs[1], &inputs[2], options)?;
+        expect("y", &y, &self.y, Tolerance::through::<T>())?;
+        let gradients = y.backward_with(&run.upload(&self.dy)?)?;
+        inputs.iter().zip(&self.gradients).try_for_each(|(input, expected)| {
+            expect("a gradient", &gradients.get(input).unwrap(), expected, Tolerance::through::<T>())
+        })
+    }
 }
 
 #[test]
@@ -89,32 +129,28 @@ fn dropout_has_one_mask_on_every_tier_and_in_both_passes() -> Result<()> {
     let dropped = kept.values.iter().filter(|&&factor| factor == 0.0).count();
     assert!(dropped.abs_diff(280) < 58, "{dropped} of 1120 is four deviations from a quarter");
 
-    let product = |a: &Array, b: &Array| {
-        Array::from_fn(&[a.shape[0], b.shape[1]], |i| {
-            (0..b.shape[0]).map(|j| a.at(&[i[0], j]) * b.at(&[j, i[1]])).sum()
-        })
-    };
-    let per_score = |value: &dyn Fn(&[usize]) -> f64| Array::from_fn(&[queries, keys], value);
-    let powers = product(&q, &k.permute(&[1, 0])).map(|score| (score / 4.0).exp());
-    let (totals, slopes) = (powers.row_sums(), product(&dy, &v.permute(&[1, 0])));
-    let weights = per_score(&|i| powers.at(i) / totals[i[0]] * kept.at(i));
-    let deltas = per_score(&|i| weights.at(i) * slopes.at(i)).row_sums();
-    let ds = per_score(&|i| (weights.at(i) * slopes.at(i) - powers.at(i) / totals[i[0]] * deltas[i[0]]) / 4.0);
-    let expected = [product(&ds, &k), product(&ds.permute(&[1, 0]), &q), product(&weights.permute(&[1, 0]), &dy)];
+    let problem = Problem::new([q, k, v, dy], |_| true, |i| kept.at(i));
     on_runs(Run::some(devices(), 0), |run| {
-        with_float!(run.dtype, T => {
-            let tracked = |x| run.upload::<T>(x).map(Tensor::requires_grad);
-            let inputs = [tracked(&q)?, tracked(&k)?, tracked(&v)?];
-            let y = inputs[0].attention(&inputs[1], &inputs[2], plain().dropout(p, &Rng::new(run.device, 9)?))?;
-            expect("y", &y, &product(&weights, &v), Tolerance::through::<T>())?;
-            let gradients = y.backward_with(&run.upload(&dy)?)?;
-            for (input, expected) in inputs.iter().zip(&expected) {
-                expect("a gradient", &gradients.get(input).unwrap(), expected, Tolerance::through::<T>())?;
-            }
-        });
+        with_float!(run.dtype, T => problem.check::<T>(run, plain().dropout(p, &Rng::new(run.device, 9)?))?);
         Ok(())
     });
     Ok(())
+}
+
+#[test]
+fn long_sequences_of_large_heads_match_a_loop() {
+    if !common::takes_large_tiles() {
+        return;
+    }
+    for (size, causal) in [(64, true), (64, false), (72, false), (128, true)] {
+        let mut rng = fastrand::Rng::with_seed(5);
+        let inputs = [530, 601, 601, 530].map(|rows| Array::random(&mut rng, &[rows, size]).map(|x| x / 2.0));
+        let problem = Problem::new(inputs, |i| !causal || i[1] <= i[0], |_| 1.0);
+        on_runs(Run::all(devices(), &[Layout::Contiguous]), |run| {
+            with_float!(run.dtype, T => problem.check::<T>(run, plain().causal(causal))?);
+            Ok(())
+        });
+    }
 }
 
 #[test]
