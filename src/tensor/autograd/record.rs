@@ -5,7 +5,7 @@ use crate::{AnyTensor, Element, Result, Tensor};
 
 impl<T: Element> Tensor<T> {
     /// Puts this result on the tape. `rule` gets its gradient and which inputs need theirs.
-    /// It must hold tensors only as [`Saved`], or untracked ones that nobody else can write.
+    /// It must hold tensors only as [`Saved`](super::Saved), or untracked ones that nobody else can write.
     pub(crate) fn with_gradient<U: Element, const N: usize>(
         self,
         op: &'static str,
