@@ -2,7 +2,7 @@
 """Writes docs/ops.md from the public functions under src/ops. With --check it only says whether that is up to date.
 
 It reads the source as rustfmt lays it out. A folder of src/ops is a family, and a function counts if it or its type
-is in a `pub use`. Of each:
+is exported from the crate. Of each:
 
 - the types come from the bound on its element type;
 - it has a gradient if it takes and returns float tensors, unless it calls `expect_untracked`, or its doc comment or
@@ -136,6 +136,14 @@ def summary(op: Op) -> str:
     return re.sub(r"\[(`[^`]*`)\](\([^)]*\))?", r"\1", paragraphs(op.doc)[0]).replace("|", r"\|")
 
 
+def exported() -> set[str]:
+    """The names in a `pub use` of the crate's root or of a public family. Other modules export only to the crate."""
+    root = (ROOT / "src" / "lib.rs").read_text("utf-8")
+    families = re.findall(r"^pub use ops::(\w+);", root, re.M)
+    sources = [root, *((ROOT / "src" / "ops" / family / "mod.rs").read_text("utf-8") for family in families)]
+    return set(re.findall(r"\w+", "".join(re.findall(r"^pub use [^;]*;", "".join(sources), re.M))))
+
+
 def page() -> str:
     tests = "".join(path.read_text("utf-8") for path in (ROOT / "tests" / "ops").rglob("*.rs"))
     compared = set(
@@ -144,9 +152,8 @@ def page() -> str:
     folder = ROOT / "src" / "ops"
     sources = {path: path.read_text("utf-8") for path in sorted(folder.rglob("*.rs"))}
     everything, lines, family = "".join(sources.values()), [INTRODUCTION.rstrip()], ""
-    exports = re.findall(r"^pub use [^;]*;", (ROOT / "src" / "lib.rs").read_text("utf-8") + everything, re.M)
     compared.discard("new")
-    public = set(re.findall(r"\w+", "".join(exports)))
+    public = exported()
     for path, source in sources.items():
         for op in (op for op in ops_in(source, source + everything) if item(op) in public):
             if family != (family := path.relative_to(folder).parts[0]):
