@@ -72,6 +72,30 @@ fn obtain(text: &str, file: &Path) -> Result<Vec<u8>> {
 
 /// Through a rename, so that an interrupted build leaves no half artifact to be taken for a whole one.
 fn save(path: &Path, spirv: &[u8]) -> Result<()> {
-    let partial = path.with_extension(format!("partial{}", std::process::id()));
+    // Builds that share a cache can save the same artifact at once, from one process too.
+    static SAVES: AtomicUsize = AtomicUsize::new(0);
+    let partial = path.with_extension(format!("partial{}-{}", std::process::id(), SAVES.fetch_add(1, Relaxed)));
     fs::write(&partial, spirv).and_then(|()| fs::rename(&partial, path)).map_err(|e| Error::io(path, e))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_can_save_the_same_artifact() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, spirv) = (folder.path().join("same.spv"), [7; 4096]);
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| {
+                    for _ in 0..100 {
+                        save(&path, &spirv).unwrap();
+                        assert!(fs::read(&path).unwrap() == spirv, "a part of the artifact");
+                    }
+                });
+            }
+        });
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1, "partial files remain");
+    }
 }
