@@ -1,7 +1,8 @@
 //! Compiled artifacts on disk, named by the hash of their source, so that only changed shaders compile.
 
 use std::collections::HashSet;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -35,7 +36,7 @@ pub fn compile_all(texts: &[String], folder: &Path) -> Result<(Vec<Artifact>, us
         for _ in 0..jobs.max(1) {
             scope.spawn(|| {
                 while let (Some((file, text)), None) = (missing.get(next.fetch_add(1, Relaxed)), failure.get()) {
-                    if let Err(error) = obtain(text, file).and_then(|spirv| save(&folder.join(file), &spirv)) {
+                    if let Err(error) = obtain(text, file).and_then(|spirv| save(folder, file, &spirv)) {
                         let _ = failure.set(error);
                     }
                 }
@@ -66,16 +67,18 @@ fn obtain(text: &str, file: &Path) -> Result<Vec<u8>> {
     fs::read(folder.join(file)).or_else(|_| {
         let spirv = compiler::compile(text)?;
         fs::create_dir_all(&folder).map_err(|e| Error::io(&folder, e))?;
-        save(&folder.join(file), &spirv).map(|()| spirv)
+        save(&folder, file, &spirv).map(|()| spirv)
     })
 }
 
 /// Through a rename, so that an interrupted build leaves no half artifact to be taken for a whole one.
-fn save(path: &Path, spirv: &[u8]) -> Result<()> {
-    // Builds that share a cache can save the same artifact at once, from one process too.
-    static SAVES: AtomicUsize = AtomicUsize::new(0);
-    let partial = path.with_extension(format!("partial{}-{}", std::process::id(), SAVES.fetch_add(1, Relaxed)));
-    fs::write(&partial, spirv).and_then(|()| fs::rename(&partial, path)).map_err(|e| Error::io(path, e))
+fn save(folder: &Path, file: &Path, spirv: &[u8]) -> Result<()> {
+    let path = folder.join(file);
+    let unwritable = |error| Error::io(&path, error);
+    // `create_new` gives the usual permissions, where tempfile's own would shut other users out of a shared cache.
+    let mut partial = tempfile::Builder::new().make_in(folder, |path| File::create_new(path)).map_err(unwritable)?;
+    partial.write_all(spirv).map_err(unwritable)?;
+    partial.into_temp_path().persist(&path).map_err(|error| unwritable(error.error))
 }
 
 #[cfg(test)]
@@ -85,13 +88,13 @@ mod tests {
     #[test]
     fn threads_can_save_the_same_artifact() {
         let folder = tempfile::tempdir().unwrap();
-        let (path, spirv) = (folder.path().join("same.spv"), [7; 4096]);
+        let (file, spirv) = (Path::new("same.spv"), [7; 4096]);
         std::thread::scope(|scope| {
             for _ in 0..8 {
                 scope.spawn(|| {
                     for _ in 0..100 {
-                        save(&path, &spirv).unwrap();
-                        assert!(fs::read(&path).unwrap() == spirv, "a part of the artifact");
+                        save(folder.path(), file, &spirv).unwrap();
+                        assert!(fs::read(folder.path().join(file)).unwrap() == spirv, "a part of the artifact");
                     }
                 });
             }
