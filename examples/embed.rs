@@ -38,7 +38,9 @@ fn run(args: Args) -> Result<()> {
         }
         return Ok(());
     }
-    let similarities = embeddings.linear(&embeddings, None)?.to_vec()?;
+    // Not every model's own pooling ends at unit length.
+    let units = embeddings.l2_normalize(1, 1e-12)?;
+    let similarities = units.linear(&units, None)?.to_vec()?;
     for (row, sentence) in similarities.chunks(sequences.len()).zip(&args.sentences) {
         println!("{}  {sentence:?}", row.iter().map(|cosine| format!("{cosine:6.3}")).collect::<Vec<_>>().join(" "));
     }

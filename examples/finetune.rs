@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use vulkern::models::{Llama, LlamaOptions, Lora, LoraOptions};
 use vulkern::nn::Module;
 use vulkern::optim::{AdamW, AdamWOptions, clip_grad_norm};
-use vulkern::{Device, DeviceKind, Float, QuantFormat, Rng, Tensor, Tier, bf16, no_grad};
+use vulkern::{AnyTensor, Device, DeviceKind, Float, QuantFormat, Rng, Tensor, Tier, bf16, no_grad};
 
 /// Fine-tunes a language model on a text with LoRA, and saves the adapters as PEFT does.
 ///
@@ -92,7 +92,8 @@ fn run<T: Float>(device: &Device, args: Args) -> Result<(), Box<dyn Error>> {
     let upload = |tokens: &[i32]| Tensor::from_slice(device, tokens, [tokens.len()]);
     let (training, held_out) = (upload(training)?, upload(held_out)?);
     let evaluate = || no_grad(|| loss_on(&held_out, &Rng::new(device, 0)?)?.item());
-    println!("validation loss before {:.4}", evaluate()?);
+    let before = evaluate()?;
+    println!("validation loss before {before:.4}");
 
     let mut optimizer = AdamW::new(lora.parameters(), AdamWOptions::default().lr(args.lr).weight_decay(0.0))?;
     let step = device.capture(|| {
@@ -109,8 +110,22 @@ fn run<T: Float>(device: &Device, args: Args) -> Result<(), Box<dyn Error>> {
         bar.inc(1);
     }
     bar.finish();
+    // A model that guesses evenly among all tokens has learnt less than nothing.
+    let (after, chance) = (evaluate()?, (base.config().vocabulary as f32).ln());
+    if !after.is_finite() || after > chance.max(2.0 * before) || !all_finite::<T>(&lora)? {
+        return Err(format!("the training diverged, to a loss of {after}, so nothing was saved; lower --lr").into());
+    }
     lora.save(&args.output)?;
     eprintln!("Saved the adapters in {}", args.output.display());
-    println!("validation loss {:.4}", evaluate()?);
+    println!("validation loss {after:.4}");
     Ok(())
+}
+
+fn all_finite<T: Float>(module: &impl Module) -> vulkern::Result<bool> {
+    for parameter in module.parameters().iter().filter_map(AnyTensor::downcast::<T>) {
+        if !parameter.detach().cast::<f32>()?.to_vec()?.iter().all(|value| value.is_finite()) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

@@ -92,11 +92,12 @@ impl World {
         for tensor in state.values() {
             let mut data = match self.rank() {
                 0 => bytes::read(OP, tensor)?,
-                _ => vec![0; tensor.numel() * tensor.dtype().bytes()],
+                _ => crate::error::zeroed(OP, tensor.numel() * tensor.dtype().bytes())?,
             };
             data.chunks_mut(MESSAGE_BYTES).for_each(|message| self.all.process_at_rank(0).broadcast_into(message));
             if self.rank() != 0 {
-                bytes::write(OP, tensor, [data])?;
+                let size = tensor.dtype().bytes();
+                bytes::write(OP, tensor, |elements| Ok(data[size * elements.start..size * elements.end].into()))?;
             }
         }
         Ok(())
@@ -106,7 +107,7 @@ impl World {
     /// It waits for the device and for the other ranks.
     ///
     /// # Errors
-    /// [`Error::Argument`] on every rank if their buffers differ in size, and any fault of this thread's work.
+    /// [`Error::Argument`] on every rank if their buffers differ in size, and a fault that this rank's sums depend on.
     pub fn all_reduce(&self, gradients: &mut GradientBuffer) -> Result<()> {
         const OP: &str = "all_reduce";
         crate::runtime::refuse_in_capture(OP, "a capture cannot wait for other ranks: put this between two graphs")?;

@@ -36,10 +36,11 @@ pub enum Error {
     #[non_exhaustive]
     WrongDevice { op: &'static str, argument: &'static str },
 
-    /// An index held in a tensor is out of range. It is found on the device, so it comes with a later read.
-    #[error("{op}: index {index} is out of range for size {size}")]
+    /// An index held in a tensor is out of range. It is found on the device, so it comes with every read of a
+    /// result that depends on it. `replay` counts the replays of its graph from 1.
+    #[error("{op}: index {index} is out of range for size {size}{}", in_replay(*.replay))]
     #[non_exhaustive]
-    Index { op: &'static str, index: i64, size: usize },
+    Index { op: &'static str, index: i64, size: usize, replay: Option<u64> },
 
     /// The input is past a limit of vulkern or of the device.
     #[error("{op}: {got} is past the limit of {limit} {what}")]
@@ -50,6 +51,11 @@ pub enum Error {
     #[error("out of device memory: {requested} bytes requested with {live} in use{}", budget_note(*.budget))]
     #[non_exhaustive]
     OutOfMemory { requested: u64, live: u64, budget: Option<u64> },
+
+    /// The host has no memory left for a tensor's values.
+    #[error("{op}: out of host memory: {requested} bytes requested")]
+    #[non_exhaustive]
+    OutOfHostMemory { op: &'static str, requested: usize },
 
     /// The device or its driver cannot run this.
     #[error("{op}: {reason}")]
@@ -107,6 +113,16 @@ pub enum Error {
 
 fn budget_note(budget: Option<u64>) -> String {
     budget.map(|bytes| format!(", of a budget of {bytes}")).unwrap_or_default()
+}
+
+pub(crate) fn in_replay(replay: Option<u64>) -> String {
+    replay.map(|number| format!(", in replay {number} of its graph")).unwrap_or_default()
+}
+
+/// `len` zeros, or an error where `vec!` would abort the process.
+pub(crate) fn zeroed<T: bytemuck::Zeroable>(op: &'static str, len: usize) -> Result<Vec<T>> {
+    bytemuck::try_zeroed_vec(len)
+        .map_err(|()| Error::OutOfHostMemory { op, requested: len.saturating_mul(size_of::<T>()) })
 }
 
 impl Error {
@@ -180,6 +196,8 @@ pub struct Fault {
     pub len: usize,
     /// The workgroup and the lane, unless the fault was found after the dispatch.
     pub invocation: Option<(u32, u32)>,
+    /// In a graph, which of its replays, counting from 1.
+    pub replay: Option<u64>,
 }
 
 /// The ways in which a kernel can break its contract. `Checked` finds the first three, `Audit` all.
@@ -218,6 +236,7 @@ impl fmt::Display for Fault {
             FaultKind::OutsideView => "wrote outside its view",
         };
         write!(f, "{op}: kernel `{kernel}` {what}: buffer `{buffer}`, index {index}, length {len}")?;
-        self.invocation.map_or(Ok(()), |(group, lane)| write!(f, ", workgroup {group}, lane {lane}"))
+        self.invocation.map_or(Ok(()), |(group, lane)| write!(f, ", workgroup {group}, lane {lane}"))?;
+        f.write_str(&in_replay(self.replay))
     }
 }

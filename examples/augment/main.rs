@@ -27,7 +27,7 @@ const COLUMNS: u32 = 8;
 /// Writes a labelled contact sheet of vulkern's image ops on a photo.
 #[derive(Parser)]
 struct Args {
-    /// A PNG or a JPEG
+    /// A PNG, a JPEG or a WebP
     photo: PathBuf,
     /// The PNG or JPEG to write
     sheet: PathBuf,

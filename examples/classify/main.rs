@@ -26,7 +26,7 @@ const LABELS: &str = "microsoft/resnet-50";
 /// Prints the five likeliest classes of a photo, by timm/resnet18.a1_in1k.
 #[derive(Parser)]
 struct Args {
-    /// A PNG or a JPEG
+    /// A PNG, a JPEG or a WebP
     photo: PathBuf,
     /// A folder with model.safetensors, or that file [default: a download from Hugging Face, which is kept]
     #[arg(long, value_name = "PATH")]

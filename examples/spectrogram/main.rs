@@ -1,17 +1,19 @@
-//! Draws the log-mel spectrogram of a WAV file, as Whisper would hear it.
+//! Draws the log-mel spectrogram of a sound file, as Whisper would hear it.
 
 #[path = "../common/picture.rs"]
 mod picture;
 
 use std::error::Error;
 use std::fs::File;
-use std::io::BufReader;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Parser;
-use hound::{SampleFormat, WavReader, WavSpec};
 use image::{Rgb, RgbImage};
+use symphonia::core::errors::Error as SoundError;
+use symphonia::core::formats::TrackType;
+use symphonia::core::io::{MediaSourceStream, ReadOnlySource};
 use vulkern::audio::{self, MelNormalization, MelOptions};
 use vulkern::{Device, Tensor};
 
@@ -26,7 +28,7 @@ const RAMP: [[f32; 3]; 5] =
 /// Writes the log-mel spectrogram of a sound: 100 pixels a second, and 80 bands from 0 at the bottom to 8 kHz.
 #[derive(Parser)]
 struct Args {
-    /// A WAV file of integers or 32-bit floats, at any rate and with any number of channels
+    /// A WAV, FLAC, MP3 or Ogg Vorbis file, at any rate and with any number of channels
     sound: PathBuf,
     /// The PNG or JPEG to write
     picture: PathBuf,
@@ -44,12 +46,11 @@ fn main() -> ExitCode {
 
 fn run(args: &Args) -> Result<(), Box<dyn Error>> {
     let format = picture::format(&args.picture, &args.sound)?;
-    let (spec, samples) =
-        read(&args.sound).map_err(|error| format!("cannot read {:?} as a WAV: {error}", args.sound))?;
-    let channels = usize::from(spec.channels);
+    let Sound { rate, channels, samples } =
+        read(&args.sound).map_err(|error| format!("cannot read {:?} as a sound: {error}", args.sound))?;
     let clip =
         Tensor::from_slice(&Device::new()?, &samples, [1, samples.len() / channels, channels])?.transpose(1, 2)?;
-    let speech = audio::resample(&audio::to_mono(&clip)?, spec.sample_rate, RATE)?;
+    let speech = audio::resample(&audio::to_mono(&clip)?, rate, RATE)?;
     let mel =
         audio::mel_normalize(&audio::mel_spectrogram(&speech, MelOptions::whisper())?, MelNormalization::Whisper)?;
 
@@ -62,31 +63,45 @@ fn run(args: &Args) -> Result<(), Box<dyn Error>> {
     Ok(())
 }
 
-/// The format and the interleaved samples of a file that has some.
-fn read(path: &Path) -> Result<(WavSpec, Vec<f32>), String> {
-    let (spec, samples) =
-        decode(File::open(path).map_err(|error| error.to_string())?).map_err(|error| match error {
-            // hound does not skip the byte that pads such a chunk, and then runs off the end.
-            hound::Error::IoError(error) => format!("it is cut short, or has a chunk of odd length ({error})"),
-            error => format!("{error}; save it again with integers or 32-bit floats"),
-        })?;
-    match samples.iter().position(|sample| !sample.is_finite()) {
-        _ if samples.is_empty() => Err("it has no samples".into()),
-        Some(at) => Err(format!("sample {at} is {}", samples[at])),
-        None => Ok((spec, samples)),
-    }
+#[derive(Default)]
+struct Sound {
+    rate: u32,
+    channels: usize,
+    /// Interleaved, with integers scaled to [−1, 1).
+    samples: Vec<f32>,
 }
 
-/// Integers are scaled to [−1, 1).
-fn decode(file: File) -> hound::Result<(WavSpec, Vec<f32>)> {
-    let reader = WavReader::new(BufReader::new(file))?;
-    let spec = reader.spec();
-    let scaled = |sample: i32| sample as f32 * 0.5f32.powi(i32::from(spec.bits_per_sample) - 1);
-    let samples: hound::Result<_> = match spec.sample_format {
-        SampleFormat::Float => reader.into_samples().collect(),
-        SampleFormat::Int => reader.into_samples().map(|sample| sample.map(scaled)).collect(),
-    };
-    Ok((spec, samples?))
+fn read(path: &Path) -> Result<Sound, Box<dyn Error>> {
+    let source = MediaSourceStream::new(Box::new(ReadOnlySource::new(File::open(path)?)), Default::default());
+    let mut format =
+        symphonia::default::get_probe().probe(&Default::default(), source, Default::default(), Default::default())?;
+    let track = format.default_track(TrackType::Audio).ok_or("it has no sound track")?.clone();
+    let codec = track.codec_params.as_ref().and_then(|codec| codec.audio()).ok_or("its codec is unknown")?;
+    let mut decoder = symphonia::default::get_codecs().make_audio_decoder(codec, &Default::default())?;
+    let (mut sound, mut block) = (Sound::default(), Vec::<f32>::new());
+    loop {
+        let packet = match format.next_packet() {
+            Ok(Some(packet)) if packet.track_id != track.id => continue,
+            Ok(Some(packet)) => packet,
+            Ok(None) => break,
+            Err(SoundError::IoError(error)) if error.kind() == ErrorKind::UnexpectedEof => break,
+            Err(error) => return Err(error.into()),
+        };
+        let decoded = decoder.decode(&packet)?;
+        (sound.rate, sound.channels) = (decoded.spec().rate(), decoded.spec().channels().count());
+        decoded.copy_to_vec_interleaved(&mut block);
+        sound.samples.extend(&block);
+    }
+    // A writer that cannot seek, as to a pipe, states no length, or one near 2 GiB or 4 GiB.
+    let frames = sound.samples.len().checked_div(sound.channels).unwrap_or(0) as u64;
+    let frame_bytes = u64::from(codec.bits_per_coded_sample.or(codec.bits_per_sample).unwrap_or(0) / 8);
+    let stated = track.num_frames.filter(|stated| stated * frame_bytes * (sound.channels as u64) < 0x7f00_0000);
+    match (sound.samples.iter().position(|sample| !sample.is_finite()), stated) {
+        _ if frames == 0 => Err("it has no samples".into()),
+        (_, Some(stated)) if frames < stated => Err(format!("it is cut short, at {frames} of {stated} frames").into()),
+        (Some(at), _) => Err(format!("sample {at} is {}", sound.samples[at]).into()),
+        _ => Ok(sound),
+    }
 }
 
 fn color(level: f32) -> Rgb<u8> {

@@ -9,13 +9,14 @@ mod recurrent;
 mod text;
 
 use std::error::Error;
+use std::fs::File;
 use std::io::Write;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{Parser, ValueEnum};
-use vulkern::io::Checkpoint;
+use vulkern::io::{Checkpoint, Weights};
 use vulkern::nn::Module;
 use vulkern::optim::{AdamW, GradientBuffer, Schedule, ScheduleOptions};
 use vulkern::{AnyTensor, Device, DeviceKind, DeviceOptions, Float, Graph, Rng, Tensor, Tier, bf16, no_grad};
@@ -101,6 +102,7 @@ struct Plan {
     config: Config,
     batch: usize,
     steps: u64,
+    decay_steps: u32,
     peak_lr: f64,
     schedule: ScheduleOptions,
 }
@@ -122,6 +124,7 @@ impl Plan {
             config: Config { vocabulary, context, width, heads, layers },
             batch: args.batch.map_or(batch, NonZero::get),
             steps: args.steps.unwrap_or(decay_steps).into(),
+            decay_steps,
             peak_lr,
             schedule: ScheduleOptions::default().warmup(warmup).cosine(decay_steps as usize - warmup, 0.1),
         }
@@ -158,15 +161,27 @@ fn train<T: Float>(args: &Args, device: &Device, text: &Text, world: Option<Worl
     // Only the first rank prints and has files.
     let (rank, ranks) = world.as_ref().map_or((0, 1), |world| (world.rank(), world.size()));
     let [saved, trace] = [&args.checkpoint, &args.profile].map(|path| path.as_ref().filter(|_| rank == 0));
-    let create = |path| std::fs::File::create(path).map_err(|error| format!("cannot write {path:?}: {error}"));
+    // It is opened now, so that a wrong path costs no training, and emptied only when there is a trace for it.
+    let open = |path| File::options().append(true).create(true).open(path);
+    let create = |path| open(path).map_err(|error| format!("cannot write {path:?}: {error}"));
+    let was_saved = saved.is_some_and(|path| path.exists());
+    let (trace_path, was_traced) = (trace, trace.is_some_and(|path| path.exists()));
     let trace = trace.map(create).transpose()?;
+    for (flag, other) in [("--checkpoint", saved), ("--text", args.text.as_ref())] {
+        if let Some(path) = trace_path.zip(other).filter(|(a, b)| same_file::is_same_file(a, b).unwrap_or(false)) {
+            if !was_traced {
+                std::fs::remove_file(path.0)?;
+            }
+            return Err(format!("--profile and {flag} name the same file, {:?}", path.0).into());
+        }
+    }
 
     let rng = Rng::new(device, args.seed)?;
     let model = Gpt::<T>::new(plan.config, &rng, args.mixer.constructor()?)?;
     let mut optimizer = model.optimizer()?;
     optimizer.set_lr(plan.peak_lr)?;
     let mut schedule = Schedule::new(&optimizer, plan.schedule)?;
-    let checkpoint = Checkpoint::default()
+    let mut checkpoint = Checkpoint::default()
         .setting("preset", format!("{:?}", plan.preset).to_lowercase())
         .setting("mixer", format!("{:?}", args.mixer).to_lowercase())
         .setting("dtype", T::DTYPE)
@@ -175,8 +190,19 @@ fn train<T: Float>(args: &Args, device: &Device, text: &Text, world: Option<Worl
         .part("optimizer", optimizer.state_dict())
         .part("schedule", schedule.state_dict())
         .part("rng", rng.state_dict());
+    let run_settings = [("seed", args.seed), ("decay-steps", plan.decay_steps.into()), ("batch", batch as u64)];
+    let resumed = saved.filter(|_| was_saved).map(Weights::open).transpose()?;
+    if let Some((path, file)) = saved.zip(resumed) {
+        // A file can only be held to the settings that it records.
+        for (name, value) in run_settings.iter().filter(|(name, _)| file.metadata(&format!("setting.{name}")).is_some())
+        {
+            checkpoint = checkpoint.setting(name, value);
+        }
+        checkpoint.load(path)?;
+    }
+    let checkpoint = run_settings.iter().fold(checkpoint, |checkpoint, (name, value)| checkpoint.setting(name, value));
     match saved {
-        Some(path) if path.exists() => checkpoint.load(path)?,
+        Some(_) if was_saved => {}
         // A place that cannot be written shows now, before any work is lost.
         Some(path) => checkpoint.save(path)?,
         None => {}
@@ -207,6 +233,9 @@ fn train<T: Float>(args: &Args, device: &Device, text: &Text, world: Option<Worl
             Some(mut file) => {
                 let ((), profile) = device.profile(|| graphs.replay())?;
                 progress.bar.suspend(|| eprintln!("{profile}"));
+                if file.metadata()?.is_file() {
+                    file.set_len(0)?;
+                }
                 file.write_all(profile.to_trace().as_bytes())?;
             }
             None => graphs.replay()?,
@@ -215,6 +244,9 @@ fn train<T: Float>(args: &Args, device: &Device, text: &Text, world: Option<Worl
             progress.show(done, graphs.loss.output())?;
         }
         if let Some(path) = saved.filter(|_| done == plan.steps || done % args.checkpoint_every == 0) {
+            if !graphs.loss.output().item()?.is_finite() {
+                return Err(format!("the training diverged by step {done}, so {path:?} stays as it was").into());
+            }
             checkpoint.save(path)?;
         }
     }

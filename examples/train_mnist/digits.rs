@@ -5,6 +5,8 @@ use std::path::Path;
 
 pub const SIDE: usize = 28;
 const COLUMNS: usize = SIDE * SIDE + 1;
+/// What headers call the label's column.
+const LABELS: [&str; 5] = ["label", "class", "target", "digit", "y"];
 /// All of MNIST takes an eighth of this.
 const MAX_BYTES: u64 = 1 << 30;
 
@@ -17,7 +19,7 @@ pub struct Digit {
 pub fn load(path: &Path, label_first: bool) -> Result<Vec<Digit>, String> {
     let unreadable = |error: &dyn std::error::Error| format!("cannot read {path:?}: {error}");
     let file = std::fs::File::open(path).map_err(|error| unreadable(&error) + "; pass --data FILE")?;
-    let source: Box<dyn Read> = match path.extension().is_some_and(|extension| extension == "gz") {
+    let source: Box<dyn Read> = match path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
         true => Box::new(flate2::read::MultiGzDecoder::new(file)),
         false => Box::new(file),
     };
@@ -26,19 +28,33 @@ pub fn load(path: &Path, label_first: bool) -> Result<Vec<Digit>, String> {
         return Err(format!("{path:?} is past the limit of 1 GiB"));
     }
 
-    let mut rows =
-        csv::ReaderBuilder::new().has_headers(false).flexible(true).trim(csv::Trim::All).from_reader(&text[..]);
+    // Spreadsheets separate by semicolons where the comma is the decimal mark.
+    let first_lines = &text[..text.len().min(1 << 12)];
+    let delimiter = b";\t,".iter().max_by_key(|&mark| first_lines.iter().filter(|&byte| byte == mark).count());
+    let mut rows = csv::ReaderBuilder::new()
+        .delimiter(*delimiter.unwrap_or(&b','))
+        .has_headers(false)
+        .flexible(true)
+        .trim(csv::Trim::All)
+        .from_reader(&text[..]);
     let (mut label_at, mut digits) = (if label_first { 0 } else { COLUMNS - 1 }, Vec::new());
     for row in rows.records() {
-        let row = row.map_err(|error| unreadable(&error))?;
+        let mut row = row.map_err(|error| unreadable(&error))?;
+        if row.iter().skip(COLUMNS).all(str::is_empty) {
+            row.truncate(COLUMNS);
+        }
         if row.iter().all(str::is_empty) {
             continue;
         }
         let refuse = |why: String| format!("{path:?}, line {}: {why}", line_of(&row, &text));
         if row.len() != COLUMNS {
-            return Err(refuse(format!("expected {COLUMNS} values separated by commas, got {}", row.len())));
+            return Err(refuse(format!(
+                "expected {COLUMNS} values separated by commas, semicolons or tabs, got {}",
+                row.len()
+            )));
         }
-        if let Some(at) = row.iter().position(|name| digits.is_empty() && name.eq_ignore_ascii_case("label")) {
+        let names_label = |name: &str| LABELS.iter().any(|label| name.trim_matches('\'').eq_ignore_ascii_case(label));
+        if let Some(at) = row.iter().position(|name| digits.is_empty() && names_label(name)) {
             label_at = at;
             continue;
         }

@@ -18,7 +18,8 @@ uint start_of(uint kind) {
 // `strict` marks the points that pycocotools rounds up, so that an equal recall does not reach them.
 uint point_of(uint found, uint total) {
     uint point = 100u * found / total;
-    return point - uint(point * total == 100u * found && (args.strict[point / 32u] >> point % 32u & 1u) != 0u);
+    uvec4 strict = uvec4(args.strict[0], args.strict[1], args.strict[2], args.strict[3]);
+    return point - uint(point * total == 100u * found && (strict[point / 32u] >> point % 32u & 1u) != 0u);
 }
 
 void kernel(uint group, uint lane) {

@@ -1,9 +1,6 @@
 // One bad length replaces them all with an even cut of the rows, so that attention still writes each row once.
 #include "reduce.glsl"
 
-// Mirrored in runtime/faults.rs.
-#define FAULT_LENGTHS 20u
-
 void kernel(uint unused, uint lane) {
     uint bad = 0u;
     for (uint i = lane; i <= args.sequences; i += WORKGROUP) {

@@ -39,7 +39,8 @@ void kernel(uint group, uint lane) {
         UNROLLED(quad, 8u) sum += sum4(shared_quad(r, quad));
         inverse[r] = sum == 0.0 ? 0.0 : 1.0 / sum;
         uint query = own_start + down + 16u * r;
-        if (part == 0u && query < own_rows) store_norms(query_index(own_head, query), sum == 0.0 ? 0.0 : top[r] + log2(sum));
+        vec2 norm = split_log_sum_exp(top[r], sum);
+        if (part == 0u && query < own_rows) UNROLLED(i, 2u) store_norms(i * all_queries() + query_index(own_head, query), norm[i]);
     }
     STORE(store4_y, y, inverse[r])
 }

@@ -1,20 +1,23 @@
 // The backward pass on cooperative matrices. With p the probabilities, the scores' gradient is p · (dy · vᵀ − delta).
 #include "nn/attention_fragments.glsl"
 
-// The norms and then the deltas of the queries at hand: the own rows, or each tile's.
+// The norms, the deltas and the norms' rests of the queries at hand: the own rows, or each tile's. Only a bias can
+// make the rests matter beside the rounding of halves.
 const uint QUERIES = OWNS_KEYS ? OTHER_TILE : OWN_TILE, QUERY_LOADS = (QUERIES + WORKGROUP - 1u) / WORKGROUP;
-shared vec4 per_query[2u * QUERIES / 4u];
-vec2 next_per_query[QUERY_LOADS];
+const uint KINDS = HAS_BIAS ? 3u : 2u;
+shared vec4 per_query[KINDS * QUERIES / 4u];
+vec3 next_per_query[QUERY_LOADS];
 
 void fetch_per_query(uint lane, uvec2 tile) {
     UNROLLED(j, QUERY_LOADS) {
         uint place = j * WORKGROUP + lane, i = query_index(tile.x, tile.y + place);
-        next_per_query[j] = place < QUERIES && tile.y + place < span.y ? vec2(load_norms(i), load_deltas(i)) : vec2(0.0);
+        bool is_there = place < QUERIES && tile.y + place < span.y;
+        next_per_query[j] = is_there ? vec3(load_norms(i), load_deltas(i), HAS_BIAS ? load_norms(all_queries() + i) : 0.0) : vec3(0.0);
     }
 }
 
 void stage_per_query(uint lane) {
-    UNROLLED(j, QUERY_LOADS) UNROLLED(which, 2u) {
+    UNROLLED(j, QUERY_LOADS) UNROLLED(which, KINDS) {
         uint place = j * WORKGROUP + lane;
         if (place < QUERIES) per_query[(which * QUERIES + place) / 4u][place % 4u] = next_per_query[j][which];
     }
@@ -69,7 +72,18 @@ void kernel(uint group, uint lane) {
             UNROLLED(i, BUNCH) {
                 uint j = bunch * BUNCH + i;
                 if (OWNS_KEYS) coopMatLoad(norms, per_query, j * MMA_N / 4u, 0u, ROWS);
-                logs[i] = scaled(scores(own, FIRST, j), tile, j) - norms;
+                logs[i] = scaled(scores(own, FIRST, j), tile, j);
+                if (HAS_BIAS) {
+                    SUMS rests;
+                    if (OWNS_KEYS) coopMatLoad(rests, per_query, (2u * QUERIES + j * MMA_N) / 4u, 0u, ROWS);
+                    else coopMatLoad(rests, per_query, (2u * QUERIES + strip - own_start) / 4u, 0u, COLUMNS);
+                    EACH(e, rests) {
+                        precise float shifted = logs[i][e] - norms[e];
+                        logs[i][e] = shifted - rests[e];
+                    }
+                } else {
+                    logs[i] = logs[i] - norms;
+                }
             }
             if (!whole) UNROLLED(i, BUNCH) hide(logs[i], tile, bunch * BUNCH + i);
             UNROLLED(i, BUNCH) {

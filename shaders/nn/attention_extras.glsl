@@ -12,7 +12,7 @@ void seed_dropout() {
 float bias_of(Pair at) {
     if (!HAS_BIAS || !exists(at)) return 0.0;
     float bias = load_bias(strided(at, args.bias_strides));
-    return bias < -1e29 ? is_finite(bias) ? -1e29 : HIDDEN : bias * LOG2E;
+    return bias < -1e29 ? is_finite(bias) ? -1e29 : HIDDEN : min_or_nan(bias, is_finite(bias) ? 1e29 : bias) * LOG2E;
 }
 
 // MurmurHash3's finaliser. A block of Philox for each score would cost several times the attention itself.

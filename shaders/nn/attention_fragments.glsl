@@ -76,18 +76,35 @@ SUMS scores(LEFT own[DEEP], const uint tile, uint j) {
     return sums;
 }
 
+void spill(SUMS fragment) {
+    subgroupBarrier();
+    coopMatStore(fragment, scratch, own_scratch, SCRATCH_PITCH, ROWS);
+    subgroupBarrier();
+}
+
+vec4 spilled(uint row, uint quad) { return uintBitsToFloat(scratch[own_scratch + row * SCRATCH_PITCH + quad]); }
+
+#define EACH_OF_SUBGROUP(i, count) \
+    [[unroll]] for (uint base = 0u, i = gl_SubgroupInvocationID; base < count; base += SUBGROUP, i += SUBGROUP) if (i < count)
+
 // sums += weights · tile, for the tile's fragment `j`.
 void accumulate(inout SUMS sums[DEEP], SUMS weights, const uint tile, uint j) {
-    EACH(e, weights) weights[e] = rounded(weights[e]);
 #if HAS_MATRIX2
+    EACH(e, weights) weights[e] = rounded(weights[e]);
     LEFT left = LEFT(weights);
 #else
+    // A device need not list accumulators of halves, so the lanes narrow the weights, eight each.
+    const uint VECTORS = MMA_N / 8u, TRIPS = (MMA_M * VECTORS + SUBGROUP - 1u) / SUBGROUP;
+    uvec4 narrow[TRIPS];
+    spill(weights);
+    EACH_OF_SUBGROUP(i, MMA_M * VECTORS) {
+        uint row = i / VECTORS, quad = i % VECTORS * 2u;
+        narrow[base / SUBGROUP] = uvec4(narrowed(spilled(row, quad)), narrowed(spilled(row, quad + 1u)));
+    }
+    subgroupBarrier();
+    EACH_OF_SUBGROUP(i, MMA_M * VECTORS) scratch[own_scratch + i / VECTORS * SCRATCH_PITCH + i % VECTORS] = narrow[base / SUBGROUP];
+    subgroupBarrier();
     LEFT left;
-    coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_M, MMA_N, gl_MatrixUseAccumulator> narrow =
-        coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_M, MMA_N, gl_MatrixUseAccumulator>(weights);
-    subgroupBarrier();
-    coopMatStore(narrow, scratch, own_scratch, SCRATCH_PITCH, ROWS);
-    subgroupBarrier();
     coopMatLoad(left, scratch, own_scratch, SCRATCH_PITCH, ROWS);
 #endif
     UNROLLED(d, DEEP) {
@@ -111,8 +128,9 @@ void accumulate(inout SUMS sums[DEEP], SUMS weights, const uint tile, uint j) {
 
 // Scores in units of log2.
 SUMS scaled(SUMS products, uvec2 tile, uint j) {
-    products *= args.scale * LOG2E;
-    if (HAS_BIAS) EACH_PAIR(tile, j, products[e] += bias_of(at))
+    if (!HAS_BIAS) return products * (args.scale * LOG2E);
+    // Both passes must round these alike.
+    EACH_PAIR(tile, j, precise float score = fma(products[e], args.scale * LOG2E, bias_of(at)); products[e] = score)
     return products;
 }
 
@@ -120,17 +138,6 @@ SUMS scaled(SUMS products, uvec2 tile, uint j) {
 void hide(inout SUMS fragment, uvec2 tile, uint j) {
     EACH_PAIR(tile, j, if (!visible(at)) fragment[e] = HIDDEN)
 }
-
-void spill(SUMS fragment) {
-    subgroupBarrier();
-    coopMatStore(fragment, scratch, own_scratch, SCRATCH_PITCH, ROWS);
-    subgroupBarrier();
-}
-
-vec4 spilled(uint row, uint quad) { return uintBitsToFloat(scratch[own_scratch + row * SCRATCH_PITCH + quad]); }
-
-#define EACH_OF_SUBGROUP(i, count) \
-    [[unroll]] for (uint base = 0u, i = gl_SubgroupInvocationID; base < count; base += SUBGROUP, i += SUBGROUP) if (i < count)
 
 #define STORE(store4, sums, factor) \
     ROLLED(d, DEEP) { \

@@ -45,9 +45,18 @@ uvec2 tile_after(uvec2 tile, uint step) {
     return OWNS_KEYS && tile.y + OTHER_TILE >= other_rows ? uvec2(tile.x + 1u, other_first) : uvec2(tile.x, tile.y + OTHER_TILE);
 }
 
+// A query's log-sum-exp, and what rounding has taken from it. With a bias of −10⁹ on every key, that is the whole
+// logarithm of the sum.
+vec2 split_log_sum_exp(float row_max, float row_sum) {
+    precise float logarithm = log2(row_sum), rounded = row_max + logarithm, rest = (row_max - rounded) + logarithm;
+    return row_sum == 0.0 ? vec2(0.0) : vec2(rounded, rest);
+}
+
 uint row_start(uint strides[3], uint head, uint row) { return batch * strides[0] + head * strides[1] + row * strides[2]; }
 uint result_start(uint own) { return ((batch * own_rows + own) * own_heads + own_head) * args.size; }
 uint query_index(uint head, uint query) { return (batch * args.heads + head) * args.queries + query; }
+
+uint all_queries() { return args.batch * args.heads * args.queries; }
 
 struct Pair {
     uint head, query, key;

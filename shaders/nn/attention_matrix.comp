@@ -79,11 +79,17 @@ void kernel(uint group, uint lane) {
     }
 
     sums = fold_rows(sums, true);
+    SUMS norms[2];
     EACH(e, top) {
-        top[e] = sums[e] == 0.0 ? 0.0 : top[e] + log2(sums[e]);
+        vec2 norm = split_log_sum_exp(top[e], sums[e]);
+        UNROLLED(i, 2u) norms[i][e] = norm[i];
         sums[e] = sums[e] == 0.0 ? 0.0 : 1.0 / sums[e];
     }
-    spill(top);
-    EACH_OF_SUBGROUP(row, MMA_M) if (strip + row < own_rows) store_norms(query_index(own_head, strip + row), spilled(row, 0u).x);
+    UNROLLED(i, 2u) {
+        if (i == 0u || HAS_BIAS) spill(norms[i]);
+        EACH_OF_SUBGROUP(row, MMA_M) if (strip + row < own_rows) {
+            store_norms(i * all_queries() + query_index(own_head, strip + row), i == 0u || HAS_BIAS ? spilled(row, 0u).x : 0.0);
+        }
+    }
     STORE(store4_y, y, sums)
 }

@@ -75,10 +75,11 @@ void add_weighted(inout vec4 sums[4]) {
 Pair pair_at(uint r, uint c, uvec2 tile) { return pair(own_start + down + 16u * r, tile.x, tile.y + part + 8u * c); }
 
 // Scores in units of log2.
+// Both passes must round them alike, so nothing is contracted.
 vec4 scaled4(vec4 products, uint r, uvec2 tile) {
-    products *= args.scale * LOG2E;
-    if (HAS_BIAS) UNROLLED(c, 4u) products[c] += bias_of(pair_at(r, c, tile));
-    return products;
+    precise vec4 scores = products * (args.scale * LOG2E);
+    if (HAS_BIAS) UNROLLED(c, 4u) scores[c] += bias_of(pair_at(r, c, tile));
+    return scores;
 }
 
 vec4 kept4(uint r, uvec2 tile) {

@@ -15,10 +15,7 @@ void kernel(uint group, uint lane) {
         }
         squares = max_or_nan(team_sum(squares, lane, WORKGROUP), 0.0);
         variance = squares / count;
-        if (HAS_MEANS && lane == 0u && parts > 0u) {
-            store_means(group, (1.0 - args.momentum) * load_means(group) + args.momentum * mean);
-            store_variances(group, (1.0 - args.momentum) * load_variances(group) + args.momentum * squares / (count - 1.0));
-        }
+        if (HAS_UNBIASED && lane == 0u) store_unbiased(group, squares / (count - 1.0));
     } else {
         mean = load_means(group);
         variance = load_variances(group);

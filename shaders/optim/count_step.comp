@@ -1,5 +1,1 @@
-void kernel(uint group, uint lane) {
-    uint steps = load_steps(0u) + 1u;
-    if (HAS_SKIP) steps -= min(load_skip(0u), 1u);
-    store_steps(0u, steps);
-}
+void kernel(uint group, uint lane) { store_steps(0u, load_steps(0u) + uint(load_skip(0u) == 0u)); }

@@ -1,10 +1,7 @@
 // A parameter at the precision of its master copy, where it has one.
 #include "optim/gradient.glsl"
 
-bool is_skipped() {
-    if (!HAS_SKIP) return false;
-    return load_skip(0u) != 0u;
-}
+bool is_skipped() { return load_skip(0u) != 0u; }
 
 vec4 weight_at(uint i, int count) {
     vec4 weight = load4_parameter(i, count);

@@ -1,11 +1,11 @@
 #include "philox.glsl"
 #include "rl/categorical.glsl"
-#include "rl/faults.glsl"
+#include "rl/action.glsl"
 
 // The last possible action takes whatever rounding leaves over.
 int drawn_from(uint row, Softmax softmax) {
-    if (!is_finite(softmax.greatest)) raise_fault(FAULT_DISTRIBUTION, 0u, floatBitsToUint(softmax.greatest), 0u);
-    if (softmax.total == 0.0) raise_fault(FAULT_DISTRIBUTION, 0u, 0u, 1u);
+    if (!is_finite(softmax.greatest)) raise_fault(FAULT_WEIGHT, 0u, floatBitsToUint(softmax.greatest), 0u);
+    if (softmax.total == 0.0) raise_fault(FAULT_TOTAL_WEIGHT, 0u, 0u, 0u);
     float left = unit_interval(random_words(load4_draw(0u, 4), row)).x * softmax.total;
     int action = 0;
     for (uint i = 0u; i < args.choices && left >= 0.0; ++i) {

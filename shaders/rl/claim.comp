@@ -1,5 +1,3 @@
-#include "rl/faults.glsl"
-
 void kernel(uint group, uint lane) {
     uint next = load_cursor(0u) % args.capacity, used = min(load_cursor(1u), args.capacity);
     bool room = RING || used + args.rows <= args.capacity;

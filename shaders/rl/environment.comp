@@ -1,7 +1,7 @@
 // A lane runs one environment.
 #include "math.glsl"
 #include "philox.glsl"
-#include "rl/faults.glsl"
+#include "rl/action.glsl"
 #include "rl/cart_pole.glsl"
 #include "rl/lander.glsl"
 

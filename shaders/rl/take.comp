@@ -1,6 +1,5 @@
 // Every column of a table picks the same rows, since they follow from the draw alone.
 #include "philox.glsl"
-#include "rl/faults.glsl"
 
 void kernel(uint group, uint lane) {
     uint quads = ceil_div(args.width, 4u), row = (group * WORKGROUP + lane) / quads, column = (group * WORKGROUP + lane) % quads * 4u;

@@ -1,4 +1,5 @@
 #include "math.glsl"
+#include "tensor/residue.glsl"
 #include "tensor/strided.glsl"
 
 #if T_IS_FLOAT
@@ -58,6 +59,7 @@ T result(T a, T b, T dy) {
         case OPERATOR_ADD: return a + b;
         case OPERATOR_SUB: return a - b;
         case OPERATOR_MUL: return a * b;
+        case OPERATOR_CONFIRM_SUM: return a;
         case OPERATOR_DIV: return b == T(0) ? b : with_sign(size_of(a) / max(size_of(b), 1u), opposite);
         case OPERATOR_MAXIMUM: return max(a, b);
         case OPERATOR_MINIMUM: return min(a, b);
@@ -69,6 +71,18 @@ T result(T a, T b, T dy) {
     return T(a == b);
 }
 #define SCALAR T(args.scalar)
+
+void expect_result(T a, T b) {
+    if (OPERATOR == OPERATOR_DIV || OPERATOR == OPERATOR_REMAINDER) {
+        if (b == T(0)) raise_fault(FAULT_ZERO_DIVISOR, 0u, 0u, 0u);
+    }
+    if (OPERATOR == OPERATOR_DIV) {
+        if (a < T(0) && size_of(a) == 0x80000000u && b == T(-1)) raise_fault(FAULT_OVERFLOW, 0u, 0u, 0u);
+    }
+    if (OPERATOR == OPERATOR_CONFIRM_SUM) {
+        if (!same_residue(residue(a), uint(b))) raise_fault(FAULT_OVERFLOW, 0u, 0u, 0u);
+    }
+}
 
 #endif
 
@@ -82,6 +96,9 @@ void kernel(uint group, uint lane) {
         dy[j] = HAS_DY ? load4_dy(PLACE(quads[j], args.dy_strides)) : T4(0);
     }
     UNROLLED(j, QUADS) {
+#if !T_IS_FLOAT
+        UNROLLED(c, 4u) if (int(c) < quads[j].count) expect_result(a[j][c], b[j][c]);
+#endif
         UNROLLED(c, 4u) a[j][c] = result(a[j][c], b[j][c], dy[j][c]);
         store4_y(quads[j].index, quads[j].count, a[j]);
     }

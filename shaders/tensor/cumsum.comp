@@ -136,6 +136,14 @@ void kernel(uint group, uint lane) {
     }
     UNROLLED(j, QUADS) {
         uint at = column(own, lane, j);
-        store4_y(row * args.len + at, count(row, at), in_order(sums[j] + (carried + before)));
+        T4 y = in_order(sums[j] + (carried + before));
+        store4_y(row * args.len + at, count(row, at), y);
+#if !T_IS_FLOAT
+        // The first sum that does not fit is the first addition that wraps.
+        if (!WRAPS) {
+            T4 x = load4_x(row * args.len + at, count(row, at));
+            UNROLLED(c, 4u) if ((y[c] < y[c] - x[c]) != (x[c] < T(0))) raise_fault(FAULT_OVERFLOW, 0u, 0u, 0u);
+        }
+#endif
     }
 }

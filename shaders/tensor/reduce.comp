@@ -1,5 +1,6 @@
 // LANES lanes fold one chunk of a row, or of four columns. Partial results are the bits of an f32 or an integer.
 #include "reduce.glsl"
+#include "tensor/residue.glsl"
 
 #if T_IS_FLOAT
 #define BITS floatBitsToUint
@@ -31,7 +32,7 @@ T term(T x, float centre, T other) { return x; }
 bool matches(T a, T b) { return a == b; }
 #endif
 
-const uint NEUTRAL = FOLD == FOLD_SUM ? 0u
+const uint NEUTRAL = FOLD == FOLD_SUM || FOLD == FOLD_RESIDUE ? 0u
     : FOLD == FOLD_PRODUCT ? ONE : FOLD == FOLD_MAX ? LEAST : FOLD == FOLD_MIN ? GREATEST : 0xffffffffu;
 
 uint fold(uint a, uint b) {
@@ -40,6 +41,7 @@ uint fold(uint a, uint b) {
         case FOLD_PRODUCT: return BITS(VALUE(a) * VALUE(b));
         case FOLD_MAX: return BITS(GREATER(VALUE(a), VALUE(b)));
         case FOLD_MIN: return BITS(LESSER(VALUE(a), VALUE(b)));
+        case FOLD_RESIDUE: return add_residues(a, b);
     }
     return min(a, b);
 }
@@ -58,6 +60,7 @@ uvec4 fetch(uint i, int count, uvec4 positions, T4 targets, vec4 centres) {
         T4 x = load4_x(i, count), other = HAS_OTHER ? load4_other(i, count) : T4(0);
         if (TERM != TERM_ITSELF) UNROLLED(c, 4u) x[c] = term(x[c], centres[c], other[c]);
         UNROLLED(c, 4u) bits[c] = FOLD != FOLD_FIND ? BITS(x[c]) : matches(x[c], targets[c]) ? positions[c] : NEUTRAL;
+        if (FOLD == FOLD_RESIDUE) UNROLLED(c, 4u) bits[c] = residue(x[c]);
     }
     return mix(uvec4(NEUTRAL), bits, WIDE ? bvec4(count > 0) : first(count));
 }
@@ -85,6 +88,13 @@ void kernel(uint group, uint lane) {
         if (HAS_TARGETS) targets[c] = load_targets(i);
         if (HAS_CENTRES) centres[c] = load_centres(i);
     }
+#if T_IS_FLOAT
+    // The targets are each row's greatest logit, and a NaN is greatest.
+    if (TERM == TERM_LOGIT) UNROLLED(c, 4u) {
+        if (is_nan(targets[c])) raise_fault(FAULT_WEIGHT, 0u, BITS(targets[c]), 0u);
+        if (BITS(targets[c]) == LEAST) raise_fault(FAULT_TOTAL_WEIGHT, 0u, 0u, 0u);
+    }
+#endif
     uvec4 total = uvec4(NEUTRAL);
     for (uint start = begin + place * STEP; start < end; start += 4u * LANES * STEP) {
         uvec4 next[4];

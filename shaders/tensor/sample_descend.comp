@@ -18,7 +18,7 @@ uint descend(uint i, inout float share) {
         start -= args.rows * len;
         float weights[FAN], sum = children(start + row * len, len, node, weights);
         if (level == args.levels - 1u) {
-            if (!is_finite(sum) || sum <= 0.0) raise_fault(FAULT_DISTRIBUTION, 0u, floatBitsToUint(sum), 1u);
+            if (!is_finite(sum) || sum <= 0.0) raise_fault(FAULT_TOTAL_WEIGHT, 0u, floatBitsToUint(sum), 0u);
             total = sum;
             target = share * sum;
         }

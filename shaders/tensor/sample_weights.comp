@@ -12,6 +12,6 @@ void kernel(uint group, uint lane) {
         if (is_finite(greatest)) weight = is_finite(x) ? exp(max((x - greatest) * args.scale, -200.0)) : 0.0;
         else weight = float(!is_finite(x) && !is_negative(x));
     }
-    if (!usable) raise_fault(FAULT_DISTRIBUTION, 0u, floatBitsToUint(x), 0u);
+    if (!usable) raise_fault(FAULT_WEIGHT, 0u, floatBitsToUint(x), 0u);
     store_weights(i, usable ? weight : 0.0);
 }

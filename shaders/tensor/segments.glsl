@@ -1,6 +1,7 @@
 // Merges one quad of a stretch of sorted entries, or of blocks of them.
 #include "math.glsl"
 #include "tensor/partial.glsl"
+#include "tensor/residue.glsl"
 
 T neutral() {
     if (MERGE == MERGE_MAX) return VALUE(T_IS_FLOAT != 0 ? 0xff800000u : T_IS_SIGNED != 0 ? 0x80000000u : 0u);
@@ -15,6 +16,10 @@ T4 merge(T4 a, T4 b) {
     UNROLLED(c, 4u) a[c] = MERGE == MERGE_MAX ? max_or_nan(a[c], b[c]) : min_or_nan(a[c], b[c]);
     return a;
 #else
+    if (MERGE == MERGE_RESIDUE) {
+        UNROLLED(c, 4u) a[c] = T(add_residues(uint(a[c]), uint(b[c])));
+        return a;
+    }
     return MERGE == MERGE_MAX ? max(a, b) : min(a, b);
 #endif
 }
@@ -40,6 +45,7 @@ T4 merge_range(T4 total, const bool of_blocks, uint begin, uint end, uvec2 gap, 
                 UNROLLED(c, 4u) next[j][c] = VALUE(bits[c]);
             } else {
                 next[j] = load4_source(i, live);
+                if (MERGE == MERGE_RESIDUE) UNROLLED(c, 4u) next[j][c] = VALUE(residue(next[j][c]));
             }
         }
         UNROLLED(j, BATCH) if (start + j < stop) total = merge(total, next[j]);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::save::save_with;
+use super::save::stage;
 use super::{Weights, failure};
 use crate::{Error, Result, StateDict};
 
@@ -72,18 +72,19 @@ impl Checkpoint {
     /// Waits for the device and writes the state. A kill or a full disk leaves the last file whole.
     ///
     /// # Errors
-    /// As [`save`](super::save): a state that a pending fault may have spoilt never replaces a good one.
+    /// As [`save`](super::save): a state that a fault has spoilt never replaces a good one.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let settings = self.settings.iter().map(|(name, value)| (format!("setting.{name}"), value.clone()));
-        save_with(path.as_ref(), &self.state_dict()?, settings.chain([(VERSION_KEY.into(), VERSION.into())]).collect())
+        let metadata = settings.chain([(VERSION_KEY.into(), VERSION.into())]).collect();
+        stage(path.as_ref(), &self.state_dict()?, metadata)?.commit()
     }
 
     /// Overwrites the state in place, so graphs stay valid. Parts that only the file has are passed over, so the
     /// model alone can be loaded.
     ///
     /// # Errors
-    /// [`Error::File`] for a damaged file, another version or another setting, and [`Error::Weights`] if a part's
-    /// tensors differ. Nothing has been overwritten then.
+    /// [`Error::File`] for a damaged file, another version, another setting, or the state of another optimiser or of
+    /// other parameters, and [`Error::Weights`] if a part's tensors differ. Nothing has been overwritten then.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let file = Weights::open_file(path)?;

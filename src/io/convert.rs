@@ -19,7 +19,7 @@ pub fn stored_as(dtype: DType) -> Dtype {
 
 /// How the elements of one type become those of another. They pass through `f64`, which holds all that can fit.
 pub struct Conversion {
-    pub from_bytes: usize,
+    from_bytes: usize,
     decode: fn(&[u8]) -> f64,
     to: DType,
 }
@@ -48,13 +48,14 @@ impl Conversion {
         Ok(Some(Self { from_bytes: from.bitsize() / 8, decode, to }))
     }
 
-    /// A finite value must stay finite as a float, and any value must stay the same as an integer.
-    pub fn check(&self, data: &[u8]) -> Result<(), String> {
+    /// A finite value must stay finite as a float, and any value must stay the same as an integer. `data` starts at
+    /// element `first`.
+    pub fn check(&self, data: &[u8], first: usize) -> Result<(), String> {
         let fits = |value: f64| match (self.to.is_float(), encode(self.to, value).1) {
             (true, rounded) => rounded.is_finite() || !value.is_finite(),
             (false, rounded) => rounded == value,
         };
-        match self.values(data).enumerate().find(|&(_, value)| !fits(value)) {
+        match (first..).zip(self.values(data)).find(|&(_, value)| !fits(value)) {
             Some((at, value)) => Err(format!("has {value:?} at element {at}, which does not fit {}", self.to)),
             None => Ok(()),
         }

@@ -1,66 +1,81 @@
-//! One safetensors file, mapped into memory.
+//! A file that is read a range at a time. It is not mapped, since a map of a file that shrinks kills the process.
 
 use std::fs::File;
+use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
-
-use memmap2::Mmap;
-use safetensors::tensor::{Metadata, TensorInfo};
+use std::time::SystemTime;
 
 use super::failure;
-use crate::Result;
+use crate::{Error, Result};
 
-/// The format's limit on a header, which serves for an index too.
+/// safetensors' limit on a header, which serves for any JSON.
 pub const MAX_JSON_BYTES: u64 = 100_000_000;
 
 #[derive(Debug)]
-pub struct Mapped {
+pub struct Opened {
     pub path: PathBuf,
-    pub header: Metadata,
-    map: Mmap,
-    data_start: usize,
+    pub len: u64,
+    file: File,
+    modified: Option<SystemTime>,
 }
 
-pub fn map(path: &Path) -> Result<Mmap> {
-    let unreadable = |error| failure(path, format_args!("cannot be read: {error}"));
-    // Opening a pipe would wait for a writer.
-    if !path.metadata().map_err(unreadable)?.is_file() {
-        return Err(failure(path, "is not a regular file"));
-    }
-    let file = File::open(path).map_err(unreadable)?;
-    // SAFETY: the map is only read, and `Weights::open` tells its caller that the file must not change in place.
-    // Saving replaces a file by a rename, which leaves a map of the old one as it was.
-    unsafe { Mmap::map(&file) }.map_err(unreadable)
+fn unreadable(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |error| failure(path, format_args!("cannot be read: {error}"))
 }
 
-impl Mapped {
-    /// The lengths are checked here, since the crate's own sum of them can overflow and its errors give none.
-    pub fn open(path: &Path) -> Result<Self> {
-        let map = map(path)?;
-        let len = map.len();
-        let cut = |needed: u128| failure(path, format_args!("is cut short: it has {len} bytes of at least {needed}"));
-        let foreign = |why: &dyn std::fmt::Display| failure(path, format_args!("is not a safetensors file: {why}"));
-        let (header_len, rest) = map.split_first_chunk().ok_or_else(|| cut(8))?;
-        let header_len = u64::from_le_bytes(*header_len);
-        if header_len > MAX_JSON_BYTES {
-            if rest.starts_with(b"{\"") {
-                let reason = format_args!("has a header of {header_len} bytes, past the limit of {MAX_JSON_BYTES}");
-                return Err(failure(path, reason));
-            }
-            return Err(foreign(&format_args!("it starts with \"{}\"", map[..len.min(24)].escape_ascii())));
+impl Opened {
+    pub fn new(path: &Path) -> Result<Self> {
+        // Opening a pipe would wait for a writer.
+        if !path.metadata().map_err(unreadable(path))?.is_file() {
+            return Err(failure(path, "is not a regular file"));
         }
-        let data_start = 8 + header_len as usize;
-        let text = rest.get(..header_len as usize).ok_or_else(|| cut(data_start as u128))?;
-        let header: Metadata = serde_json::from_slice(text).map_err(|error| foreign(&error))?;
-        match data_start as u128 + header.data_len() as u128 {
-            whole if whole > len as u128 => Err(cut(whole)),
-            whole if whole < len as u128 => {
-                Err(foreign(&format_args!("it has {len} bytes, and its header says {whole}")))
-            }
-            _ => Ok(Self { path: path.to_owned(), header, map, data_start }),
+        let file = File::open(path).map_err(unreadable(path))?;
+        let metadata = file.metadata().map_err(unreadable(path))?;
+        Ok(Self { path: path.into(), len: metadata.len(), modified: metadata.modified().ok(), file })
+    }
+
+    /// A file that has been replaced by a rename, as a save does it, is still the one that was opened.
+    pub fn expect_unchanged(&self) -> Result<()> {
+        let now = self.file.metadata().map_err(unreadable(&self.path))?;
+        match (now.len(), now.modified().ok()) == (self.len, self.modified) {
+            true => Ok(()),
+            false => Err(failure(&self.path, "has been changed since it was opened")),
         }
     }
 
-    pub fn data(&self, info: &TensorInfo) -> &[u8] {
-        &self.map[self.data_start..][info.data_offsets.0..info.data_offsets.1]
+    pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = crate::error::zeroed("load", (range.end - range.start) as usize)?;
+        if let Err(error) = read_exact_at(&self.file, &mut bytes, range.start) {
+            return self.expect_unchanged().and(Err(unreadable(&self.path)(error)));
+        }
+        Ok(bytes)
     }
+}
+
+#[cfg(unix)]
+fn read_exact_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset)
+}
+
+#[cfg(windows)]
+fn read_exact_at(file: &File, mut bytes: &mut [u8], mut offset: u64) -> io::Result<()> {
+    while !bytes.is_empty() {
+        match std::os::windows::fs::FileExt::seek_read(file, bytes, offset)? {
+            0 => return Err(io::ErrorKind::UnexpectedEof.into()),
+            count => (bytes, offset) = (&mut bytes[count..], offset + count as u64),
+        }
+    }
+    Ok(())
+}
+
+/// A text file's content, without a byte order mark.
+pub fn read_text(path: &Path) -> Result<String> {
+    let file = Opened::new(path)?;
+    if file.len > MAX_JSON_BYTES {
+        return Err(failure(path, format_args!("is past the limit of {MAX_JSON_BYTES} bytes")));
+    }
+    let text = String::from_utf8(file.read(0..file.len)?)
+        .map_err(|error| failure(path, format_args!("is not UTF-8: {error}")))?;
+    Ok(text.trim_start_matches('\u{feff}').into())
 }

@@ -22,15 +22,21 @@ mod convert;
 pub(crate) mod file;
 #[cfg(feature = "llm")]
 mod gguf;
+#[cfg(feature = "hub")]
 pub(crate) mod hub;
-mod save;
+mod origins;
+mod safetensors_file;
+pub(crate) mod save;
+mod shards;
 mod weights;
 
 pub use checkpoint::Checkpoint;
 #[cfg(feature = "llm")]
 pub use gguf::{Gguf, GgufArray, GgufValue};
+#[cfg(feature = "hub")]
 pub use hub::download;
-pub use save::{save, save_sharded};
+pub use save::save;
+pub use shards::save_sharded;
 pub use weights::Weights;
 
 use std::path::Path;

@@ -1,35 +1,37 @@
 //! Reading the tensors of a safetensors file, or of its shards.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use safetensors::tensor::TensorInfo;
 
 use super::convert::Conversion;
-use super::file::{self, MAX_JSON_BYTES, Mapped};
-use super::{INDEX, SINGLE, bytes, failure};
-use crate::{AnyTensor, Device, Element, Error, IncompatibleKeys, Result, StateDict, Tensor};
+use super::file::read_text;
+use super::safetensors_file::SafetensorsFile;
+use super::{INDEX, SINGLE, bytes, failure, origins};
+use crate::{AnyTensor, DType, Device, Element, Error, IncompatibleKeys, Result, StateDict, Tensor};
 
 const OP: &str = "load";
-/// Elements that are converted at a time, which bounds the host's memory.
-const PIECE: usize = 1 << 20;
+/// Elements that are tested at a time, which bounds the host's memory.
+const TESTED_ELEMENTS: usize = 1 << 20;
 
-/// The tensors of a safetensors file or of its shards, mapped into memory and read only when they are asked for.
+/// The tensors of a safetensors file or of its shards, which are read only when they are asked for.
 ///
 /// They convert to the type that is asked for, from any float of 16 bits or more, any integer or a bool. A finite
 /// value that would become infinite is an error, and so is one that an integer type cannot hold exactly.
 #[derive(Debug)]
 pub struct Weights {
     path: PathBuf,
-    files: Vec<Mapped>,
+    files: Vec<SafetensorsFile>,
     /// The file that holds each tensor.
     places: BTreeMap<String, usize>,
 }
 
 impl Weights {
     /// Opens a safetensors file, an index of shards (a name that ends in `.json`), or a folder that holds
-    /// `model.safetensors` or else `model.safetensors.index.json`. The files must not be changed in place meanwhile.
+    /// `model.safetensors` or else `model.safetensors.index.json`.
     ///
     /// # Errors
     /// [`Error::File`] for a file that is missing, cut short or of another kind.
@@ -46,18 +48,14 @@ impl Weights {
     }
 
     pub(super) fn open_file(path: &Path) -> Result<Self> {
-        let file = Mapped::open(path)?;
+        let file = SafetensorsFile::open(path)?;
         let places = file.header.offset_keys().into_iter().map(|name| (name, 0)).collect();
         Ok(Self { path: path.to_owned(), files: vec![file], places })
     }
 
     fn open_shards(path: PathBuf) -> Result<Self> {
         let foreign = |why: &dyn fmt::Display| failure(&path, format_args!("is not an index of shards: {why}"));
-        let text = file::map(&path)?;
-        if text.len() as u64 > MAX_JSON_BYTES {
-            return Err(foreign(&format_args!("it is past the limit of {MAX_JSON_BYTES} bytes")));
-        }
-        let index: serde_json::Value = serde_json::from_slice(&text).map_err(|error| foreign(&error))?;
+        let index: serde_json::Value = serde_json::from_str(&read_text(&path)?).map_err(|error| foreign(&error))?;
         let map = index["weight_map"].as_object().ok_or_else(|| foreign(&"it has no object \"weight_map\""))?;
         let mut shards: BTreeMap<&str, Vec<&String>> = BTreeMap::new();
         for (name, shard) in map {
@@ -68,9 +66,9 @@ impl Weights {
         }
         let (mut files, mut places) = (Vec::new(), BTreeMap::new());
         for (shard, names) in shards {
-            let file = Mapped::open(&path.with_file_name(shard))?;
+            let file = SafetensorsFile::open(&path.with_file_name(shard))?;
             if let Some(name) = names.iter().find(|name| file.header.info(name).is_none()) {
-                return Err(failure(&file.path, format_args!("lacks {name:?}, which its index puts there")));
+                return Err(failure(&file.file.path, format_args!("lacks {name:?}, which its index puts there")));
             }
             places.extend(names.into_iter().map(|name| (name.clone(), files.len())));
             files.push(file);
@@ -96,6 +94,22 @@ impl Weights {
         [crate::DType::F16, crate::DType::Bf16].into_iter().find(stored).unwrap_or(crate::DType::F32)
     }
 
+    /// Whether two tensors are both there, and have the same shape and the same bits as `dtype`.
+    pub(crate) fn are_equal(&self, names: [&str; 2], dtype: DType) -> Result<bool> {
+        let [Some(a), Some(b)] = [self.stored(names[0], dtype)?, self.stored(names[1], dtype)?] else {
+            return Ok(false);
+        };
+        if a.info.shape != b.info.shape {
+            return Ok(false);
+        }
+        for piece in a.pieces() {
+            if a.converted(piece.clone())? != b.converted(piece)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// A text from the file's `__metadata__`, or from that of the first shard which has it.
     pub fn metadata(&self, key: &str) -> Option<&str> {
         self.files.iter().find_map(|file| file.header.metadata().as_ref()?.get(key)).map(String::as_str)
@@ -116,7 +130,7 @@ impl Weights {
     ///
     /// # Errors
     /// [`Error::Weights`], which lists every missing, extra and misshapen tensor, and [`Error::File`] for one that
-    /// does not convert. Nothing has been overwritten then.
+    /// does not convert, for different values of tied weights, or if the file has changed since it was opened. Nothing has been overwritten then.
     pub fn load_into(&self, state: &StateDict) -> Result<()> {
         self.load_strictly(state, |_| true)
     }
@@ -134,7 +148,7 @@ impl Weights {
         if keys == IncompatibleKeys::default() { self.write(state) } else { Err(self.misfit(keys)) }
     }
 
-    fn find(&self, name: &str) -> Option<(&Mapped, &TensorInfo)> {
+    fn find(&self, name: &str) -> Option<(&SafetensorsFile, &TensorInfo)> {
         let file = &self.files[*self.places.get(name)?];
         Some((file, file.header.info(name)?))
     }
@@ -145,8 +159,8 @@ impl Weights {
 
     fn compare(&self, state: &StateDict) -> IncompatibleKeys {
         let found = state.iter().filter_map(|(name, tensor)| Some((name, self.shape(name)?, tensor)));
-        let filled: HashSet<_> = found.clone().map(|(.., tensor)| bytes::identity(tensor)).collect();
-        let missing = state.iter().filter(|(_, tensor)| !filled.contains(&bytes::identity(tensor)));
+        let filled: HashSet<_> = found.clone().map(|(.., tensor)| tensor.identity()).collect();
+        let missing = state.iter().filter(|(_, tensor)| !filled.contains(&tensor.identity()));
         let misshapen = found.filter(|(_, shape, tensor)| *shape != tensor.shape());
         IncompatibleKeys {
             missing: missing.map(|(name, _)| name.clone()).collect(),
@@ -155,20 +169,66 @@ impl Weights {
         }
     }
 
+    fn stored<'a>(&'a self, name: &'a str, dtype: DType) -> Result<Option<Stored<'a>>> {
+        let Some((file, info)) = self.find(name) else { return Ok(None) };
+        let stored = Stored { name, file, info, conversion: None };
+        let conversion = Conversion::between(info.dtype, dtype).map_err(|why| stored.refuse(why))?;
+        Ok(Some(Stored { conversion, ..stored }))
+    }
+
     /// Checks all that is both here and in `state`, with the same shape, and then writes it.
     fn write(&self, state: &StateDict) -> Result<()> {
-        let mut checked = Vec::new();
-        for (name, tensor) in state {
-            let Some((file, info)) = self.find(name) else { continue };
-            let refuse = |why| failure(&file.path, format_args!("holds a tensor {name:?} that {why}"));
-            let conversion = Conversion::between(info.dtype, tensor.dtype()).map_err(refuse)?;
-            conversion.iter().try_for_each(|conversion| conversion.check(file.data(info))).map_err(refuse)?;
-            bytes::expect_writable(OP, tensor)?;
-            checked.push((tensor, file.data(info), conversion));
+        origins::expect_named_apart(OP, state)?;
+        if let Some(why) = origins::owners(state).iter().find_map(|owner| owner.mismatch(|key| self.metadata(key))) {
+            return Err(failure(&self.path, why));
         }
-        checked.into_iter().try_for_each(|(tensor, data, conversion)| match conversion {
-            Some(how) => bytes::write(OP, tensor, data.chunks(PIECE * how.from_bytes).map(|piece| how.apply(piece))),
-            None => bytes::write(OP, tensor, [data]),
+        let (mut checked, mut first_names) = (Vec::new(), HashMap::new());
+        for (name, tensor) in state {
+            let Some(stored) = self.stored(name, tensor.dtype())? else { continue };
+            stored.check()?;
+            bytes::expect_writable(OP, tensor)?;
+            match *first_names.entry(tensor.identity()).or_insert(name) {
+                first if first == name => checked.push((tensor, stored)),
+                first if self.are_equal([first, name], tensor.dtype())? => {}
+                first => return Err(stored.refuse(format!("differs from {first:?}, though the two are tied here"))),
+            }
+        }
+        for (tensor, stored) in checked {
+            bytes::write(OP, tensor, |elements| stored.converted(elements))?;
+            stored.file.file.expect_unchanged()?;
+        }
+        Ok(())
+    }
+}
+
+/// A tensor of a file, on its way to some element type.
+struct Stored<'a> {
+    name: &'a str,
+    file: &'a SafetensorsFile,
+    info: &'a TensorInfo,
+    conversion: Option<Conversion>,
+}
+
+impl Stored<'_> {
+    fn refuse(&self, why: String) -> Error {
+        failure(&self.file.file.path, format_args!("holds a tensor {:?} that {why}", self.name))
+    }
+
+    fn pieces(&self) -> impl Iterator<Item = Range<usize>> {
+        let len: usize = self.info.shape.iter().product();
+        (0..len).step_by(TESTED_ELEMENTS).map(move |start| start..len.min(start + TESTED_ELEMENTS))
+    }
+
+    fn check(&self) -> Result<()> {
+        self.file.file.expect_unchanged()?;
+        let Some(conversion) = &self.conversion else { return Ok(()) };
+        self.pieces().try_for_each(|piece| {
+            conversion.check(&self.file.read(self.info, piece.clone())?, piece.start).map_err(|why| self.refuse(why))
         })
+    }
+
+    fn converted(&self, elements: Range<usize>) -> Result<Vec<u8>> {
+        let bytes = self.file.read(self.info, elements)?;
+        Ok(self.conversion.as_ref().map(|conversion| conversion.apply(&bytes)).unwrap_or(bytes))
     }
 }

@@ -30,6 +30,15 @@ pub struct Kernel {
     pub buffers: &'static [BufferContract],
     /// The fastest tier first.
     pub variants: &'static [Variant],
+    /// Those of the schemas' faults that it can raise, in the order of their codes.
+    pub faults: &'static [DeclaredFault],
+}
+
+/// The parts of an `Error::Argument`, with places for the value and the size that the kernel reports.
+pub struct DeclaredFault {
+    pub argument: &'static str,
+    pub expected: &'static str,
+    pub got: &'static str,
 }
 
 /// An integer expression over a launch's values.
@@ -126,6 +135,18 @@ impl Variant {
 }
 
 impl Kernel {
+    /// A fixed constant of the schema, for the host's own constants.
+    pub const fn constant(&self, name: &str) -> u32 {
+        let mut rest = self.fixed;
+        while let [(own, value), later @ ..] = rest {
+            if own.as_bytes().eq_ignore_ascii_case(name.as_bytes()) {
+                return *value;
+            }
+            rest = later;
+        }
+        panic!("the schema has no such constant")
+    }
+
     /// The variants that `device` can run for these element types, the fastest first.
     pub fn variants_for<'a>(
         &self,

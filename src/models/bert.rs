@@ -1,15 +1,15 @@
 //! BERT (arXiv:1810.04805), on packed sequences.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::path::Path;
 
 use super::Tokenizer;
+use super::pooling::Pooling;
 use super::settings::Settings;
-use super::source::{Source, expect_stored};
+use super::source::{Source, Taken};
 use crate::io::failure;
-use crate::{
-    Activation, Device, Error, Float, LinearOptions, PackedAttentionOptions, Result, ScatterReduction, Tensor,
-};
+use crate::{Activation, Device, Error, Float, LinearOptions, PackedAttentionOptions, Result, Tensor};
 
 const OP: &str = "Bert";
 const ACTIVATIONS: &[(&str, Activation)] = &[
@@ -41,6 +41,8 @@ pub struct Bert<T: Float> {
     heads: usize,
     activation: Activation,
     eps: f32,
+    /// Or why `embed` cannot follow the folder, which is no reason to refuse `forward`.
+    pooling: Result<Pooling>,
     source: Source,
 }
 
@@ -50,7 +52,7 @@ impl<T: Float> Bert<T> {
     /// # Errors
     /// As [`Llama::load`](super::Llama::load).
     pub fn load(device: &Device, model: impl AsRef<Path>) -> Result<Self> {
-        let source = Source::find(model.as_ref())?;
+        let source = Source::find(model.as_ref(), "config.json")?;
         let Source::Folder(folder) = &source else { return Err(failure(model.as_ref(), "is not a folder")) };
         let json = Settings::read(&folder.file("config.json")?)?;
         json.choice("model_type", None, &[("bert", ())])?;
@@ -65,14 +67,16 @@ impl<T: Float> Bert<T> {
             return Err(json.refuse("num_attention_heads", format_args!("a divisor of {width}")));
         }
 
+        let pooling = Pooling::read(folder)?;
         let (weights, path) = folder.weights()?;
+        let taken = RefCell::new(Taken::new(&path));
         // A model with a head has the encoder under a prefix, and old ones have other names for a norm's tensors.
         let prefix = if weights.names().any(|name| name.starts_with("bert.")) { "bert." } else { "" };
         let read = |name: &str, shape: &[usize]| {
             let old =
                 format!("{prefix}{}", name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"));
             let name = if weights.shape(&old).is_some() { old } else { format!("{prefix}{name}") };
-            expect_stored(&path, &name, weights.shape(&name), shape)?;
+            taken.borrow_mut().take(&name, weights.shape(&name), shape)?;
             weights.tensor::<T>(device, &name)
         };
         let affine = |name: &str, shape: &[usize]| -> Result<Affine<T>> {
@@ -96,7 +100,7 @@ impl<T: Float> Bert<T> {
             read(&format!("embeddings.{name}_embeddings.weight"), &[json.count(key, default)?, width])
         };
         let segments = table("token_type", "type_vocab_size", 2)?;
-        Ok(Self {
+        let model = Self {
             words: table("word", "vocab_size", 30_522)?,
             positions: table("position", "max_position_embeddings", 512)?.add(&segments.narrow(0, 0, 1)?)?,
             norm: affine("embeddings.LayerNorm", &[width])?,
@@ -104,8 +108,15 @@ impl<T: Float> Bert<T> {
             heads,
             activation,
             eps: json.positive("layer_norm_eps", 1e-12)? as f32,
-            source,
-        })
+            pooling,
+            source: source.clone(),
+        };
+        // The heads of other tasks play no part, and nor do the indices that older files store.
+        let counts = |name: &&str| {
+            let own = name.strip_prefix(prefix).unwrap_or_default();
+            (own.starts_with("encoder.") || own.starts_with("embeddings.")) && !own.ends_with("_ids")
+        };
+        taken.borrow().expect_all(weights.names().filter(counts)).map(|()| model)
     }
 
     /// Reads the tokenizer that came with the weights, as [`Tokenizer::load`].
@@ -151,15 +162,21 @@ impl<T: Float> Bert<T> {
         Ok(x)
     }
 
-    /// The mean of each sequence's hidden states, scaled to unit length, as most sentence-transformers models have it:
-    /// [sequences, width].
+    /// A vector for each sequence: [sequences, width].
+    ///
+    /// A folder of sentence-transformers settles the pooling, whether the vectors are scaled to unit length, and the
+    /// length to which a sequence is cut, before its last token. Any other gets the mean at unit length.
+    ///
+    /// # Errors
+    /// As [`forward`](Self::forward), and [`Error::File`] if the folder asks for more, such as a dense layer or a prompt.
     pub fn embed(&self, sequences: &[impl AsRef<[i32]>]) -> Result<Tensor<f32>> {
-        let x = self.forward(sequences)?.cast::<f32>()?;
-        let owners: Vec<i32> =
-            sequences.iter().zip(0..).flat_map(|(sequence, index)| vec![index; sequence.as_ref().len()]).collect();
-        let owners = Tensor::from_slice(x.device(), &owners, [owners.len(), 1])?.expand(x.shape())?;
-        let zeros = Tensor::zeros(x.device(), [sequences.len(), x.shape()[1]])?;
-        zeros.scatter_reduce(0, &owners, &x, ScatterReduction::Mean, false)?.l2_normalize(1, 1e-12)
+        let pooling = self.pooling.as_ref().map_err(Error::clone)?;
+        let cut = |tokens: &[i32]| match tokens.len() > pooling.longest {
+            true => [&tokens[..pooling.longest - 1], &tokens[tokens.len() - 1..]].concat(),
+            false => tokens.to_vec(),
+        };
+        let sequences: Vec<_> = sequences.iter().map(|sequence| cut(sequence.as_ref())).collect();
+        pooling.apply(&self.forward(&sequences)?.cast()?, &sequences.iter().map(Vec::len).collect::<Vec<_>>())
     }
 }
 

@@ -20,6 +20,7 @@
 
 mod bert;
 mod llama;
+mod pooling;
 mod settings;
 mod source;
 mod tokenizer;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::io::file::{self, MAX_JSON_BYTES};
+use crate::io::file::read_text;
 use crate::io::{Gguf, GgufValue, failure};
 use crate::{Error, Result};
 
@@ -15,16 +15,6 @@ const MAX_COUNT: u64 = 1 << 28;
 pub struct Settings {
     pub path: PathBuf,
     values: Value,
-}
-
-/// A text file's content, without a byte order mark.
-pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = file::map(path)?;
-    if bytes.len() as u64 > MAX_JSON_BYTES {
-        return Err(failure(path, format_args!("is past the limit of {MAX_JSON_BYTES} bytes")));
-    }
-    let text = str::from_utf8(&bytes).map_err(|error| failure(path, format_args!("is not UTF-8: {error}")))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 impl Settings {
@@ -47,13 +37,36 @@ impl Settings {
             }
             Some(GgufValue::Bool(value)) => value.into(),
             Some(GgufValue::Text(value)) => value.into(),
-            _ => Value::Array(Vec::new()),
+            _ => "a list".into(),
         };
         Self { path: path.into(), values: gguf.keys().map(|key| (key, value(key))).collect() }
     }
 
     pub fn get(&self, key: &str) -> &Value {
         &self.values[key]
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.values.as_object().into_iter().flat_map(|object| object.keys().map(String::as_str))
+    }
+
+    /// Refuses any of these that is there and is not false, zero or empty.
+    pub fn expect_unset(&self, keys: &[&str]) -> Result<()> {
+        let is_set = |key: &&&str| match self.get(key) {
+            Value::Null => false,
+            Value::Bool(flag) => *flag,
+            Value::Number(number) => number.as_f64() != Some(0.0),
+            Value::String(text) => !text.is_empty(),
+            Value::Array(items) => !items.is_empty(),
+            Value::Object(entries) => !entries.is_empty(),
+        };
+        keys.iter().find(is_set).map_or(Ok(()), |key| Err(self.refuse(key, "unset: vulkern does not apply it")))
+    }
+
+    /// Refuses any of these factors that is there and is not 1.
+    pub fn expect_one(&self, keys: &[&str]) -> Result<()> {
+        let is_other = |key: &&&str| !self.get(key).is_null() && self.get(key).as_f64() != Some(1.0);
+        keys.iter().find(is_other).map_or(Ok(()), |key| Err(self.refuse(key, "1: vulkern does not apply it")))
     }
 
     /// The object under `key`.

@@ -1,6 +1,7 @@
 //! Batch normalisation with a learned scale and shift, and running statistics.
 
 use super::{Members, Module, TrainingMode};
+use crate::tensor::{Rerun, rerun};
 use crate::{BatchNormOptions, Device, Float, Result, Tensor};
 
 /// `torch.nn.BatchNorm1d`, `2d` or `3d`. Clones share the parameters, the statistics and the mode.
@@ -44,7 +45,7 @@ impl<T: Float> BatchNorm<T> {
         let options = BatchNormOptions::default().weight(&self.weight).bias(&self.bias).eps(self.eps);
         let running = [&self.running_mean, &self.running_var];
         let y = x.batch_norm(options.running(running).momentum(self.momentum).training(training))?;
-        if training {
+        if training && rerun() != Rerun::Again {
             self.num_batches_tracked.copy_from(&self.num_batches_tracked.add(1)?)?;
         }
         Ok(y)

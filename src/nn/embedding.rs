@@ -23,7 +23,7 @@ impl<T: Float> Embedding<T> {
     /// [`Error::Shape`] unless it has 2 axes.
     pub fn from_tensor(weight: Tensor<T>) -> Result<Self> {
         match weight.rank() {
-            2 => Ok(Self { weight: weight.requires_grad() }),
+            2 => Ok(Self { weight: weight.into_parameter() }),
             _ => Err(Error::shape("Embedding", "weight", "2 axes", weight.shape())),
         }
     }

@@ -25,7 +25,7 @@ impl<T: Float> Linear<T> {
         Ok(Self { weight: uniform_parameter(rng, [outputs, inputs], inputs)?, bias: None })
     }
 
-    /// A layer with these parameters. One that is already another layer's becomes tied to it.
+    /// A layer with these parameters. One that is already another layer's becomes tied to it, and stays frozen if it is.
     ///
     /// # Errors
     /// [`Error::Shape`] unless `weight` is [outputs, inputs] and `bias` has as many outputs.
@@ -34,7 +34,7 @@ impl<T: Float> Linear<T> {
             return Err(Error::shape("Linear", "weight", "2 axes", weight.shape()));
         };
         bias.iter().try_for_each(|bias| bias.expect_shape("Linear", "bias", [outputs]))?;
-        Ok(Self { weight: weight.requires_grad(), bias: bias.map(Tensor::requires_grad) })
+        Ok(Self { weight: weight.into_parameter(), bias: bias.map(Tensor::into_parameter) })
     }
 
     /// [`Tensor::linear`] over the last axis.

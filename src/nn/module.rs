@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use crate::tensor::Origin;
 use crate::{AnyTensor, Element, Float, StateDict, Tensor};
 
 /// A layer or a model. It lists its members, and gets the rest. Its `forward` is its own, with any arguments.
@@ -31,9 +32,19 @@ pub trait Module {
     }
 
     /// The parameters and the buffers. A tied parameter is there under each of its names.
+    ///
+    /// If two tensors are listed under one name, saving or loading the result is an error that gives the name.
     fn state_dict(&self) -> StateDict {
         let Members { parameters, buffers, .. } = Members::of(self);
-        parameters.into_iter().chain(buffers).collect()
+        let mut state = StateDict::new();
+        for (name, tensor) in parameters.into_iter().chain(buffers) {
+            match state.get_mut(&name) {
+                Some(first) if first.identity() != tensor.identity() => *first = tensor.with_origin(Origin::NameClash),
+                Some(_) => {}
+                None => state.extend([(name, tensor)]),
+            }
+        }
+        state
     }
 
     /// Puts every layer in training mode, in which it starts. A graph keeps the mode of its capture.

@@ -1,9 +1,11 @@
 //! Sums of gradients that outlive a replay.
 
 use std::collections::HashSet;
+use std::sync::{Arc, OnceLock};
 
-use crate::tensor::with_float;
-use crate::{AnyTensor, Float, Gradients, Result, Tensor, kernels};
+use crate::runtime::on_replay;
+use crate::tensor::{Scaling, with_float};
+use crate::{AnyTensor, Error, Float, Gradients, Result, Tensor, kernels};
 
 const OP: &str = "GradientBuffer";
 /// 16 MiB: enough to hide the latency of a transfer, and little for the host to hold.
@@ -34,6 +36,8 @@ pub struct GradientBuffer {
     /// Each parameter, and its view of a bucket.
     sums: Vec<(AnyTensor, Tensor<f32>)>,
     pub(crate) buckets: Vec<Tensor<f32>>,
+    /// That of all that it is ever given, since graphs add to it in any order.
+    scaling: Arc<OnceLock<Scaling>>,
 }
 
 impl GradientBuffer {
@@ -59,14 +63,35 @@ impl GradientBuffer {
             }
             buckets.push(bucket);
         }
-        Ok(Self { sums, buckets })
+        Ok(Self { sums, buckets, scaling: Arc::default() })
     }
 
     /// Adds the gradients of its parameters. After an error it has added none.
+    ///
+    /// # Errors
+    /// [`Error::Gradient`] if none of its parameters has one though some are not frozen, or if a
+    /// [`LossScaler`](super::LossScaler) has unscaled only some of the gradients that this buffer has been given.
     pub fn accumulate(&mut self, gradients: &Gradients) -> Result<()> {
+        let scaling = gradients.scaling.added_to(self.scaling.get().copied(), OP)?;
         let dense = |x: &AnyTensor| with_float!(x.dtype(), T => x.typed::<T>().dense(OP).map(AnyTensor::from));
         let found = self.sums.iter().filter_map(|(parameter, sum)| Some((gradients.of(parameter)?, sum)));
         let pairs: Vec<_> = found.map(|(x, sum)| Ok((dense(x)?, sum))).collect::<Result<_>>()?;
+        if pairs.is_empty() && self.sums.iter().any(|(parameter, _)| parameter.is_tracked()) {
+            return Err(Error::Gradient { op: OP, reason: "none of its parameters has a gradient" });
+        }
+        self.scaling.get_or_init(|| scaling);
+        on_replay(|| {
+            let frozen = self.sums.iter().map(|(parameter, _)| parameter).filter(|parameter| !parameter.is_tracked());
+            let frozen: Vec<_> = frozen.cloned().collect();
+            let reason = "a parameter has been unfrozen since the capture, and would get no gradient: capture it again";
+            move |_| {
+                if frozen.iter().any(AnyTensor::is_tracked) {
+                    Err(Error::Capture { op: "replay", reason })
+                } else {
+                    Ok(())
+                }
+            }
+        });
         let add_all = || super::FLOATS.into_iter().try_for_each(|dtype| with_float!(dtype, T => add::<T>(&pairs)));
         self.buckets[0].device().all_or_none(OP, add_all)
     }
@@ -74,7 +99,22 @@ impl GradientBuffer {
     /// The sums themselves, for every parameter that is not frozen. One that got no gradient has zeros.
     pub fn gradients(&self) -> Gradients {
         let training = self.sums.iter().filter(|(parameter, _)| parameter.is_tracked());
-        Gradients::new(training.filter_map(|(parameter, sum)| Some((parameter.leaf_id()?, sum.into()))).collect())
+        let all = training.filter_map(|(parameter, sum)| Some((parameter.leaf_id()?, sum.into()))).collect();
+        let scaling = self.scaling.get().copied().unwrap_or_default();
+        on_replay(|| {
+            let (given, reason) = (
+                self.scaling.clone(),
+                "it was captured before its `GradientBuffer` got unscaled gradients: capture it again",
+            );
+            move |_| {
+                if given.get().is_some_and(|given| *given != scaling) {
+                    Err(Error::Capture { op: "replay", reason })
+                } else {
+                    Ok(())
+                }
+            }
+        });
+        Gradients { all, scaling }
     }
 
     /// Starts the sums again.

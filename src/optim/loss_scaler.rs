@@ -1,8 +1,9 @@
 //! Dynamic loss scaling, which keeps small gradients within the range of `f16`.
 
+use super::scaler_protocol::{Call, Protocol};
 use super::{Optimizer, Options, expect_no_capture};
 use crate::ops::setters;
-use crate::tensor::with_float;
+use crate::tensor::{Scaling, with_float};
 use crate::{Device, Error, Float, Gradients, Result, StateDict, Tensor, kernels};
 
 const OP: &str = "LossScaler";
@@ -58,8 +59,7 @@ pub struct LossScaler {
     good_steps: Tensor<u32>,
     /// Whether a gradient was infinite or NaN since the last update.
     overflow: Tensor<u32>,
-    /// Whether any gradients have been unscaled since the last update.
-    tested: bool,
+    protocol: Protocol,
 }
 
 impl LossScaler {
@@ -81,7 +81,7 @@ impl LossScaler {
             }
         }
         let (scale, zero) = (Tensor::full(device, [], init_scale)?, || Tensor::zeros(device, []));
-        Ok(Self { options, scale, good_steps: zero()?, overflow: zero()?, tested: false })
+        Ok(Self { options, scale, good_steps: zero()?, overflow: zero()?, protocol: Protocol::default() })
     }
 
     /// The loss times the scale, on which to call `backward`.
@@ -95,42 +95,53 @@ impl LossScaler {
     /// # Errors
     /// [`Error::Gradient`] if these gradients have been unscaled already.
     pub fn unscale(&mut self, gradients: &mut Gradients) -> Result<()> {
-        if gradients.unscaled {
+        if gradients.scaling != Scaling::Untouched {
             return Err(Error::Gradient { op: OP, reason: "these gradients have been unscaled already" });
         }
-        let results = gradients.values_mut().map(|x| Tensor::uninit(OP, self.scale.device(), x.shape()));
-        let results: Vec<_> = results.collect::<Result<_>>()?;
-        for dtype in super::FLOATS {
-            with_float!(dtype, T => self.divide::<T>(gradients, &results))?;
-        }
-        gradients.values_mut().zip(results).for_each(|(gradient, result)| *gradient = result.into());
-        (gradients.unscaled, self.tested) = (true, true);
-        Ok(())
+        self.divide(gradients, &self.scale.clone())
     }
 
     /// The optimiser's step, unless a gradient has overflowed. Several optimisers may share one `gradients`.
+    ///
+    /// # Errors
+    /// As [`Optimizer::step`], and [`Error::Gradient`] for a second step of one optimiser without an
+    /// [`update`](Self::update). In a graph, a replay gives that.
     pub fn step<O: Options>(&mut self, optimizer: &mut Optimizer<O>, gradients: &mut Gradients) -> Result<()> {
         self.scale.expect_device(OP, "optimizer", optimizer.device())?;
-        if !gradients.unscaled {
-            self.unscale(gradients)?;
+        match gradients.scaling {
+            Scaling::Untouched => self.unscale(gradients)?,
+            Scaling::Summed => self.divide(gradients, &Tensor::ones(self.scale.device(), [])?)?,
+            Scaling::Unscaled => {}
         }
-        optimizer.step_unless(gradients, Some(&self.overflow))
+        match self.protocol.run(Call::Step(optimizer.id), || optimizer.step_unless(gradients, Some(&self.overflow)))? {
+            // The caller leaves at this error, so the round ends here.
+            Some(fault) => self.update().and(Err(fault)),
+            None => Ok(()),
+        }
     }
 
-    /// Ends a step: lowers the scale after an overflow, and raises it after enough steps without one.
+    /// Ends a step: lowers the scale after an overflow, and raises it after enough steps without one. After a fault it
+    /// does neither.
     ///
     /// # Errors
     /// [`Error::Gradient`] if nothing has been unscaled since the last call.
     pub fn update(&mut self) -> Result<()> {
-        if !self.tested {
-            return Err(Error::Gradient { op: OP, reason: "`update` must follow `step` or `unscale`" });
-        }
-        let Self { options, scale, good_steps, overflow, .. } = &*self;
+        let Self { options, scale, good_steps, overflow, protocol } = self;
         let LossScalerOptions { growth_factor, backoff_factor, growth_interval, .. } = *options;
-        kernels::UpdateLossScale { scale, good_steps, overflow, growth_factor, backoff_factor, growth_interval }
-            .launch_as(OP)?;
-        self.tested = false;
-        Ok(())
+        protocol.run(Call::Update, || {
+            let skip = &Tensor::filled(OP, scale.device(), &[], 0)?;
+            let update = kernels::UpdateLossScale {
+                scale,
+                good_steps,
+                overflow,
+                skip,
+                growth_factor,
+                backoff_factor,
+                growth_interval,
+            };
+            scale.device().unless_faulty(OP, skip.binding(), false, || update.launch_as(OP))?;
+            kernels::Fill { y: overflow, count: 1, bits: 0 }.launch_as(OP)
+        })
     }
 
     /// The present scale. It waits for the device.
@@ -143,13 +154,30 @@ impl LossScaler {
         [("scale".into(), (&self.scale).into()), ("_growth_tracker".into(), (&self.good_steps).into())].into()
     }
 
-    fn divide<T: Float>(&self, gradients: &mut Gradients, results: &[Tensor<f32>]) -> Result<()> {
-        let typed = gradients.values_mut().zip(results).filter_map(|(x, y)| Some((x.downcast::<T>()?, y)));
-        let pairs: Vec<_> = typed.map(|(x, y)| Ok((x.dense(OP)?, y))).collect::<Result<_>>()?;
-        let Self { scale, overflow, .. } = self;
-        kernels::Unscale::launch_all(
-            OP,
-            pairs.iter().map(|(x, y)| kernels::Unscale { x, scale, y, overflow, count: x.numel() }),
-        )
+    fn divide(&mut self, gradients: &mut Gradients, scale: &Tensor<f32>) -> Result<()> {
+        self.protocol.run(Call::Unscale, || {
+            let results = gradients.values_mut().map(|x| Tensor::uninit(OP, scale.device(), x.shape()));
+            let results: Vec<_> = results.collect::<Result<_>>()?;
+            for dtype in super::FLOATS {
+                with_float!(dtype, T => divide_those_of::<T>(gradients, &results, scale, &self.overflow))?;
+            }
+            gradients.values_mut().zip(results).for_each(|(gradient, result)| *gradient = result.into());
+            gradients.scaling = Scaling::Unscaled;
+            Ok(())
+        })
     }
+}
+
+fn divide_those_of<T: Float>(
+    gradients: &mut Gradients,
+    results: &[Tensor<f32>],
+    scale: &Tensor<f32>,
+    overflow: &Tensor<u32>,
+) -> Result<()> {
+    let typed = gradients.values_mut().zip(results).filter_map(|(x, y)| Some((x.downcast::<T>()?, y)));
+    let pairs: Vec<_> = typed.map(|(x, y)| Ok((x.dense(OP)?, y))).collect::<Result<_>>()?;
+    kernels::Unscale::launch_all(
+        OP,
+        pairs.iter().map(|(x, y)| kernels::Unscale { x, scale, y, overflow, count: x.numel() }),
+    )
 }

@@ -28,6 +28,8 @@ mod gradient_buffer;
 mod loss_scaler;
 mod muon;
 mod optimizer;
+mod rates;
+mod scaler_protocol;
 mod schedule;
 mod sgd;
 

@@ -1,6 +1,11 @@
 //! What all optimisers share: groups of parameters, their state, and the course of a step.
 
 use std::collections::HashSet;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::rates::SharedRates;
+use crate::runtime::{on_replay, refuse_in_capture};
+use crate::tensor::Origin;
 
 use crate::{AnyTensor, DType, Device, Error, Float, Gradients, Result, StateDict, Tensor, bf16, f16, kernels};
 
@@ -30,7 +35,7 @@ pub struct Update<'a, O, T: Float> {
     pub options: &'a O,
     pub lr: &'a Tensor<f32>,
     /// Not zero if the step is to be left out.
-    pub skip: Option<&'a Tensor<u32>>,
+    pub skip: &'a Tensor<u32>,
     pub state: &'a State,
     pub parameter: Tensor<T>,
     /// Of the parameter's type, unless it was summed or unscaled in `f32`.
@@ -65,6 +70,10 @@ struct Group<O> {
 pub struct Optimizer<O: Options> {
     groups: Vec<Group<O>>,
     known: HashSet<u64>,
+    pub(super) id: u64,
+    pub(super) rates: SharedRates,
+    /// Not zero if the last step was left out. It depends on any fault that was the cause.
+    pub(super) skip: Tensor<u32>,
 }
 
 impl<O: Options> Optimizer<O> {
@@ -74,18 +83,33 @@ impl<O: Options> Optimizer<O> {
     /// [`Error::Argument`] for a bad setting, for no parameters, or for one that is listed twice, is not contiguous,
     /// or does not come from [`requires_grad`](Tensor::requires_grad). [`Error::Capture`] inside a capture.
     pub fn new(parameters: impl IntoIterator<Item: Into<AnyTensor>>, options: O) -> Result<Self> {
-        let mut optimizer = Self { groups: Vec::new(), known: HashSet::new() };
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        super::expect_no_capture(O::NAME)?;
+        let parameters = super::listed(O::NAME, parameters, &mut HashSet::new())?;
+        let mut optimizer = Self {
+            groups: Vec::new(),
+            known: HashSet::new(),
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            rates: SharedRates::default(),
+            skip: Tensor::zeros(parameters[0].device(), [])?,
+        };
         optimizer.add_group(parameters, options).map(|()| optimizer)
     }
 
-    /// Adds parameters with settings of their own, such as biases without weight decay. It fails as [`Self::new`] does.
+    /// Adds parameters with settings of their own, such as biases without weight decay.
+    ///
+    /// # Errors
+    /// As [`Self::new`], and [`Error::Unsupported`] while the optimiser has a [`Schedule`](super::Schedule).
     pub fn add_group(&mut self, parameters: impl IntoIterator<Item: Into<AnyTensor>>, options: O) -> Result<()> {
         super::expect_no_capture(O::NAME)?;
+        self.rates
+            .lock()
+            .expect_unscheduled(O::NAME, "its `Schedule` would not reach a new group: add groups first")?;
         let lr = options.check()?;
         let (mut known, mut states) = (self.known.clone(), Vec::new());
         let parameters = super::listed(O::NAME, parameters, &mut known)?;
         let device = parameters[0].device().clone();
-        self.rates().try_for_each(|lr| lr.expect_device(O::NAME, "parameters", &device))?;
+        self.skip.expect_device(O::NAME, "parameters", &device)?;
         for parameter in parameters {
             let zeros = || Tensor::zeros(&device, parameter.shape());
             states.push(State {
@@ -95,12 +119,19 @@ impl<O: Options> Optimizer<O> {
                 parameter,
             });
         }
-        self.groups.push(Group { options, lr: Tensor::full(&device, [], lr as f32)?, states });
+        let new_rate = || Tensor::full(&device, [], lr as f32);
+        let (lr, base, rates) = (new_rate()?, new_rate()?, &mut *self.rates.lock());
+        rates.current.push(lr.clone());
+        rates.base.iter_mut().for_each(|bases| bases.push(base.clone()));
+        self.groups.push(Group { options, lr, states });
         self.known = known;
         Ok(())
     }
 
     /// Sets the learning rate of every group, for later steps and later replays.
+    ///
+    /// # Errors
+    /// [`Error::Capture`] inside a capture, and [`Error::Unsupported`] while a [`Schedule`](super::Schedule) sets the rates.
     pub fn set_lr(&mut self, lr: f64) -> Result<()> {
         (0..self.groups.len()).try_for_each(|group| self.set_group_lr(group, lr))
     }
@@ -109,42 +140,74 @@ impl<O: Options> Optimizer<O> {
     pub fn set_group_lr(&mut self, group: usize, lr: f64) -> Result<()> {
         super::expect_sizes(O::NAME, [("lr", lr)])?;
         let missing = || Error::argument(O::NAME, "group", format_args!("below {}", self.groups.len()), group);
-        self.groups.get(group).ok_or_else(missing)?.lr.write(&[lr as f32])
+        let (rate, rates) = (&self.groups.get(group).ok_or_else(missing)?.lr, self.rates.lock());
+        refuse_in_capture(
+            "set_lr",
+            "every replay would set this rate again: set it between replays, or use a `Schedule`",
+        )?;
+        rates.expect_unscheduled("set_lr", "a `Schedule` would overwrite the rate: drop it, and its graphs, first")?;
+        let tensors: Vec<_> = rates.base.iter().map(|bases| bases[group].clone()).chain([rate.clone()]).collect();
+        // A replay holds the stream while it looks at the rates.
+        drop(rates);
+        tensors.iter().try_for_each(|tensor| tensor.write(&[lr as f32]))
     }
 
-    /// Updates each parameter that has a gradient. A step that fails changes nothing.
+    /// Updates each parameter that has a gradient and is not frozen. A step that fails changes nothing.
+    ///
+    /// Nor does a step whose gradients depend on a fault, such as a label out of range. That is decided on the device,
+    /// and the next read of anything that depends on the parameters gives the fault, unless a caller has had it by then.
+    ///
+    /// # Errors
+    /// [`Error::Gradient`] if no parameter has a gradient though some are not frozen, and a fault of the gradients that
+    /// a caller has had already.
     pub fn step(&mut self, gradients: &Gradients) -> Result<()> {
-        self.step_unless(gradients, None)
+        self.step_unless(gradients, None)?.map_or(Ok(()), Err)
     }
 
     /// The tensors that a step reads and writes, besides the parameters: `param_groups.G.lr`, and for the `N`th
     /// parameter `state.N.step`, `state.N.master` and PyTorch's buffers, such as `state.N.exp_avg`.
     pub fn state_dict(&self) -> StateDict {
-        let rates = self.rates().enumerate().map(|(at, lr)| (format!("param_groups.{at}.lr"), lr.into()));
+        let rates =
+            self.groups.iter().enumerate().map(|(at, group)| (format!("param_groups.{at}.lr"), (&group.lr).into()));
         let mut all: StateDict = rates.collect();
+        let mut ids: Vec<u64> = self.known.iter().copied().collect();
+        ids.sort_unstable();
         for (at, (group, state)) in self.states().enumerate() {
             let floats =
                 group.options.buffers().iter().zip(&state.buffers).chain([&"master"].into_iter().zip(&state.master));
             all.extend(floats.map(|(name, buffer)| (format!("state.{at}.{name}"), buffer.into())));
-            all.insert(format!("state.{at}.step"), (&state.steps).into());
+            let seniority = ids.partition_point(|&id| Some(id) < state.parameter.leaf_id());
+            let origin = Origin::Optimizer { algorithm: O::NAME, parameter: state.parameter.clone(), seniority };
+            all.insert(format!("state.{at}.step"), AnyTensor::from(&state.steps).with_origin(origin));
         }
         all
     }
 
     pub(super) fn device(&self) -> &Device {
-        self.groups[0].lr.device()
+        self.skip.device()
     }
 
-    pub(super) fn rates(&self) -> impl Iterator<Item = &Tensor<f32>> {
-        self.groups.iter().map(|group| &group.lr)
-    }
-
-    pub(super) fn step_unless(&mut self, gradients: &Gradients, skip: Option<&Tensor<u32>>) -> Result<()> {
-        let singles = self.prepared::<f32>(gradients, skip)?;
-        let halves = (self.prepared::<f16>(gradients, skip)?, self.prepared::<bf16>(gradients, skip)?);
-        let stepping = self.states().filter(|(_, state)| gradients.of(&state.parameter).is_some());
-        let counts = stepping.map(|(_, state)| kernels::CountStep { steps: &state.steps, skip });
-        self.device().all_or_none(O::NAME, || {
+    /// The step, unless `overflow` is set or there is a fault. It gives a fault that a caller has had already.
+    pub(super) fn step_unless(
+        &mut self,
+        gradients: &Gradients,
+        overflow: Option<&Tensor<u32>>,
+    ) -> Result<Option<Error>> {
+        let skip = &self.skip;
+        let counts: Vec<_> =
+            self.stepping(gradients).map(|(_, state, _)| kernels::CountStep { steps: &state.steps, skip }).collect();
+        if counts.is_empty() && self.states().any(|(_, state)| state.parameter.is_tracked()) {
+            let reason = "none of its parameters has a gradient: the loss does not depend on them";
+            return Err(Error::Gradient { op: O::NAME, reason });
+        }
+        let singles = self.prepared::<f32>(gradients)?;
+        let halves = (self.prepared::<f16>(gradients)?, self.prepared::<bf16>(gradients)?);
+        self.keep_graphs_current();
+        match overflow {
+            Some(overflow) => skip.assign(O::NAME, overflow)?,
+            None => kernels::Fill { y: skip, count: 1, bits: 0 }.launch_as(O::NAME)?,
+        }
+        self.device().unless_faulty(O::NAME, skip.binding(), true, || {
             kernels::CountStep::launch_all(O::NAME, counts)?;
             O::apply(&singles)?;
             O::apply(&halves.0)?;
@@ -152,21 +215,43 @@ impl<O: Options> Optimizer<O> {
         })
     }
 
+    /// Has a graph with this step refuse to replay once it would train other parameters than an eager step.
+    fn keep_graphs_current(&self) {
+        on_replay(|| {
+            let parameters: Vec<_> =
+                self.states().map(|(_, state)| (state.parameter.clone(), state.parameter.is_tracked())).collect();
+            let (rates, groups) = (self.rates.clone(), self.groups.len());
+            move |_| {
+                let reason = if rates.lock().current.len() != groups {
+                    "a group has been added to its optimiser since the capture: capture the step again"
+                } else if parameters.iter().any(|(parameter, tracked)| parameter.is_tracked() != *tracked) {
+                    "a parameter of its optimiser has been frozen or unfrozen since the capture: undo that, or capture \
+                     the step again"
+                } else {
+                    return Ok(());
+                };
+                Err(Error::Capture { op: "replay", reason })
+            }
+        });
+    }
+
+    fn stepping<'a>(
+        &'a self,
+        gradients: &'a Gradients,
+    ) -> impl Iterator<Item = (&'a Group<O>, &'a State, &'a AnyTensor)> {
+        let training = self.states().filter(|(_, state)| state.parameter.is_tracked());
+        training.filter_map(|(group, state)| Some((group, state, gradients.of(&state.parameter)?)))
+    }
+
     fn states(&self) -> impl Iterator<Item = (&Group<O>, &State)> {
         self.groups.iter().flat_map(|group| group.states.iter().map(move |state| (group, state)))
     }
 
     /// The updates of the parameters of type `T`, since a list kernel takes one type at a time.
-    fn prepared<'a, T: Float>(
-        &'a self,
-        gradients: &Gradients,
-        skip: Option<&'a Tensor<u32>>,
-    ) -> Result<Vec<Update<'a, O, T>>> {
-        let mut updates = Vec::new();
-        for (Group { options, lr, .. }, state) in self.states() {
-            let Some((parameter, any)) = state.parameter.downcast().zip(gradients.of(&state.parameter)) else {
-                continue;
-            };
+    fn prepared<'a, T: Float>(&'a self, gradients: &'a Gradients) -> Result<Vec<Update<'a, O, T>>> {
+        let (mut updates, skip) = (Vec::new(), &self.skip);
+        for (Group { options, lr, .. }, state, any) in self.stepping(gradients) {
+            let Some(parameter) = state.parameter.downcast() else { continue };
             let gradient = any.downcast::<T>().map(|gradient| gradient.dense(O::NAME)).transpose()?;
             let gradient_f32 = gradient.is_none().then(|| any.typed::<f32>().dense(O::NAME)).transpose()?;
             updates.push(Update { options, lr, skip, state, parameter, gradient, gradient_f32, direction: None });

@@ -1,7 +1,11 @@
 //! Learning rates that change with a count of steps on the device.
 
+use std::sync::Arc;
+
+use super::rates::SharedRates;
 use super::{Optimizer, Options, expect_no_capture, expect_sizes};
 use crate::kernels::{self, Decay};
+use crate::runtime::on_replay;
 use crate::{Error, Result, StateDict, Tensor};
 
 const OP: &str = "Schedule";
@@ -69,10 +73,32 @@ pub struct Schedule {
     steps: Tensor<u32>,
     /// Each group's rate at the factor 1, and the rate that its optimiser reads.
     rates: Vec<[Tensor<f32>; 2]>,
+    /// The optimiser's word, through which a step that a fault has cost does not count here either.
+    skipped: Tensor<u32>,
+    claim: Claim,
+}
+
+/// The right to set an optimiser's rates, which a later schedule takes over.
+#[derive(Debug, Clone)]
+struct Claim {
+    rates: SharedRates,
+    token: Arc<()>,
+}
+
+impl Claim {
+    fn expect_current(&self) -> Result<()> {
+        match std::ptr::eq(self.rates.lock().schedule.as_ptr(), Arc::as_ptr(&self.token)) {
+            true => Ok(()),
+            false => {
+                Err(Error::Unsupported { op: OP, reason: "a later `Schedule` has taken over its optimiser".into() })
+            }
+        }
+    }
 }
 
 impl Schedule {
-    /// A schedule over the groups that `optimizer` now has, from their present rates. It sets those of the first step.
+    /// A schedule over all groups of `optimizer`, from the rates that they had before any schedule. It sets those of
+    /// the first step, and takes the place of an earlier schedule.
     ///
     /// # Errors
     /// [`Error::Argument`] for a decay of no steps or a negative factor, and [`Error::Capture`] inside a capture.
@@ -82,17 +108,41 @@ impl Schedule {
         if options.period == 0 {
             return Err(Error::argument(OP, "steps", "at least 1", 0));
         }
-        let rates = optimizer.rates().map(|lr| Ok([lr.converted(OP)?, lr.clone()])).collect::<Result<_>>()?;
-        let schedule = Self { options, steps: Tensor::zeros(optimizer.device(), [])?, rates };
-        schedule.set_rates().map(|()| schedule)
+        let (current, base) = {
+            let rates = optimizer.rates.lock();
+            (rates.current.clone(), rates.base.clone())
+        };
+        let base = base.map_or_else(|| current.iter().map(|lr| lr.converted(OP)).collect(), Ok)?;
+        let schedule = Self {
+            options,
+            steps: Tensor::zeros(optimizer.device(), [])?,
+            rates: base.iter().cloned().zip(current).map(Into::into).collect(),
+            skipped: optimizer.skip.clone(),
+            claim: Claim { rates: optimizer.rates.clone(), token: Arc::new(()) },
+        };
+        schedule.set_rates()?;
+        let rates = &mut *optimizer.rates.lock();
+        (rates.base, rates.schedule) = (Some(base), Arc::downgrade(&schedule.claim.token));
+        Ok(schedule)
     }
 
-    /// Moves to the next step's rates. Call it after the optimiser's step.
+    /// Moves to the next step's rates. Call it after the optimiser's step. If a fault has cost that one, this stays too.
+    ///
+    /// # Errors
+    /// [`Error::Unsupported`] once the optimiser has a later schedule.
     pub fn step(&mut self) -> Result<()> {
-        self.steps.device().all_or_none(OP, || {
-            kernels::CountStep::launch_all(OP, [kernels::CountStep { steps: &self.steps, skip: None }])?;
+        self.claim.expect_current()?;
+        on_replay(|| {
+            let claim = self.claim.clone();
+            move |_| claim.expect_current()
+        });
+        // Always 0, but it depends on the optimiser's faults. A step that a loss scaler skips still counts.
+        let skip = &self.skipped.mul(0u32)?;
+        let advance = || {
+            kernels::CountStep::launch_all(OP, [kernels::CountStep { steps: &self.steps, skip }])?;
             self.set_rates()
-        })
+        };
+        self.steps.device().unless_faulty(OP, skip.binding(), false, advance).map(drop)
     }
 
     /// How many steps it has taken. It waits for the device.

@@ -6,15 +6,14 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 use super::binding::Site;
-use super::command::{Bound, BoundItem, Command, Dispatch, Region, WORK_PER_BYTE};
-use super::pipelines::Constants;
+use super::command::{Bound, BoundItem, Command, Dispatch, Region, Role, WORK_PER_BYTE};
+use super::faults::runtime_dispatch;
 use super::storage::Memory;
 use crate::Result;
+use crate::abi::SHADOW_SETTLED;
 use crate::kernel::contract::{Extent, Owner};
 use crate::kernel::registry::AUDIT_SWEEP;
 
-/// The shadow word of an element that has been written, as in checks.glsl.
-const SETTLED: u32 = 1 << 31;
 const SWEEP_AXES: usize = 8;
 
 /// What a sweep expects of each word, as the constants in schemas/runtime/audit_sweep.json.
@@ -27,20 +26,24 @@ enum Expect {
 
 /// Marks elements that a transfer has written.
 pub fn settle(shadow: &Arc<Memory>, elements: Range<usize>) -> Command {
-    Command::fill(Region::new(shadow, 4 * elements.start..4 * elements.end), SETTLED)
+    Command::fill(Region::new(shadow, 4 * elements.start..4 * elements.end), SHADOW_SETTLED)
 }
 
 /// A size and a stride for each axis.
 type Axes = SmallVec<[(u64, u64); SWEEP_AXES]>;
 
-/// First every view that may be written, then the gaps in them and whatever was only read.
 #[derive(Default)]
-pub struct Sweeps([Vec<BoundItem>; 2]);
+pub struct Sweeps {
+    /// First every view that may be written, then the gaps in them and whatever was only read.
+    passes: [Vec<BoundItem>; 2],
+    outputs: Vec<Region>,
+}
 
 impl Sweeps {
     pub fn add(&mut self, site: &Site, item: &BoundItem, values: &[u64]) -> Result<()> {
         for (at, (bound, contract)) in item.buffers.iter().zip(site.kernel.buffers).enumerate() {
-            let (Some(Bound { shadow: Some(shadow), len: len @ 1.., .. }), true) = (bound, contract.contested) else {
+            let (Some(Bound { data, shadow: Some(shadow), len: len @ 1.., .. }), true) = (bound, contract.contested)
+            else {
                 continue;
             };
             if let Some(write) = &contract.write {
@@ -48,10 +51,11 @@ impl Sweeps {
                     if write.covers_all && write.owner != Owner::Shared { Expect::Writer } else { Expect::Anything };
                 let mut axes = Axes::new();
                 site.each_axis(&contract.extent, values, |size, stride| axes.push((size, stride)))?;
-                self.0[0].push(sweep(shadow, *len, at, axes, expect));
+                self.outputs.push(data.clone());
+                self.passes[0].push(sweep(shadow, *len, at, axes, expect));
             }
             if contract.write.is_none() || matches!(contract.extent, Extent::Strided(_)) {
-                self.0[1].push(sweep(shadow, *len, at, smallvec![((*len).into(), 1)], Expect::NoWriter));
+                self.passes[1].push(sweep(shadow, *len, at, smallvec![((*len).into(), 1)], Expect::NoWriter));
             }
         }
         Ok(())
@@ -59,19 +63,14 @@ impl Sweeps {
 
     /// They carry the tag of the kernel that they check, so that a fault names that one.
     pub fn into_dispatches(self, site: &Site) -> Vec<Dispatch> {
-        let dispatch = |items: Vec<BoundItem>| {
-            let (device, variant) = (site.device, &AUDIT_SWEEP.variants[0]);
-            let constants = Constants::new(device.capabilities(), variant, false, false, 1, &[]);
-            Dispatch {
-                pipeline: device.pipelines().get("audit", &AUDIT_SWEEP, variant, true, constants).0,
-                op: "audit",
-                tag: device.pipelines().tag(site.op, site.kernel),
-                groups: items.iter().map(|item| item.groups).sum(),
-                work: items.iter().map(|item| 8 * WORK_PER_BYTE * u64::from(item.params[0])).sum(),
-                items: items.into(),
-            }
+        let (pipelines, outputs) = (site.device.pipelines(), Arc::<[Region]>::from(self.outputs));
+        let dispatch = |items: Vec<BoundItem>| Dispatch {
+            tag: pipelines.tag(site.op, Some(site.kernel)),
+            work: items.iter().map(|item| 8 * WORK_PER_BYTE * u64::from(item.params[0])).sum(),
+            role: Role::Auditing(outputs.clone()),
+            ..runtime_dispatch(pipelines, "audit", &AUDIT_SWEEP, items)
         };
-        self.0.into_iter().filter(|items| !items.is_empty()).map(dispatch).collect()
+        self.passes.into_iter().filter(|items| !items.is_empty()).map(dispatch).collect()
     }
 }
 
@@ -84,7 +83,7 @@ fn sweep(shadow: &Region, len: u32, buffer: usize, mut axes: Axes, expect: Expec
     let values: Vec<u64> =
         scalars.into_iter().chain(axes.iter().map(|a| a.0)).chain(axes.iter().map(|a| a.1)).collect();
     BoundItem {
-        buffers: smallvec![Some(Bound { data: shadow.clone(), shadow: None, len })],
+        buffers: smallvec![Some(Bound { data: shadow.clone(), shadow: None, len, gapless: false })],
         groups: (AUDIT_SWEEP.groups.eval)(&values).expect("a division by a constant") as u32,
         params: values.iter().map(|&value| value as u32).collect(),
     }

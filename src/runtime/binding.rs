@@ -21,6 +21,14 @@ pub struct Binding<'a> {
     pub(crate) contiguous: bool,
 }
 
+impl Binding<'_> {
+    /// From its first element to its last.
+    pub(super) fn region(&self) -> Region {
+        let size = self.storage.element_bytes;
+        Region::new(&self.storage.memory, self.offset * size..(self.offset + self.span) * size)
+    }
+}
+
 /// The arguments of a launch, in the order of the schema.
 pub struct Item<'a> {
     pub(super) buffers: SmallVec<[Option<Binding<'a>>; 8]>,
@@ -128,17 +136,18 @@ impl Site<'_> {
         Ok(())
     }
 
-    /// The elements from the first of an extent to its last.
-    fn span(&self, contract: &BufferContract, values: &[u64]) -> Result<u64> {
-        let (mut span, mut empty, mut repeats) = (1u64, false, false);
+    /// The elements from the first of an extent to its last, and whether it has all of them.
+    fn span(&self, contract: &BufferContract, values: &[u64]) -> Result<(u64, bool)> {
+        let (mut span, mut count, mut empty, mut repeats) = (1u64, 1u64, false, false);
         self.each_axis(&contract.extent, values, |size, stride| {
             span = span.saturating_add(size.saturating_sub(1).saturating_mul(stride));
+            count = count.saturating_mul(size);
             (empty, repeats) = (empty || size == 0, repeats || size > 1 && stride == 0);
         })?;
         if contract.write.is_some() && repeats && !empty {
             return Err(self.broken(format!("`{}` is written, and repeats an element", contract.name)));
         }
-        Ok(if empty { 0 } else { span })
+        Ok((if empty { 0 } else { span }, count == span))
     }
 
     fn bind(&self, contract: &BufferContract, binding: &Binding, values: &[u64]) -> Result<Bound> {
@@ -150,7 +159,7 @@ impl Site<'_> {
             let (is, refused) = if contract.secret { ("is", "tensor") } else { ("is not", "secret") };
             return Err(self.broken(format!("`{name}` {is} secret, so it does not take a {refused}")));
         }
-        let span = self.span(contract, values)?;
+        let (span, gapless) = self.span(contract, values)?;
         if span > binding.span as u64 {
             return Err(self.broken(format!("`{name}` needs {span} elements and has {}", binding.span)));
         }
@@ -168,6 +177,7 @@ impl Site<'_> {
             data: region(&storage.memory, storage.element_bytes),
             shadow: storage.shadow.as_ref().map(|shadow| region(shadow, 4)),
             len: span as u32,
+            gapless,
         })
     }
 
@@ -176,7 +186,7 @@ impl Site<'_> {
             Typing::Fixed(dtype) => dtype,
             Typing::Variable(at) => self.types[at],
         };
-        let span = self.within(self.span(contract, values)?, i32::MAX as u32, "elements of scratch")? as usize;
+        let span = self.within(self.span(contract, values)?.0, i32::MAX as u32, "elements of scratch")? as usize;
         let storage = Storage::with_secrecy(self.op, self.device, dtype, span, contract.secret)?;
         self.bind(contract, &Binding { storage: &storage, offset: 0, span, volume: span, contiguous: true }, values)
     }

@@ -1,6 +1,7 @@
 //! The calling thread's capture: while one is open, commands are noted and not run.
 
 use std::cell::RefCell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 use super::command::{Command, Commands};
@@ -8,7 +9,12 @@ use super::storage::Memory;
 use super::{Device, Storage};
 use crate::{Error, Result};
 
+/// The host's part of a replay. It is called first with `false`, to refuse the replay, and then with `true`, to note it.
+pub type Hook = Box<dyn Fn(bool) -> Result<()> + Send + Sync>;
+
 pub struct Capture {
+    id: u64,
+    pub hooks: Vec<Hook>,
     device: Device,
     pub commands: Vec<Command>,
     /// Positions in `commands`, in order. No later command is moved before an earlier one.
@@ -32,7 +38,15 @@ pub fn collect<R>(device: &Device, body: impl FnOnce() -> Result<R>) -> Result<(
     }
 
     refuse("capture", "captures cannot be nested")?;
-    OPEN.set(Some(Capture { device: device.clone(), commands: Vec::new(), fences: Vec::new(), made: Vec::new() }));
+    static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+    OPEN.set(Some(Capture {
+        id: NEXT_ID.fetch_add(1, Relaxed),
+        hooks: Vec::new(),
+        device: device.clone(),
+        commands: Vec::new(),
+        fences: Vec::new(),
+        made: Vec::new(),
+    }));
     let _closer = Closer;
     let output = body()?;
     Ok((output, OPEN.take().expect("only this function closes a capture")))
@@ -69,8 +83,29 @@ pub fn fence(op: &'static str, device: &Device) -> Result<()> {
     with_open(op, device, |capture| capture.fences.push(capture.commands.len())).map(drop)
 }
 
+/// Runs `body` in the open capture, and takes back the commands that it adds.
+pub fn set_aside(body: impl FnOnce() -> Result<()>) -> Result<Commands> {
+    let start = OPEN.with_borrow(|open| open.as_ref().map_or(0, |capture| capture.commands.len()));
+    let outcome = body();
+    let commands = OPEN.with_borrow_mut(|open| open.as_mut().map(|capture| capture.commands.split_off(start)));
+    outcome.map(|()| commands.unwrap_or_default().into())
+}
+
+/// Has each replay of the open capture, if there is one, call the hook that `make` gives.
+pub fn on_replay<H: Fn(bool) -> Result<()> + Send + Sync + 'static>(make: impl FnOnce() -> H) {
+    if is_open() {
+        let hook: Hook = Box::new(make());
+        OPEN.with_borrow_mut(|open| open.iter_mut().zip([hook]).for_each(|(capture, hook)| capture.hooks.push(hook)));
+    }
+}
+
+/// Tells this thread's open capture from every other.
+pub fn id() -> Option<u64> {
+    OPEN.try_with(|open| open.borrow().as_ref().map(|capture| capture.id)).ok()?
+}
+
 pub fn is_open() -> bool {
-    OPEN.try_with(|open| open.borrow().is_some()).unwrap_or(false)
+    id().is_some()
 }
 
 /// An error if this thread is capturing.

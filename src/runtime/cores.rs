@@ -10,7 +10,7 @@ use crate::Result;
 /// More threads than this only queue for memory.
 const MOST_THREADS: usize = 16;
 /// The bytes that are worth a thread. It divides a piece of staging memory.
-const SLICE: usize = 1 << 20;
+pub const SLICE: usize = 1 << 20;
 
 /// Gives `write` each slice of `data`, with its offset.
 pub fn write_slices(data: &[u8], write: impl Fn(usize, &[u8]) + Sync) -> Result<()> {

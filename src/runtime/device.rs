@@ -3,14 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use super::command::{Command, Commands};
+use super::command::{Command, Commands, Effect, Region};
+use super::faults::Verdict;
 use super::pipelines::Pipelines;
 use super::pool::{Block, Pool};
 use super::recorder::Recorder;
 use super::stream::Stream;
-use super::{DeviceOptions, Mode, capture, faults};
+use super::{DeviceOptions, Mode, capture};
 use crate::vulkan::{Adapter, Capabilities, DeviceInfo, Gpu, Usage};
 use crate::{Error, Result};
 
@@ -30,7 +31,10 @@ pub struct Device(Arc<Shared>);
 /// The stream comes first: its `drop` waits for the work that uses the rest.
 struct Shared {
     stream: Mutex<Stream>,
-    pipelines: Pipelines,
+    /// Wakes the writers that wait for a hold to end.
+    released: Condvar,
+    pipelines: Arc<Pipelines>,
+    spare_slot: Arc<Block>,
     pool: Arc<Pool>,
     gpu: Arc<Gpu>,
     mode: Mode,
@@ -45,7 +49,7 @@ pub struct Statistics {
     pub live_bytes: u64,
     /// The most that `live_bytes` has been since [`Device::reset_peak_memory`].
     pub peak_bytes: u64,
-    /// `live_bytes` and the cache of freed blocks.
+    /// `live_bytes` and the cache of freed blocks. It stays under twice the most that was ever live, plus 64 MiB.
     pub reserved_bytes: u64,
     /// Pipelines kept in memory. See [`DeviceOptions::max_pipelines`].
     pub pipelines: usize,
@@ -80,9 +84,12 @@ impl Device {
 
         let verify = options.verify_schedule || mode == Mode::Audit;
         let pool = Pool::new(gpu.clone(), options.memory_budget);
-        let pipelines = Pipelines::new(&gpu, options.cache_folder(), options.max_pipelines.unwrap_or(4096))?;
-        let stream = Mutex::new(Stream::new(&gpu, Recorder::new(&gpu, &pool, verify, false)));
-        Ok(Self(Arc::new(Shared { stream, pipelines, pool, gpu, mode, verify })))
+        let most_pipelines = options.max_pipelines.unwrap_or(4096);
+        let pipelines = Arc::new(Pipelines::new(&gpu, options.cache_folder(), most_pipelines, mode != Mode::Fast)?);
+        let spare_slot = pool.allocate(1, Usage::Staging)?;
+        let recorder = Recorder::new(&gpu, &pool, spare_slot.address, verify, false);
+        let stream = Mutex::new(Stream::new(&gpu, &pool, &pipelines, recorder));
+        Ok(Self(Arc::new(Shared { stream, released: Condvar::new(), pipelines, spare_slot, pool, gpu, mode, verify })))
     }
 
     /// The device's name, tiers and limits.
@@ -98,11 +105,34 @@ impl Device {
     /// Waits until all work so far has finished.
     ///
     /// # Errors
-    /// The first fault in what this thread has launched or replayed since it last waited.
+    /// The first fault in what this thread has launched or replayed, unless a caller has had it already.
     pub fn synchronize(&self) -> Result<()> {
         capture::refuse("synchronize", "a capture cannot wait")?;
         self.wait(self.flush()?)?;
-        self.take_fault()
+        let mut stream = self.stream();
+        stream.poll()?;
+        stream.ledger.report_own()
+    }
+
+    /// Waits for the device, and accepts every tensor as it is.
+    ///
+    /// A tensor that depends on a fault, such as an index out of range, gives that error at every read until it is
+    /// overwritten. This is for state that you would rather keep, and for a look at what a kernel has left.
+    ///
+    /// ```
+    /// use vulkern::{Device, Tensor};
+    ///
+    /// let device = Device::new()?;
+    /// let rows = Tensor::<f32>::ones(&device, [3])?.index_select(0, &Tensor::from_slice(&device, &[0, 5], [2])?)?;
+    /// assert!(rows.to_vec().is_err() && rows.sum(..)?.item().is_err());
+    /// device.clear_faults()?;
+    /// assert_eq!(rows.to_vec()?, [1.0, 0.0]);
+    /// # Ok::<(), vulkern::Error>(())
+    /// ```
+    pub fn clear_faults(&self) -> Result<()> {
+        capture::refuse("clear_faults", "a capture cannot wait")?;
+        let mut stream = self.stream();
+        stream.finish().map(|()| stream.ledger.clear())
     }
 
     /// Memory in use, and counts of the work submitted.
@@ -137,7 +167,7 @@ impl Device {
         // With the stream locked and idle, nothing can be using a free block.
         let mut stream = self.stream();
         stream.finish()?;
-        drop(self.0.pool.take_cached());
+        self.0.pool.empty();
         Ok(())
     }
 
@@ -174,36 +204,46 @@ impl Device {
         self.0.stream.lock()
     }
 
+    /// The stream, once `is_held_up` no longer finds a hold in the way.
+    pub(super) fn stream_for(&self, is_held_up: impl Fn(&Stream) -> bool) -> MutexGuard<'_, Stream> {
+        let mut stream = self.stream();
+        while !stream.held.is_empty() && is_held_up(&stream) {
+            self.0.released.wait(&mut stream);
+        }
+        stream
+    }
+
+    pub(super) fn wake_writers(&self) {
+        self.0.released.notify_all();
+    }
+
     pub(super) fn graph_recorder(&self) -> Recorder {
-        Recorder::new(&self.0.gpu, &self.0.pool, self.0.verify, true)
+        Recorder::new(&self.0.gpu, &self.0.pool, self.0.spare_slot.address, self.0.verify, true)
     }
 
     pub(super) fn allocate(&self, bytes: u64, usage: Usage) -> Result<Arc<Block>> {
-        self.retrying(|| self.0.pool.allocate(bytes, usage))
+        self.0.pool.reuse(bytes, usage).map_or_else(|| self.create(bytes, usage, false), Ok)
     }
 
     pub(super) fn allocate_apart(&self, bytes: u64, usage: Usage) -> Result<Arc<Block>> {
-        self.retrying(|| self.0.pool.allocate_apart(bytes, usage))
+        self.create(bytes, usage, true)
+    }
+
+    fn create(&self, bytes: u64, usage: Usage, apart: bool) -> Result<Arc<Block>> {
+        if usage == Usage::Device && self.0.pool.is_crowded_by(bytes) {
+            let mut stream = self.stream();
+            stream.finish()?;
+            self.0.pool.make_room(bytes);
+        }
+        self.retrying(|| self.0.pool.create(bytes, usage, apart))
     }
 
     /// Makes a second attempt with the cache emptied, if the first runs out of memory.
-    pub(super) fn retrying<R>(&self, attempt: impl Fn() -> Result<R>) -> Result<R> {
+    pub(super) fn retrying<R>(&self, mut attempt: impl FnMut() -> Result<R>) -> Result<R> {
         match attempt() {
             Err(Error::OutOfMemory { .. }) => self.empty_cache().and_then(|()| attempt()),
             other => other,
         }
-    }
-
-    /// Runs all the launches of `body` or, after an error, none: for state that several of them change.
-    pub(crate) fn all_or_none(&self, op: &'static str, body: impl FnOnce() -> Result<()>) -> Result<()> {
-        if capture::is_open() {
-            return body();
-        }
-        let ((), capture) = capture::collect(self, body)?;
-        for (memory, _) in &capture.made {
-            memory.place(self.allocate(memory.bytes, Usage::Device)?);
-        }
-        self.enqueue(op, capture.commands)
     }
 
     /// Appends to this thread's capture or to the stream, all or none, with no other thread's commands in between.
@@ -213,10 +253,24 @@ impl Device {
 
     /// [`Self::enqueue`] without moving the commands, which are large.
     pub(super) fn enqueue_listed(&self, op: &'static str, commands: &mut Commands) -> Result<()> {
+        let (mut has_values, is_eager) = (Ok(()), !capture::is_open());
         for command in &*commands {
-            note_writes(command);
+            command.each_effect(|region, effect| {
+                if is_eager && region.memory.awaits_replay() {
+                    match effect {
+                        Effect::Replace if region.len() + 4 > region.memory.bytes => {
+                            region.memory.set_awaits_replay(false)
+                        }
+                        _ => has_values = region.memory.expect_values(op),
+                    }
+                }
+                if effect.writes() {
+                    region.memory.note_write();
+                }
+            });
         }
-        if capture::append(op, self, commands)? {
+        has_values?;
+        if !is_eager && capture::append(op, self, commands)? {
             return Ok(());
         }
         for command in &*commands {
@@ -226,10 +280,24 @@ impl Device {
             }
         }
         self.retrying(|| {
-            let mut stream = self.stream();
-            let slot = stream.watchers.own_slot(&self.0.pool)?;
-            stream.record(commands, self.pipelines(), &slot)
+            let writes_held = |stream: &Stream| {
+                let mut found = false;
+                for command in &*commands {
+                    command.each_effect(|region, effect| found |= effect.writes() && stream.holds(&region.memory));
+                }
+                found
+            };
+            self.stream_for(writes_held).record(commands)
         })
+    }
+
+    /// The faults of a region whose last write has finished.
+    pub(super) fn verdict_on(&self, region: &Region) -> Result<Verdict> {
+        let mut stream = self.stream();
+        if !stream.ledger.is_clear() {
+            stream.poll()?;
+        }
+        Ok(stream.ledger.verdict_on(region))
     }
 
     pub(super) fn flush(&self) -> Result<u64> {
@@ -244,24 +312,6 @@ impl Device {
             }
         })
     }
-
-    /// The first fault of this thread, whose work has finished.
-    pub(super) fn take_fault(&self) -> Result<()> {
-        let mut stream = self.stream();
-        let raised = stream.watchers.raised();
-        if !raised.is_empty() {
-            stream.finish()?;
-        }
-        raised.iter().map(|slot| faults::take(slot, self.pipelines())).fold(Ok(()), Result::and)
-    }
-}
-
-fn note_writes(command: &Command) {
-    command.each_access(|region, writes| {
-        if writes {
-            region.memory.note_write();
-        }
-    });
 }
 
 impl PartialEq for Device {

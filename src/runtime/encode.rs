@@ -48,9 +48,10 @@ impl Arena {
         Ok((self.block.insert(block).clone(), address))
     }
 
-    /// `slot` is the address to which the kernel reports a fault.
-    pub fn encode(&mut self, dispatch: &Dispatch, slot: u64) -> Result<Encoded> {
+    /// `spare_slot` is the address that a dispatch without a slot of its own is given.
+    pub fn encode(&mut self, dispatch: &Dispatch, spare_slot: u64) -> Result<Encoded> {
         let (op, items) = (dispatch.op, &dispatch.items);
+        let slot = dispatch.slot.as_ref().map_or(Ok(spare_slot), |slot| slot.address(op))?;
         let (checked, spills) = (dispatch.pipeline.checked, dispatch.pipeline.kernel.spills);
         let mut table: SmallVec<[u32; 96]> = SmallVec::new();
         if checked {
@@ -95,7 +96,7 @@ fn block(op: &'static str, item: &BoundItem) -> Result<Words> {
 }
 
 fn address(op: &'static str, region: Option<&Region>) -> Result<[u32; 2]> {
-    region.map_or(Ok([0, 0]), |region| Ok(halves(region.memory.block(op)?.address + region.bytes.start)))
+    region.map_or(Ok([0, 0]), |region| region.address(op).map(halves))
 }
 
 fn halves(address: u64) -> [u32; 2] {

@@ -3,11 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::command::{Command, Region};
-use super::pool::Block;
+use parking_lot::Mutex;
+use rustc_hash::FxHashSet;
+
+use super::capture::{self, Capture, Hook};
+use super::command::Command;
+use super::faults::Replays;
 use super::recorder::Batch;
 use super::storage::Memory;
-use super::{Device, capture, faults, plan};
+use super::{Device, plan};
 use crate::Result;
 
 /// The work of a closure, ready to run again. It owns all that it refers to.
@@ -33,7 +37,12 @@ struct Recording {
     commands: Vec<Command>,
     batches: Vec<Arc<Batch>>,
     written: Vec<Arc<Memory>>,
-    slot: Arc<Block>,
+    /// What the capture has made and tensors still refer to.
+    kept: Vec<Arc<Memory>>,
+    /// Inputs that another graph makes, and had not yet at the capture.
+    awaited: Vec<Arc<Memory>>,
+    hooks: Vec<Hook>,
+    replays: Mutex<Replays>,
     device: Device,
 }
 
@@ -42,10 +51,11 @@ impl Device {
     ///
     /// Each replay reads and writes the same tensors, so feed new data with [`Tensor::write`](crate::Tensor::write).
     /// State that outlives a step (weights, optimisers, an [`Rng`](crate::Rng)) is made before the capture. Tensors
-    /// made inside hold zeros until the first replay. Host values, such as scalar operands, are fixed.
+    /// made inside have no values until the first replay. Host values, such as scalar operands, are fixed.
     ///
     /// # Errors
-    /// Whatever `body` returns, and [`Error::Capture`](crate::Error::Capture) for a read or a wait inside it.
+    /// Whatever `body` returns, and [`Error::Capture`](crate::Error::Capture) for what a replay could not repeat: a
+    /// read, a wait, a `write` to a tensor from outside, or the gradient of a forward pass from outside.
     pub fn capture<R>(&self, body: impl FnOnce() -> Result<R>) -> Result<Graph<R>> {
         let (output, capture) = capture::collect(self, body)?;
         Ok(Graph { output, recording: Recording::new(self, capture)? })
@@ -53,46 +63,80 @@ impl Device {
 }
 
 impl Recording {
-    fn new(device: &Device, capture: capture::Capture) -> Result<Self> {
-        let levels = plan::levels(capture.commands, &capture.fences);
-        let kept = plan::place(device, &levels, capture.made)?;
-        let commands: Vec<Command> = levels.into_iter().flatten().collect();
+    fn new(device: &Device, Capture { mut commands, fences, made, hooks, .. }: Capture) -> Result<Self> {
         device.pipelines().compile_all(commands.iter().filter_map(|command| match command {
             Command::Dispatch(dispatch) => Some(&dispatch.pipeline),
             _ => None,
         }))?;
-
-        let (slot, batches) = device.retrying(|| {
-            let (slot, mut recorder) = (faults::new_slot(device.pool())?, device.graph_recorder());
-            commands.chunks(1).try_for_each(|command| recorder.record(command, device.pipelines(), &slot))?;
-            recorder.close().map(|()| (slot, recorder.finished.into_iter().map(Arc::new).collect()))
-        })?;
-        let mut written = Vec::new();
+        let (mut written, mut awaited) = (Vec::new(), Vec::new());
         for command in &commands {
-            command.each_access(|region, writes| written.extend(writes.then(|| region.memory.clone())));
+            command.each_effect(|region, effect| {
+                written.extend(effect.writes().then(|| region.memory.clone()));
+                awaited.extend((effect.reads() && region.memory.awaits_replay()).then(|| region.memory.clone()));
+            });
         }
-        written.sort_by_key(Arc::as_ptr);
-        written.dedup_by_key(|memory| Arc::as_ptr(memory));
+        let dropped = made.iter().filter(|(_, storage)| storage.strong_count() == 0);
+        let private: FxHashSet<_> = dropped.map(|(memory, _)| Arc::as_ptr(memory).addr()).collect();
+        written.retain(|memory| !private.contains(&Arc::as_ptr(memory).addr()));
+        for memories in [&mut written, &mut awaited] {
+            memories.sort_by_key(Arc::as_ptr);
+            memories.dedup_by_key(|memory| Arc::as_ptr(memory));
+        }
+        let replays = device.retrying(|| {
+            let made = made.iter().map(|(memory, _)| memory);
+            Replays::new(&mut commands, made, |memory| private.contains(&memory), device.pool(), device.pipelines())
+        })?;
 
-        let zeros = kept.iter().filter(|memory| memory.bytes > 0).map(|memory| Command::fill(Region::whole(memory), 0));
-        device.enqueue("capture", zeros)?;
-        Ok(Self { commands, batches, written, slot, device: device.clone() })
+        let levels = plan::levels(commands, &fences);
+        let kept = plan::place(device, &levels, made)?;
+        let commands: Vec<Command> = levels.into_iter().flatten().collect();
+        let batches = device.retrying(|| {
+            let mut recorder = device.graph_recorder();
+            commands.chunks(1).try_for_each(|command| recorder.record(command, device.pipelines()))?;
+            recorder.close().map(|()| recorder.finished.into_iter().map(Arc::new).collect())
+        })?;
+        device.enqueue("capture", replays.setup())?;
+        Ok(Self {
+            commands,
+            batches,
+            written,
+            kept,
+            awaited,
+            hooks,
+            replays: Mutex::new(replays),
+            device: device.clone(),
+        })
     }
 
     fn replay(&self) -> Result<()> {
-        capture::refuse("replay", "a graph cannot be replayed inside a capture")?;
-        let (mut stream, pipelines) = (self.device.stream(), self.device.pipelines());
-        if faults::is_raised(&self.slot) {
-            stream.finish()?;
-            faults::take(&self.slot, pipelines)?;
+        const OP: &str = "replay";
+        capture::refuse(OP, "a graph cannot be replayed inside a capture")?;
+        self.awaited.iter().try_for_each(|memory| memory.expect_values(OP))?;
+        let mut stream = self.device.stream_for(|stream| self.written.iter().any(|memory| stream.holds(memory)));
+        let mut replays = self.replays.lock();
+        self.hooks.iter().try_for_each(|hook| hook(false))?;
+        stream.flush()?;
+        if !stream.ledger.is_clear() {
+            stream.poll()?;
         }
-        stream.watchers.watch_graph(&self.slot);
-        self.written.iter().for_each(|memory| memory.note_write());
+        replays.report_earlier()?;
+
+        let (prelude, repeated) = replays.prelude(&stream.ledger, self.device.pipelines())?;
+        if !prelude.is_empty() {
+            stream.run_unnoted(&prelude)?;
+        }
         match stream.recorder.profiling {
             // The recorded batches have no timestamps.
-            true => stream.record(&self.commands, pipelines, &self.slot),
-            false => stream.replay(&self.batches),
+            true => stream.run_unnoted(&self.commands)?,
+            false => stream.replay(&self.batches)?,
         }
+        let (serial, is_clear) =
+            (stream.submissions, prelude.iter().all(|command| matches!(command, Command::Fill { word: 0, .. })));
+        replays.note(&mut stream.ledger, serial, is_clear);
+        self.written.iter().for_each(|memory| memory.note_write());
+        self.kept.iter().for_each(|memory| memory.set_awaits_replay(false));
+        self.hooks.iter().try_for_each(|hook| hook(true))?;
+        repeated.map_or(Ok(()), Err)
     }
 }
 
@@ -100,7 +144,9 @@ impl<R> Graph<R> {
     /// Runs the work again, after all that is already in the stream. It does not wait for it.
     ///
     /// # Errors
-    /// A fault that an earlier replay has met; this one is then not run.
+    /// Without running: a fault of an earlier replay, which the error names, if no caller has had it yet; and
+    /// [`Error::Capture`](crate::Error::Capture) if the graph is out of date, as when a parameter that it trains has been
+    /// frozen. After running: a fault that a caller has had, if it still keeps an optimiser from stepping.
     pub fn replay(&self) -> Result<()> {
         self.recording.replay()
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::binding::{Item, Passed, Site};
-use super::command::{Command, Commands, Dispatch};
+use super::command::{Command, Commands, Dispatch, Role};
 use super::pipelines::Constants;
 use super::{Mode, audit};
 use crate::kernel::contract::Kernel;
@@ -76,7 +76,16 @@ pub fn launch_trusting(
             }
             None => {
                 let items = SmallVec::from_buf([take(bound)]);
-                commands.push(Command::Dispatch(Dispatch { pipeline, op, tag, groups, work, items }));
+                commands.push(Command::Dispatch(Dispatch {
+                    pipeline,
+                    op,
+                    tag,
+                    groups,
+                    work,
+                    items,
+                    slot: None,
+                    role: Role::Ordinary,
+                }));
             }
         }
     }

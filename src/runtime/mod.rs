@@ -13,6 +13,7 @@ mod device;
 mod encode;
 mod faults;
 mod graph;
+mod groups;
 mod hazards;
 mod launch;
 mod options;
@@ -30,10 +31,11 @@ mod verify;
 
 pub use binding::{Binding, Item};
 pub(crate) use capture::fence as capture_fence;
-pub use capture::refuse as refuse_in_capture;
+pub use capture::{id as capture_id, on_replay, refuse as refuse_in_capture};
 #[cfg(feature = "crypto")]
 pub use cores::on_cores;
 pub use device::{Device, Statistics};
+pub use faults::Verdict;
 pub use graph::Graph;
 pub use launch::{launch, launch_trusting};
 pub use options::{DeviceOptions, Mode};
@@ -41,4 +43,4 @@ pub use profile::{Profile, Span};
 #[cfg(feature = "wgsl")]
 pub use program::Program;
 pub use secret::SecretRows;
-pub use storage::Storage;
+pub use storage::{Hold, Storage};

@@ -1,20 +1,21 @@
 //! Pipelines, kept by artifact and specialisation and compiled on first use.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::Mutex;
+use rustc_hash::FxHashMap as HashMap;
 use smallvec::SmallVec;
 
 use super::cache_file::CacheFile;
+use crate::abi::RuntimeConstants;
 use crate::kernel::contract::{Kernel, Variant};
 use crate::vulkan::{Capabilities, Gpu, MatrixShape, Pipeline, PipelineCache};
 use crate::{Error, Result, Tier};
 
-/// Specialisation constants by id: those of `RUNTIME_CONSTANTS` in vulkern-build's header.rs, then the kernel's own.
+/// Specialisation constants by id: the runtime's, then the kernel's own.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Constants(SmallVec<[u32; 24]>);
 
@@ -22,8 +23,17 @@ impl Constants {
     pub fn new(device: &Capabilities, variant: &Variant, audit: bool, wide: bool, present: u32, own: &[u64]) -> Self {
         let subgroup = if variant.tier == Tier::Baseline { 1 } else { device.info.subgroup_size };
         let MatrixShape { m, n, k } = device.matrix;
-        let common = [audit.into(), device.loop_cap.into(), wide.into(), present, subgroup, m, n, k];
-        Self(common.into_iter().chain(own.iter().map(|&value| value as u32)).collect())
+        let common = RuntimeConstants {
+            audit,
+            loop_cap: device.loop_cap,
+            wide,
+            present,
+            subgroup,
+            mma_m: m,
+            mma_n: n,
+            mma_k: k,
+        };
+        Self(common.by_id().into_iter().chain(own.iter().map(|&value| value as u32)).collect())
     }
 }
 
@@ -37,13 +47,23 @@ pub struct Specialised {
     compiling: Mutex<()>,
 }
 
+impl Specialised {
+    /// Whether it needs a slot. Only compiling tells, since the constants may rule out every fault.
+    pub fn can_fault(&self) -> bool {
+        self.checked || self.compiled.get().is_none_or(|pipeline| pipeline.can_fault)
+    }
+}
+
+/// An op and its kernel, which for WGSL is none.
+type Tagged = (&'static str, Option<&'static Kernel>);
+
 #[derive(Default)]
 struct Tables {
     /// By the address of the variant, each with the number of the launch that last asked for it.
     pipelines: HashMap<(usize, bool, Constants), (Arc<Specialised>, u64)>,
     launches: u64,
     tags: HashMap<(&'static str, usize), u32>,
-    tagged: Vec<(&'static str, &'static Kernel)>,
+    tagged: Vec<Tagged>,
 }
 
 impl Tables {
@@ -54,8 +74,8 @@ impl Tables {
         oldest.and_then(|key| self.pipelines.remove(&key)).is_some()
     }
 
-    fn tag(&mut self, op: &'static str, kernel: &'static Kernel) -> u32 {
-        *self.tags.entry((op, std::ptr::from_ref(kernel).addr())).or_insert_with(|| {
+    fn tag(&mut self, op: &'static str, kernel: Option<&'static Kernel>) -> u32 {
+        *self.tags.entry((op, kernel.map_or(0, |kernel| std::ptr::from_ref(kernel).addr()))).or_insert_with(|| {
             self.tagged.push((op, kernel));
             self.tagged.len() as u32 - 1
         })
@@ -67,13 +87,16 @@ pub struct Pipelines {
     most: usize,
     pub cache: PipelineCache,
     file: Option<CacheFile>,
+    /// Whether the runtime's own kernels run checked.
+    checked: bool,
+    gpu: Arc<Gpu>,
 }
 
 impl Pipelines {
-    pub fn new(gpu: &Arc<Gpu>, folder: Option<PathBuf>, most: usize) -> Result<Self> {
+    pub fn new(gpu: &Arc<Gpu>, folder: Option<PathBuf>, most: usize, checked: bool) -> Result<Self> {
         let file = folder.map(|folder| CacheFile::new(folder, &gpu.capabilities.cache_key));
         let cache = PipelineCache::new(gpu, &file.as_ref().and_then(CacheFile::load).unwrap_or_default())?;
-        Ok(Self { tables: Mutex::default(), most, cache, file })
+        Ok(Self { tables: Mutex::default(), most, cache, file, checked, gpu: gpu.clone() })
     }
 
     pub fn count(&self) -> usize {
@@ -107,15 +130,27 @@ impl Pipelines {
         if tables.pipelines.len() > known {
             while tables.pipelines.len() > self.most && tables.evict() {}
         }
-        (pipeline, tables.tag(op, kernel))
+        (pipeline, tables.tag(op, Some(kernel)))
+    }
+
+    /// As [`Self::get`], for one of the runtime's own kernels.
+    pub fn of_runtime(&self, op: &'static str, kernel: &'static Kernel) -> (Arc<Specialised>, u32) {
+        let variant = &kernel.variants[0];
+        self.get(
+            op,
+            kernel,
+            variant,
+            self.checked,
+            Constants::new(&self.gpu.capabilities, variant, false, false, !0, &[]),
+        )
     }
 
     /// The number by which a fault report names an op and its kernel.
-    pub fn tag(&self, op: &'static str, kernel: &'static Kernel) -> u32 {
+    pub fn tag(&self, op: &'static str, kernel: Option<&'static Kernel>) -> u32 {
         self.tables.lock().tag(op, kernel)
     }
 
-    pub fn tagged(&self, tag: u32) -> Option<(&'static str, &'static Kernel)> {
+    pub fn tagged(&self, tag: u32) -> Option<Tagged> {
         self.tables.lock().tagged.get(tag as usize).copied()
     }
 

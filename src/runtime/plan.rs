@@ -36,7 +36,7 @@ pub fn levels(commands: Vec<Command>, fences: &[usize]) -> Vec<Vec<Command>> {
         }
         let (mut level, mut sources) = (floor, Vec::new());
         command.each_access(|region, writes| {
-            only_writes[index] &= writes;
+            only_writes[index] &= writes || matches!(command, Command::Copy { .. });
             for earlier in history.get(&Arc::as_ptr(&region.memory)).into_iter().flatten() {
                 let overlap = earlier.bytes.start < region.bytes.end && region.bytes.start < earlier.bytes.end;
                 if overlap && (writes || earlier.writes) {
@@ -95,6 +95,7 @@ pub fn place(
                 // Empty tensors are bound without being accessed, so they need an address too.
                 let used = storage.strong_count() > 0 || Arc::strong_count(&memory) > 1;
                 if used {
+                    memory.set_awaits_replay(true);
                     memory.place(device.allocate(memory.bytes, Usage::Device)?);
                     kept.push(memory);
                 }

@@ -100,7 +100,7 @@ impl Device {
             stream.finish()?;
             std::mem::take(&mut stream.ticks)
         };
-        self.take_fault()?;
+        self.stream().ledger.report_own()?;
 
         let between =
             |from: u64, to: u64| Duration::from_nanos(((to.wrapping_sub(from) & mask) as f64 * period) as u64);

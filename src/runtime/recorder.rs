@@ -11,7 +11,7 @@ use super::pipelines::{Pipelines, Specialised};
 use super::pool::{Block, Pool};
 use super::profile::Timing;
 use super::verify::Checker;
-use crate::vulkan::{CommandBuffer, Gpu, Pipeline};
+use crate::vulkan::{CommandBuffer, Gpu, Pipeline, Usage};
 use crate::{Error, Result};
 
 /// Few enough that the device starts while the host still records, and enough to hide the cost of a submission.
@@ -39,6 +39,8 @@ pub struct Batch {
 struct Prepared<'a> {
     command: &'a Command,
     touches: SmallVec<[Touch; 16]>,
+    /// The host memory among them.
+    mapped: SmallVec<[&'a Arc<Block>; 2]>,
     launch: Option<Launch<'a>>,
 }
 
@@ -60,6 +62,8 @@ pub struct Recorder {
     replayed: bool,
     open: Option<Batch>,
     arena: Arena,
+    /// Where dispatches without a slot of their own would report.
+    spare_slot: u64,
     hazards: Hazards,
     checker: Option<Checker>,
     /// Commands and pieces of grids recorded so far.
@@ -67,8 +71,9 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(gpu: &Arc<Gpu>, pool: &Arc<Pool>, verify: bool, replayed: bool) -> Self {
+    pub fn new(gpu: &Arc<Gpu>, pool: &Arc<Pool>, spare_slot: u64, verify: bool, replayed: bool) -> Self {
         Self {
+            spare_slot,
             profiling: false,
             finished: Vec::new(),
             spare: Vec::new(),
@@ -82,40 +87,49 @@ impl Recorder {
         }
     }
 
-    /// Records all of `commands` or none. `slot` is where a kernel reports a fault.
-    pub fn record(&mut self, commands: &[Command], pipelines: &Pipelines, slot: &Arc<Block>) -> Result<()> {
+    /// The batches that hold recorded commands and have not been submitted.
+    pub fn unsubmitted(&self) -> u64 {
+        self.finished.len() as u64 + u64::from(self.open.is_some())
+    }
+
+    /// Records all of `commands` or none.
+    pub fn record(&mut self, commands: &[Command], pipelines: &Pipelines) -> Result<()> {
         let mut prepared = SmallVec::<[Prepared; 1]>::new();
-        for command in commands {
-            prepared.push(self.prepare(command, pipelines, slot)?);
+        for command in commands.iter().filter_map(Command::recorded) {
+            prepared.push(self.prepare(command, pipelines)?);
         }
         self.reserve(&prepared)?;
         let before = self.recorded;
-        prepared.iter_mut().try_for_each(|prepared| self.append(prepared, slot)).map_err(|error| match error {
+        prepared.iter_mut().try_for_each(|prepared| self.append(prepared)).map_err(|error| match error {
             Error::Schedule { .. } => error,
             _ if self.recorded == before => error,
             _ => self.torn(error),
         })
     }
 
-    fn prepare<'a>(&mut self, command: &'a Command, pipelines: &Pipelines, slot: &Block) -> Result<Prepared<'a>> {
+    fn prepare<'a>(&mut self, command: &'a Command, pipelines: &Pipelines) -> Result<Prepared<'a>> {
         let (op, _) = command.names();
-        let (mut touches, mut placed) = (SmallVec::new(), Ok(()));
+        let (mut touches, mut mapped, mut placed) = (SmallVec::new(), SmallVec::new(), Ok(()));
         command.each_access(|region, writes| match region.memory.block(op) {
-            Ok(block) => touches.push(Touch {
-                addresses: block.address + region.bytes.start..block.address + region.bytes.end,
-                writes,
-            }),
+            Ok(block) => {
+                let addresses = block.address + region.bytes.start..block.address + region.bytes.end;
+                touches.push(Touch { addresses, writes });
+                mapped.extend((block.usage != Usage::Device).then_some(block));
+            }
             Err(error) => placed = Err(error),
         });
         placed?;
-        let Command::Dispatch(dispatch) = command else { return Ok(Prepared { command, touches, launch: None }) };
+        let Command::Dispatch(dispatch) = command else {
+            return Ok(Prepared { command, touches, mapped, launch: None });
+        };
 
         // The one place where a grid is split: to the device's limit on workgroups, and to the budget of work.
         let limits = self.gpu.capabilities.info.limits;
         let pieces = dispatch.work.div_ceil(limits.work).clamp(1, dispatch.groups.into());
         let step = dispatch.groups.div_ceil(pieces as u32).min(limits.groups);
-        let (pipeline, encoded) = (pipelines.compiled(&dispatch.pipeline)?, self.arena.encode(dispatch, slot.address)?);
-        Ok(Prepared { command, touches, launch: Some(Launch { dispatch, pipeline, encoded, step }) })
+        let (pipeline, encoded) =
+            (pipelines.compiled(&dispatch.pipeline)?, self.arena.encode(dispatch, self.spare_slot)?);
+        Ok(Prepared { command, touches, mapped, launch: Some(Launch { dispatch, pipeline, encoded, step }) })
     }
 
     /// Makes a command buffer for each batch that these may begin.
@@ -135,26 +149,29 @@ impl Recorder {
         Ok(())
     }
 
-    fn append(&mut self, Prepared { command, touches, launch }: &mut Prepared, slot: &Arc<Block>) -> Result<()> {
+    fn append(&mut self, Prepared { command, touches, mapped, launch }: &mut Prepared) -> Result<()> {
         if let Some(launch) = launch {
-            return self.dispatch(command, launch, touches, slot);
+            return self.dispatch(command, launch, touches, mapped);
         }
         let (batch, (op, _)) = (self.admit(command, touches, command.work(), true)?, command.names());
+        batch.held.extend(mapped.iter().copied().cloned());
         match command {
-            Command::Dispatch(_) => unreachable!("a dispatch is prepared with its launch"),
+            Command::Dispatch(_) | Command::Guard(_) | Command::Discard(_) | Command::Link { .. } => {
+                unreachable!("`prepare` leaves none")
+            }
             #[cfg(feature = "wgsl")]
             Command::Run(run) => {
                 run.record(&mut batch.commands, &mut batch.runs)?;
                 batch.dispatches += 1;
             }
-            Command::Upload { staging, to } => {
-                batch.commands.copy((staging, 0), (to.memory.block(op)?, to.bytes.start), to.len());
-                batch.held.push(staging.clone());
-                batch.staged += staging.bytes;
-            }
-            Command::Download { from, staging } => {
-                batch.commands.copy((from.memory.block(op)?, from.bytes.start), (staging, 0), from.len());
-                batch.held.push(staging.clone());
+            Command::Copy { from, to, .. } => {
+                let source = from.memory.block(op)?;
+                batch.commands.copy(
+                    (source, from.bytes.start),
+                    (to.memory.block(op)?, to.bytes.start),
+                    from.len().min(to.len()),
+                );
+                batch.staged += if source.usage == Usage::Staging { source.bytes } else { 0 };
             }
             Command::Fill { to, word } => {
                 let block = to.memory.block(op)?;
@@ -165,7 +182,13 @@ impl Recorder {
         self.complete(command)
     }
 
-    fn dispatch(&mut self, command: &Command, launch: &mut Launch, touches: &[Touch], slot: &Arc<Block>) -> Result<()> {
+    fn dispatch(
+        &mut self,
+        command: &Command,
+        launch: &mut Launch,
+        touches: &[Touch],
+        mapped: &[&Arc<Block>],
+    ) -> Result<()> {
         let Launch { dispatch, pipeline, encoded: Encoded { push, arguments }, step } = launch;
         for first in (0..dispatch.groups).step_by(*step as usize) {
             let groups = (dispatch.groups - first).min(*step);
@@ -175,7 +198,7 @@ impl Recorder {
             batch.commands.dispatch(pipeline, push, groups);
             batch.dispatches += 1;
             batch.pipelines.push(dispatch.pipeline.clone());
-            for block in arguments.iter().chain([slot]) {
+            for block in arguments.iter().chain(mapped.iter().copied()) {
                 if !batch.held.iter().rev().take(4).any(|held| Arc::ptr_eq(held, block)) {
                     batch.held.push(block.clone());
                 }

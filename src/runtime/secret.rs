@@ -38,23 +38,25 @@ impl SecretRows {
     /// Overwrites whole rows with `bytes`, which are exactly enough. It waits for the device.
     pub fn write(&self, op: &'static str, bytes: &[u8]) -> Result<()> {
         self.transfer(op, bytes.len(), |staging, piece, to| {
-            write_slices(&bytes[piece], |at, slice| staging.write(at as u64, slice))?;
+            let block = staging.memory.block(op)?;
+            write_slices(&bytes[piece], |at, slice| block.write(at as u64, slice))?;
             let words = to.bytes.start as usize / 4..to.bytes.end as usize / 4;
             let settle = self.storage.shadow.as_ref().map(|shadow| audit::settle(shadow, words));
-            self.run(op, std::iter::once(Command::Upload { staging: staging.clone(), to }).chain(settle))
+            self.run(op, std::iter::once(Command::Copy { name: "upload", from: staging, to }).chain(settle))
         })
     }
 
-    /// Fills `out`, which is exactly large enough, from whole rows. It waits, and reports this thread's faults.
+    /// Fills `out`, which is exactly large enough, from whole rows. It waits, and reports their faults.
     pub fn read(&self, op: &'static str, out: &mut [u8]) -> Result<()> {
         self.transfer(op, out.len(), |staging, piece, from| {
-            self.run(op, [Command::Download { from, staging: staging.clone() }])?;
+            self.run(op, [Command::Copy { name: "download", from, to: staging.clone() }])?;
+            self.device().verdict_on(&staging)?.report()?;
+            let block = staging.memory.block(op)?;
             read_slices(&mut out[piece], |at, slice| {
-                staging.read(at as u64, slice);
+                block.read(at as u64, slice);
                 Ok(())
             })
-        })?;
-        self.device().take_fault()
+        })
     }
 
     /// Calls `copy` for each piece, with a staging buffer that is wiped afterwards, whatever happens.
@@ -62,7 +64,7 @@ impl SecretRows {
         &self,
         op: &'static str,
         len: usize,
-        mut copy: impl FnMut(&Arc<Block>, Range<usize>, Region) -> Result<()>,
+        mut copy: impl FnMut(Region, Range<usize>, Region) -> Result<()>,
     ) -> Result<()> {
         assert!(self.binding().contiguous && len == 4 * self.count * self.words);
         capture::refuse(op, "moving a secret would have to wait, which a capture cannot")?;
@@ -70,7 +72,11 @@ impl SecretRows {
         let staging = self.device().allocate_apart(staged as u64, Usage::Staging)?;
         let copied = (0..len).step_by(PIECE).try_for_each(|at| {
             let end = len.min(at + PIECE);
-            copy(&staging, at..end, Region::new(&self.storage.memory, start + at..start + end))
+            copy(
+                Region::new(&Memory::of(staging.clone(), staged as u64), 0..end - at),
+                at..end,
+                Region::new(&self.storage.memory, start + at..start + end),
+            )
         });
         if copied.is_err() {
             drain(self.device());
@@ -135,12 +141,11 @@ impl SecretRows {
 
 /// Submits a fill with zeros, whose batch keeps `block` until it has run. It passes by any open capture.
 pub fn wipe(device: &Device, block: Arc<Block>) {
-    let memory = Memory::new(block.bytes / 4 * 4, None);
-    memory.place(block);
+    let bytes = block.bytes / 4 * 4;
+    let memory = Memory::of(block, bytes);
     let submit = || {
         let mut stream = device.stream();
-        let slot = stream.watchers.own_slot(device.pool())?;
-        stream.record(&[Command::fill(Region::whole(&memory), 0)], device.pipelines(), &slot)?;
+        stream.record(&mut [Command::fill(Region::whole(&memory), 0)])?;
         stream.flush()
     };
     if let Err(error) = submit() {
@@ -173,9 +178,9 @@ mod tests {
     }
 
     fn contents(device: &Device, block: &Arc<Block>) -> Result<Vec<u8>> {
-        let (memory, staging) = (Memory::new(block.bytes, None), device.allocate(block.bytes, Usage::Staging)?);
-        memory.place(block.clone());
-        device.enqueue("test", [Command::Download { from: Region::whole(&memory), staging: staging.clone() }])?;
+        let staging = device.allocate(block.bytes, Usage::Staging)?;
+        let [from, to] = [block, &staging].map(|own| Region::whole(&Memory::of(own.clone(), block.bytes)));
+        device.enqueue("test", [Command::Copy { name: "download", from, to }])?;
         device.synchronize()?;
         let mut bytes = vec![1; block.bytes as usize];
         staging.read(0, &mut bytes);
@@ -216,7 +221,7 @@ mod tests {
         for outcome in [Ok(()), Err(Error::DeviceLost)] {
             let (mut kept, mut bytes) = (None, KEY);
             let result = watched(device)?.0.transfer("test", KEY.len(), |staging, _, _| {
-                kept.insert(staging.clone()).write(0, &KEY);
+                kept.insert(staging.memory.block("test")?.clone()).write(0, &KEY);
                 outcome.clone()
             });
             kept.unwrap().read(0, &mut bytes);

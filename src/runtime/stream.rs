@@ -3,26 +3,35 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use super::command::Command;
-use super::faults::Watchers;
+use super::faults::{Ledger, TURNS};
 use super::pipelines::Pipelines;
-use super::pool::Block;
+use super::pool::Pool;
 use super::profile::Tick;
 use super::recorder::{Batch, Recorder};
+use super::storage::Memory;
 use crate::vulkan::Gpu;
 use crate::{Error, Result};
 
 /// The host waits when it is this many submissions ahead, which bounds the memory that they hold.
 const IN_FLIGHT: usize = 16;
 
+const _: () = assert!(IN_FLIGHT + 1 < TURNS, "a replay's reports must be read before their place is used again");
+
 pub struct Stream {
-    pub watchers: Watchers,
+    pub ledger: Ledger,
+    /// Sets of memories, by address, that nothing may write for now.
+    pub held: Vec<Arc<FxHashSet<usize>>>,
     /// Timed commands that have finished.
     pub ticks: Vec<Tick>,
     pub submissions: u64,
     pub dispatches: u64,
     pub barriers: u64,
     pub recorder: Recorder,
+    pool: Arc<Pool>,
+    pipelines: Arc<Pipelines>,
     gpu: Arc<Gpu>,
     in_flight: VecDeque<Arc<Batch>>,
     /// Once work has been dropped, no tensor can be trusted.
@@ -30,9 +39,12 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(gpu: &Arc<Gpu>, recorder: Recorder) -> Self {
+    pub fn new(gpu: &Arc<Gpu>, pool: &Arc<Pool>, pipelines: &Arc<Pipelines>, recorder: Recorder) -> Self {
         Self {
-            watchers: Watchers::default(),
+            ledger: Ledger::default(),
+            held: Vec::new(),
+            pool: pool.clone(),
+            pipelines: pipelines.clone(),
             ticks: Vec::new(),
             submissions: 0,
             dispatches: 0,
@@ -59,12 +71,24 @@ impl Stream {
         }
     }
 
+    pub fn holds(&self, memory: &Arc<Memory>) -> bool {
+        self.held.iter().any(|set| set.contains(&Arc::as_ptr(memory).addr()))
+    }
+
     /// Records all of `commands` or none.
-    pub fn record(&mut self, commands: &[Command], pipelines: &Pipelines, slot: &Arc<Block>) -> Result<()> {
+    pub fn record(&mut self, commands: &mut [Command]) -> Result<()> {
         self.guarded(|stream| {
-            stream.recorder.record(commands, pipelines, slot)?;
-            stream.submit_finished()
+            stream.ledger.prepare(commands, &stream.pool, &stream.pipelines)?;
+            stream.recorder.record(commands, &stream.pipelines)?;
+            stream.ledger.note(commands);
+            if stream.recorder.finished.is_empty() { Ok(()) } else { stream.submit_finished() }
         })
+    }
+
+    /// Records and submits commands of a graph, whose flow the ledger gets as a whole.
+    pub fn run_unnoted(&mut self, commands: &[Command]) -> Result<()> {
+        self.guarded(|stream| stream.recorder.record(commands, &stream.pipelines))?;
+        self.flush().map(drop)
     }
 
     /// Submits all that is recorded, and gives the serial to wait for.
@@ -75,19 +99,24 @@ impl Stream {
         })
     }
 
+    /// Releases what finished submissions held, and reads their slots. It does not wait.
+    pub fn poll(&mut self) -> Result<()> {
+        self.guarded(Self::retire)
+    }
+
     /// Waits for everything.
     pub fn finish(&mut self) -> Result<()> {
         let serial = self.flush()?;
         self.guarded(|stream| stream.gpu.wait(serial).and_then(|()| stream.retire()))
     }
 
-    /// Submits a graph's batches after all that is recorded.
+    /// Submits a graph's batches. All that is recorded has been flushed.
     pub fn replay(&mut self, batches: &[Arc<Batch>]) -> Result<()> {
-        self.flush()?;
         self.guarded(|stream| batches.iter().try_for_each(|batch| stream.submit(batch.clone())))
     }
 
     fn submit_finished(&mut self) -> Result<()> {
+        self.ledger.seal(self.submissions + self.recorder.unsubmitted());
         std::mem::take(&mut self.recorder.finished).into_iter().try_for_each(|batch| self.submit(Arc::new(batch)))
     }
 
@@ -115,7 +144,6 @@ impl Stream {
         self.submissions + 1 - self.in_flight.len() as u64
     }
 
-    /// Releases what finished submissions held.
     fn retire(&mut self) -> Result<()> {
         let completed = self.gpu.completed()?.min(self.submissions);
         while self.oldest() <= completed {
@@ -128,6 +156,7 @@ impl Stream {
                 }
             }
         }
+        self.ledger.settle(completed, &self.pipelines);
         Ok(())
     }
 }

@@ -16,6 +16,21 @@ pub struct AnyTensor {
     pub(super) layout: Layout,
     pub(super) dtype: DType,
     pub(super) edge: Option<Edge>,
+    pub(crate) origin: Option<Arc<Origin>>,
+}
+
+/// What an entry of a [`StateDict`] has to tell whoever saves or loads it.
+#[allow(clippy::large_enum_variant)] // It lies behind an `Arc`.
+pub(crate) enum Origin {
+    /// It is part of an optimiser's state for one parameter, and fits no other.
+    Optimizer {
+        algorithm: &'static str,
+        parameter: AnyTensor,
+        /// How many of the optimiser's parameters were made before this one.
+        seniority: usize,
+    },
+    /// A module has listed another tensor under the same name, which the map could not keep.
+    NameClash,
 }
 
 /// Tensors by name. They share their owner's storage, so writing to them changes it.
@@ -47,6 +62,19 @@ impl AnyTensor {
         (self.dtype == T::DTYPE).then(|| Tensor::from_any(self.clone()))
     }
 
+    pub(crate) fn with_origin(self, origin: Origin) -> Self {
+        Self { origin: Some(Arc::new(origin)), ..self }
+    }
+
+    pub(crate) fn storage(&self) -> &Storage {
+        &self.storage
+    }
+
+    /// Equal for tensors that are the same elements, as tied weights are.
+    pub(crate) fn identity(&self) -> (usize, usize, Vec<usize>) {
+        (Arc::as_ptr(&self.storage).addr(), self.layout.offset, [self.shape(), self.layout.strides()].concat())
+    }
+
     /// For callers that have matched on the element type.
     pub(crate) fn typed<T: Element>(&self) -> Tensor<T> {
         self.downcast().expect("the element type was checked")
@@ -65,9 +93,12 @@ macro_rules! with_float {
                 type $T = $crate::bf16;
                 $body
             }
-            _ => {
+            $crate::DType::F32 => {
                 type $T = f32;
                 $body
+            }
+            other @ ($crate::DType::I32 | $crate::DType::U32 | $crate::DType::U8 | $crate::DType::Bool) => {
+                unreachable!("{other} is no float")
             }
         }
     };

@@ -12,7 +12,7 @@ pub trait Element: sealed::Sealed + bytemuck::NoUninit + PartialOrd + Default + 
     const DTYPE: DType;
 }
 
-/// An element with arithmetic: a float, `i32` or `u32`. Integers wrap.
+/// An element with arithmetic: a float, `i32` or `u32`. Elementwise arithmetic on integers wraps, as in PyTorch.
 pub trait Number: Element {}
 
 /// `f32`, `f16` or `bf16`. Halves are a way to store numbers; all sums are made in `f32`.
@@ -24,7 +24,11 @@ pub trait Index: Element {}
 mod sealed {
     pub trait Sealed: Copy {
         /// `len` elements whose bytes come from `fill`.
-        fn read(len: usize, fill: impl FnOnce(&mut [u8]) -> crate::Result<()>) -> crate::Result<Vec<Self>>;
+        fn read(
+            op: &'static str,
+            len: usize,
+            fill: impl FnOnce(&mut [u8]) -> crate::Result<()>,
+        ) -> crate::Result<Vec<Self>>;
         fn to_double(self) -> f64;
         fn nearest(value: f64) -> Self;
     }
@@ -37,8 +41,8 @@ macro_rules! elements {
         }
 
         impl sealed::Sealed for $type {
-            fn read(len: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Vec<Self>> {
-                let mut values = vec![Self::default(); len];
+            fn read(op: &'static str, len: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Vec<Self>> {
+                let mut values = crate::error::zeroed(op, len)?;
                 fill(bytemuck::cast_slice_mut(&mut values)).map(|()| values)
             }
 
@@ -69,8 +73,8 @@ impl Element for bool {
 }
 
 impl sealed::Sealed for bool {
-    fn read(len: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Vec<Self>> {
-        Ok(u8::read(len, fill)?.into_iter().map(|byte| byte != 0).collect())
+    fn read(op: &'static str, len: usize, fill: impl FnOnce(&mut [u8]) -> Result<()>) -> Result<Vec<Self>> {
+        Ok(u8::read(op, len, fill)?.into_iter().map(|byte| byte != 0).collect())
     }
 
     fn to_double(self) -> f64 {

@@ -3,19 +3,44 @@
 use std::collections::BTreeMap;
 
 use super::AnyTensor;
+use crate::{Error, Result};
 
 /// The gradient of each tensor that [`requires_grad`](crate::Tensor::requires_grad) and that the result depends on.
 #[derive(Debug, Clone, Default)]
 pub struct Gradients {
     /// By the id of their tensor.
     pub(crate) all: BTreeMap<u64, AnyTensor>,
-    /// Whether a [`LossScaler`](crate::optim::LossScaler) has divided them by its scale.
-    pub(crate) unscaled: bool,
+    pub(crate) scaling: Scaling,
+}
+
+/// What a [`LossScaler`](crate::optim::LossScaler) has done to some gradients.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Scaling {
+    #[default]
+    Untouched,
+    /// It has divided them by its scale, and tested them.
+    Unscaled,
+    /// They are sums of such, perhaps from other ranks, so they have to be tested again.
+    Summed,
+}
+
+impl Scaling {
+    /// That of a sum so far, or of none, with `self` added to it.
+    pub fn added_to(self, sum: Option<Self>, op: &'static str) -> Result<Self> {
+        let own = if self == Self::Untouched { self } else { Self::Summed };
+        match sum.is_none_or(|sum| (sum == Self::Untouched) == (own == Self::Untouched)) {
+            true => Ok(own),
+            false => Err(Error::Gradient {
+                op,
+                reason: "a `LossScaler` has unscaled only some of the gradients in this sum",
+            }),
+        }
+    }
 }
 
 impl Gradients {
     pub(crate) fn new(all: BTreeMap<u64, AnyTensor>) -> Self {
-        Self { all, unscaled: false }
+        Self { all, scaling: Scaling::Untouched }
     }
 
     /// How many tensors have a gradient.

@@ -10,14 +10,15 @@ mod recompute;
 use std::fmt;
 use std::marker::PhantomData;
 
-pub(crate) use any::with_float;
 pub use any::{AnyTensor, StateDict};
+pub(crate) use any::{Origin, with_float};
 pub(crate) use autograd::backward;
 pub use autograd::{Saved, no_grad};
 pub use element::{Element, Float, Index, Number};
 pub use gradients::Gradients;
+pub(crate) use gradients::Scaling;
 pub(crate) use layout::{Dims, Layout, MAX_RANK, axis, broadcast_shape};
-pub(crate) use recompute::{recompute, remembered};
+pub(crate) use recompute::{Rerun, recompute, remembered, rerun};
 
 use crate::runtime::{Binding, Storage};
 use crate::{DType, Device, Error, Result};
@@ -97,7 +98,14 @@ impl<T: Element> Tensor<T> {
     pub(crate) fn uninit(op: &'static str, device: &Device, shape: impl AsRef<[usize]>) -> Result<Self> {
         let layout = Layout::contiguous(op, shape.as_ref())?;
         let storage = Storage::new(op, device, T::DTYPE, layout.numel())?;
-        Ok(Self::from_any(AnyTensor { storage, layout, dtype: T::DTYPE, edge: None }))
+        Ok(Self::from_any(AnyTensor { storage, layout, dtype: T::DTYPE, edge: None, origin: None }))
+    }
+
+    /// A tensor in the place of one that could not be made. Every use of it gives `error`.
+    pub(crate) fn failed(like: &Self, error: Error) -> Self {
+        let layout = Layout::contiguous("failed", like.shape()).unwrap_or(*like.layout());
+        let storage = Storage::failed(like.device(), T::DTYPE, layout.offset + layout.span(), error);
+        Self::from_any(AnyTensor { storage, layout, dtype: T::DTYPE, edge: None, origin: None })
     }
 
     pub(crate) fn uninit_like<U: Element>(&self, op: &'static str) -> Result<Tensor<U>> {
@@ -114,18 +122,29 @@ impl<T: Element> Tensor<T> {
     }
 
     pub(crate) fn storage(&self) -> &Storage {
-        &self.any.storage
+        self.any.storage()
     }
 
     /// An untracked view. `layout` derives from this tensor's, so it stays inside the storage.
     pub(crate) fn with_layout(&self, layout: Layout) -> Self {
-        Self::from_any(AnyTensor { storage: self.any.storage.clone(), layout, dtype: T::DTYPE, edge: None })
+        Self::from_any(AnyTensor {
+            storage: self.any.storage.clone(),
+            layout,
+            dtype: T::DTYPE,
+            edge: None,
+            origin: None,
+        })
     }
 
     /// The same bits as another type of the same width, untracked.
     pub(crate) fn reinterpret<U: Element>(&self) -> Tensor<U> {
         assert_eq!(T::DTYPE.bytes(), U::DTYPE.bytes());
         Tensor::from_any(AnyTensor { dtype: U::DTYPE, ..self.detach().any })
+    }
+
+    /// Gives this tensor the faults of `check`, which was computed only to test its inputs.
+    pub(crate) fn depend_on<U: Element>(&self, op: &'static str, check: &Tensor<U>) -> Result<()> {
+        self.device().link(op, check.binding(), self.binding())
     }
 
     pub(crate) fn shares_storage<U: Element>(&self, other: &Tensor<U>) -> bool {

@@ -51,6 +51,23 @@ pub(super) fn note_use(storage: &Arc<Storage>) {
     });
 }
 
+/// Which run of a closure this thread is in.
+#[derive(PartialEq, Eq)]
+pub enum Rerun {
+    Outside,
+    First,
+    Again,
+}
+
+pub fn rerun() -> Rerun {
+    let find = |runs: &RefCell<Vec<Run>>| match runs.borrow().iter().map(|run| run.again).max() {
+        None => Rerun::Outside,
+        Some(false) => Rerun::First,
+        Some(true) => Rerun::Again,
+    };
+    RUNS.try_with(find).unwrap_or(Rerun::Outside)
+}
+
 /// A generator's `fresh` draw, or in the second run of a closure the one that the first had here.
 pub fn remembered(fresh: impl FnOnce() -> Result<Tensor<u32>>) -> Result<Tensor<u32>> {
     if RUNS.try_with(|runs| runs.borrow().is_empty()).unwrap_or(true) {

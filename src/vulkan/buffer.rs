@@ -1,7 +1,6 @@
 //! A buffer with its memory and its device address.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
 
 use ash::vk;
 use gpu_allocator::vulkan::{Allocation, AllocationCreateDesc, AllocationScheme};
@@ -83,12 +82,6 @@ impl Buffer {
     pub fn read(&self, offset: u64, bytes: &mut [u8]) {
         // SAFETY: as in `write`.
         unsafe { self.mapped(offset, bytes.len()).copy_to_nonoverlapping(bytes.as_mut_ptr(), bytes.len()) }
-    }
-
-    /// The first word, which the device may be writing.
-    pub fn peek(&self) -> u32 {
-        // SAFETY: the word is mapped and aligned, and the device changes it only atomically.
-        unsafe { AtomicU32::from_ptr(self.mapped(0, 4).cast()) }.load(Ordering::Acquire)
     }
 }
 

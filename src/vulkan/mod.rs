@@ -23,7 +23,7 @@ pub mod inject;
 mod instance;
 mod memory_types;
 mod pipeline;
-mod spirv;
+pub mod spirv;
 
 pub use adapter::{Adapter, survey};
 pub use buffer::Buffer;

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use ash::vk;
 
-use super::spirv::{keep_loops, without_dead_calls};
+use super::spirv::{has_function, keep_loops, without_dead_calls};
 use super::{Gpu, failed};
 use crate::Result;
+use crate::abi::RAISE;
 
 pub struct PipelineCache {
     pub(super) gpu: Arc<Gpu>,
@@ -17,6 +18,8 @@ pub struct PipelineCache {
 pub struct Pipeline {
     gpu: Arc<Gpu>,
     pub(super) raw: vk::Pipeline,
+    /// Whether its constants leave it a way to raise a fault.
+    pub can_fault: bool,
 }
 
 impl PipelineCache {
@@ -81,7 +84,7 @@ impl PipelineCache {
             made
         };
         let raw = made.map_err(|(_, code)| failed("vkCreateComputePipelines")(code))?[0];
-        Ok(Pipeline { gpu: self.gpu.clone(), raw })
+        Ok(Pipeline { gpu: self.gpu.clone(), raw, can_fault: capabilities.loop_cap || has_function(words, RAISE) })
     }
 }
 

@@ -2,55 +2,45 @@
 
 use std::collections::{HashMap, HashSet};
 
-const HEADER: usize = 5;
+use spirv::{Decoration, LoopControl, Op};
 
-// Opcodes and operands, by the SPIR-V specification.
-const UNDEF: u32 = 1;
-const NAME: u32 = 5;
-const ENTRY_POINT: u32 = 15;
-const TYPE_VOID: u32 = 19;
-const CONSTANT: u32 = 43;
-const SPEC_CONSTANT_TRUE: u32 = 48;
-const SPEC_CONSTANT: u32 = 50;
-const SPEC_CONSTANT_OP: u32 = 52;
-const FUNCTION: u32 = 54;
-const FUNCTION_CALL: u32 = 57;
-const DECORATE: u32 = 71;
-const LOGICAL_OR: u32 = 166;
-const LOGICAL_AND: u32 = 167;
-const LOGICAL_NOT: u32 = 168;
-const I_EQUAL: u32 = 170;
-const I_NOT_EQUAL: u32 = 171;
-const BITWISE_AND: u32 = 199;
-const LOOP_MERGE: u32 = 246;
-const LABEL: u32 = 248;
-const BRANCH: u32 = 249;
-const BRANCH_CONDITIONAL: u32 = 250;
-const SWITCH: u32 = 251;
-const SPEC_ID: u32 = 1;
-const UNROLL: u32 = 1;
-const DONT_UNROLL: u32 = 2;
+pub const HEADER: usize = 5;
 
-/// The core types, cooperative matrices, and tensor layouts and views: all that a kernel's header allows.
-fn declares_type(opcode: u32) -> bool {
-    matches!(opcode, TYPE_VOID..=39 | 4456 | 5370 | 5371)
+const SPEC_ID: u32 = Decoration::SpecId as u32;
+
+/// An instruction that the crate does not know counts as `Nop`, and is passed on as it is.
+pub fn opcode(instruction: &[u32]) -> Op {
+    Op::from_u32(instruction[0] & 0xffff).unwrap_or(Op::Nop)
 }
 
-fn opcode(instruction: &[u32]) -> u32 {
-    instruction[0] & 0xffff
+/// The operands that may name a function: a call's, and the callbacks of matrices. A literal among them only keeps more.
+fn callees(instruction: &[u32]) -> &[u32] {
+    match opcode(instruction) {
+        Op::FunctionCall => &instruction[3..4],
+        Op::CooperativeMatrixReduceNV | Op::CooperativeMatrixPerElementOpNV | Op::CooperativeMatrixLoadTensorNV => {
+            &instruction[3..]
+        }
+        _ => &[],
+    }
 }
 
-fn instructions(module: &[u32]) -> Vec<&[u32]> {
+pub fn instructions(module: &[u32]) -> Vec<&[u32]> {
     let mut rest = &module[HEADER..];
     std::iter::from_fn(|| rest.split_off(..(*rest.first()? >> 16).max(1) as usize)).collect()
+}
+
+/// Whether the module has a function whose name starts so. Both compilers name every function that they keep.
+pub fn has_function(module: &[u32], start: &str) -> bool {
+    let is_named = |i: &&[u32]| opcode(i) == Op::Name && bytemuck::cast_slice(&i[2..]).starts_with(start.as_bytes());
+    instructions(module).iter().any(is_named)
 }
 
 /// Turns each hint to unroll a loop into the opposite one.
 pub fn keep_loops(module: &mut [u32]) {
     let mut at = HEADER;
     while at < module.len() {
-        if opcode(&module[at..]) == LOOP_MERGE && module[at + 3] == UNROLL {
-            module[at + 3] = DONT_UNROLL;
+        if opcode(&module[at..]) == Op::LoopMerge && module[at + 3] == LoopControl::UNROLL.bits() {
+            module[at + 3] = LoopControl::DONT_UNROLL.bits();
         }
         at += (module[at] >> 16).max(1) as usize;
     }
@@ -61,28 +51,27 @@ pub fn keep_loops(module: &mut [u32]) {
 pub fn without_dead_calls(module: &[u32], constants: &[u32]) -> Vec<u32> {
     let all = instructions(module);
     let known = known_values(&all, constants);
-    let parts: Vec<_> = all.chunk_by(|_, next| opcode(next) != FUNCTION).collect();
+    let parts: Vec<_> = all.chunk_by(|_, next| opcode(next) != Op::Function).collect();
     let (head, functions) = (parts[0], &parts[1..]);
     let places: HashMap<u32, usize> = functions.iter().map(|function| function[0][2]).zip(0..).collect();
     let ids =
-        |wanted: fn(u32) -> bool, word: usize| head.iter().filter(move |i| wanted(opcode(i))).map(move |i| i[word]);
-    let (types, void): (HashSet<_>, _) = (ids(declares_type, 1).collect(), ids(|op| op == TYPE_VOID, 1).next());
+        |wanted: fn(Op) -> bool, word: usize| head.iter().filter(move |i| wanted(opcode(i))).map(move |i| i[word]);
+    let (types, void): (HashSet<_>, _) = (ids(Op::is_type, 1).collect(), ids(|op| op == Op::TypeVoid, 1).next());
 
     let (mut bodies, mut gone) = (vec![Vec::new(); functions.len()], HashSet::new());
-    let mut wanted: Vec<u32> = ids(|op| op == ENTRY_POINT, 2).collect();
+    let mut wanted: Vec<u32> = ids(|op| op == Op::EntryPoint, 2).collect();
     while let Some(id) = wanted.pop() {
         let Some(&place) = places.get(&id).filter(|&&place| bodies[place].is_empty()) else { continue };
         let (reached, mut live) = (reached_blocks(functions[place], &known), true);
         for &instruction in functions[place] {
-            live = if opcode(instruction) == LABEL { reached.contains(&instruction[1]) } else { live };
-            if live || opcode(instruction) != FUNCTION_CALL {
-                // Reductions of matrices name functions too. A literal that looks like one only keeps more.
-                wanted.extend(instruction[1..].iter().filter(|word| places.contains_key(word)));
+            live = if opcode(instruction) == Op::Label { reached.contains(&instruction[1]) } else { live };
+            if live || opcode(instruction) != Op::FunctionCall {
+                wanted.extend(callees(instruction));
                 bodies[place].extend(instruction);
             } else if Some(instruction[1]) == void {
                 gone.insert(instruction[2]);
             } else {
-                bodies[place].extend([3 << 16 | UNDEF, instruction[1], instruction[2]]);
+                bodies[place].extend([3 << 16 | Op::Undef as u32, instruction[1], instruction[2]]);
             }
         }
     }
@@ -90,7 +79,7 @@ pub fn without_dead_calls(module: &[u32], constants: &[u32]) -> Vec<u32> {
     // In a function, an instruction has a result if it starts with a type. Nothing may name one that has gone.
     let dropped = functions.iter().zip(&bodies).filter(|(_, body)| body.is_empty()).flat_map(|(function, _)| *function);
     gone.extend(dropped.filter(|i| i.len() > 2 && types.contains(&i[1])).map(|i| i[2]));
-    let kept = head.iter().filter(|i| !(matches!(opcode(i), NAME | DECORATE) && gone.contains(&i[1])));
+    let kept = head.iter().filter(|i| !(matches!(opcode(i), Op::Name | Op::Decorate) && gone.contains(&i[1])));
     module[..HEADER].iter().chain(kept.copied().flatten()).chain(bodies.iter().flatten()).copied().collect()
 }
 
@@ -99,14 +88,16 @@ fn known_values(instructions: &[&[u32]], constants: &[u32]) -> HashMap<u32, u32>
     let (mut given, mut known) = (HashMap::new(), HashMap::new());
     for instruction in instructions {
         let value = match (opcode(instruction), &instruction[1..]) {
-            (DECORATE, &[id, SPEC_ID, index]) => {
+            (Op::Decorate, &[id, SPEC_ID, index]) => {
                 given.extend(constants.get(index as usize).map(|&value| (id, value)));
                 continue;
             }
-            (CONSTANT, &[_, _, value]) => Some(value),
-            (SPEC_CONSTANT, [_, id, _]) => given.get(id).copied(),
-            (SPEC_CONSTANT_TRUE..SPEC_CONSTANT, [_, id]) => given.get(id).map(|&value| u32::from(value != 0)),
-            (SPEC_CONSTANT_OP, [_, _, operation, operands @ ..]) => evaluate(*operation, operands, &known),
+            (Op::Constant, &[_, _, value]) => Some(value),
+            (Op::SpecConstant, [_, id, _]) => given.get(id).copied(),
+            (Op::SpecConstantTrue | Op::SpecConstantFalse, [_, id]) => {
+                given.get(id).map(|&value| u32::from(value != 0))
+            }
+            (Op::SpecConstantOp, [_, _, operation, operands @ ..]) => evaluate(opcode(&[*operation]), operands, &known),
             (operation, [_, _, operands @ ..]) => evaluate(operation, operands, &known),
             _ => None,
         };
@@ -115,16 +106,13 @@ fn known_values(instructions: &[&[u32]], constants: &[u32]) -> HashMap<u32, u32>
     known
 }
 
-fn evaluate(operation: u32, operands: &[u32], known: &HashMap<u32, u32>) -> Option<u32> {
-    if !matches!(operation, LOGICAL_OR..=I_NOT_EQUAL | BITWISE_AND) {
-        return None;
-    }
+fn evaluate(operation: Op, operands: &[u32], known: &HashMap<u32, u32>) -> Option<u32> {
     match (operation, [0, 1].map(|at| known.get(operands.get(at)?).copied())) {
-        (LOGICAL_AND, [Some(0), _] | [_, Some(0)]) => Some(0),
-        (LOGICAL_OR, [Some(1), _] | [_, Some(1)]) => Some(1),
-        (LOGICAL_AND | LOGICAL_OR | BITWISE_AND, [Some(a), Some(b)]) => Some(a & b),
-        (LOGICAL_NOT, [Some(a), _]) => Some(1 - a),
-        (I_EQUAL | I_NOT_EQUAL, [Some(a), Some(b)]) => Some(u32::from((a == b) == (operation == I_EQUAL))),
+        (Op::LogicalAnd, [Some(0), _] | [_, Some(0)]) => Some(0),
+        (Op::LogicalOr, [Some(1), _] | [_, Some(1)]) => Some(1),
+        (Op::LogicalAnd | Op::LogicalOr | Op::BitwiseAnd, [Some(a), Some(b)]) => Some(a & b),
+        (Op::LogicalNot, [Some(a), _]) => Some(1 - a),
+        (Op::IEqual | Op::INotEqual, [Some(a), Some(b)]) => Some(u32::from((a == b) == (operation == Op::IEqual))),
         _ => None,
     }
 }
@@ -134,17 +122,17 @@ fn reached_blocks(function: &[&[u32]], known: &HashMap<u32, u32>) -> HashSet<u32
     let (mut edges, mut label, mut wanted) = (HashMap::new(), 0, Vec::new());
     for instruction in function {
         let targets = match (opcode(instruction), &instruction[1..]) {
-            (LABEL, &[own]) => {
+            (Op::Label, &[own]) => {
                 wanted.extend((label == 0).then_some(own));
                 label = own;
                 continue;
             }
-            (BRANCH, &[target]) => vec![target],
-            (BRANCH_CONDITIONAL, &[condition, yes, no, ..]) => match known.get(&condition) {
+            (Op::Branch, &[target]) => vec![target],
+            (Op::BranchConditional, &[condition, yes, no, ..]) => match known.get(&condition) {
                 Some(&value) => vec![if value == 0 { no } else { yes }],
                 None => vec![yes, no],
             },
-            (SWITCH, [selector, default, cases @ ..]) => match known.get(selector) {
+            (Op::Switch, [selector, default, cases @ ..]) => match known.get(selector) {
                 Some(value) => vec![cases.chunks(2).find(|case| case[0] == *value).map_or(*default, |case| case[1])],
                 None => cases.chunks(2).map(|case| case[1]).chain([*default]).collect(),
             },
@@ -162,14 +150,42 @@ fn reached_blocks(function: &[&[u32]], known: &HashMap<u32, u32>) -> HashSet<u32
 
 #[cfg(test)]
 mod tests {
+    use std::process::Command;
+
     use super::*;
     use crate::kernel::registry::ALL;
 
     /// The functions that a module defines, and those that it calls.
     fn functions(module: &[u32]) -> [HashSet<u32>; 2] {
         let all = instructions(module);
-        [(FUNCTION, 2), (FUNCTION_CALL, 3)]
+        [(Op::Function, 2), (Op::FunctionCall, 3)]
             .map(|(wanted, word)| all.iter().filter(|i| opcode(i) == wanted).map(|i| i[word]).collect())
+    }
+
+    /// What the driver gets is not what the compiler made, so it is validated too.
+    #[test]
+    fn edited_modules_pass_spirv_val() {
+        let beside = std::env::var_os("SHADERC_LIB_DIR").map(|lib| std::path::Path::new(&lib).join("../bin/spirv-val"));
+        let program = beside.filter(|path| path.exists()).unwrap_or("spirv-val".into());
+        if Command::new(&program).arg("--version").output().is_err() {
+            assert!(std::env::var_os("VULKERN_TEST_SKIPS").is_none(), "spirv-val is not installed");
+            let _ = std::io::Write::write_all(&mut std::io::stderr(), b"skipped: spirv-val is not installed\n");
+            return;
+        }
+        let (file, mut rng) = (tempfile::NamedTempFile::new().unwrap(), fastrand::Rng::with_seed(1));
+        for kernel in ALL {
+            for variant in kernel.variants.chunk_by(|a, b| a.tier == b.tier).map(|tier| &tier[0]) {
+                let artifact = if rng.bool() { &variant.plain } else { &variant.checked };
+                let whole: Vec<u32> = artifact.spirv.chunks(4).map(bytemuck::pod_read_unaligned).collect();
+                let constants: Vec<u32> = (0..64).map(|_| rng.u32(..3)).collect();
+                let mut edited = without_dead_calls(&whole, &constants);
+                keep_loops(&mut edited);
+                std::fs::write(&file, bytemuck::cast_slice(&edited)).unwrap();
+                let output =
+                    Command::new(&program).args(["--target-env", "vulkan1.3"]).arg(file.path()).output().unwrap();
+                assert!(output.status.success(), "{} with {constants:?}: {output:?}", kernel.name);
+            }
+        }
     }
 
     #[test]

@@ -47,7 +47,8 @@ pub struct Bindings<'a> {
 
 enum Argument {
     Tensor(Box<dyn Operand>),
-    Value(Vec<u8>),
+    /// The bytes, and the name of their type.
+    Value(Vec<u8>, &'static str),
 }
 
 /// A tensor of any element type.
@@ -97,10 +98,11 @@ impl<'a> Bindings<'a> {
         self
     }
 
-    /// Binds the bytes of a number, an array or a `#[repr(C)]` struct to a buffer that is only read. A graph keeps the
-    /// value of its capture, so bind a tensor where it must change between replays.
+    /// Binds a number, an array or a `#[repr(C)]` struct to a buffer that is only read. Its type must be the shader's,
+    /// so write `&10.0f32`. A graph replays the value of its capture, so bind a tensor where it must change.
     pub fn value(mut self, slot: impl Into<Slot<'a>>, value: &impl bytemuck::NoUninit) -> Self {
-        self.given.push((slot.into(), Argument::Value(bytemuck::bytes_of(value).to_vec())));
+        let value = Argument::Value(bytemuck::bytes_of(value).to_vec(), std::any::type_name_of_val(value));
+        self.given.push((slot.into(), value));
         self
     }
 
@@ -127,7 +129,7 @@ impl<'a> Bindings<'a> {
         let mut operands = Vec::new();
         for (argument, resource) in arguments.iter().zip(resources) {
             operands.push(match argument {
-                Argument::Value(bytes) => {
+                Argument::Value(bytes, _) => {
                     let uploaded: Box<dyn Operand> = Box::new(Tensor::from_slice(device, bytes, [bytes.len()])?);
                     (None, Some(uploaded))
                 }
@@ -181,10 +183,13 @@ impl<'a> Bindings<'a> {
         let (op, mut earlier) = (program.name, Vec::<(Binding, &Resource)>::new());
         for (argument, resource) in arguments.iter().zip(resources) {
             let bytes = match argument {
-                Argument::Value(_) if resource.writes => {
+                Argument::Value(..) if resource.writes => {
                     return Err(self.broken(format!("{} is written, so it takes a tensor", resource.place)));
                 }
-                Argument::Value(bytes) => bytes.len() as u128,
+                Argument::Value(bytes, type_name) => {
+                    resource.check_value(type_name, bytes.len()).map_err(|why| self.broken(why))?;
+                    bytes.len() as u128
+                }
                 Argument::Tensor(tensor) => {
                     let (any, binding) = (tensor.any(), tensor.binding());
                     if any.device() != device {

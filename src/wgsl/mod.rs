@@ -19,7 +19,9 @@
 //! ```
 
 mod bindings;
+mod probe;
 mod resource;
+mod stack;
 mod translate;
 mod workgroup;
 
@@ -35,7 +37,8 @@ use crate::{Device, Error, Result};
 /// A parsed and validated WGSL module. It belongs to no device.
 pub struct Module {
     source: String,
-    module: naga::Module,
+    entry_points: Vec<String>,
+    declared: Vec<Place>,
 }
 
 /// One entry point of a [`Module`], compiled for a device.
@@ -54,18 +57,24 @@ impl Module {
     /// Parses and validates `source`.
     ///
     /// # Errors
-    /// [`Error::Shader`], with the line.
+    /// [`Error::Shader`], with the line; [`Error::Limit`] for a chain of more than 16,384 operators.
     pub fn new(source: &str) -> Result<Self> {
         let source = source.trim_start_matches('\u{feff}');
-        let module = translate::parse(source)?;
-        translate::validate(&module, source)?;
-        Ok(Self { source: source.to_owned(), module })
+        stack::with_room(source, || {
+            let module = translate::parse(source)?;
+            translate::validate(&module, source)?;
+            let compute = module.entry_points.iter().filter(|entry| entry.stage == naga::ShaderStage::Compute);
+            Ok(Self {
+                source: source.to_owned(),
+                entry_points: compute.map(|entry| entry.name.clone()).collect(),
+                declared: module.global_variables.iter().filter_map(|(_, global)| Place::of(global)).collect(),
+            })
+        })
     }
 
     /// The names of the `@compute` functions.
     pub fn entry_points(&self) -> impl Iterator<Item = &str> {
-        let compute = self.module.entry_points.iter().filter(|entry| entry.stage == naga::ShaderStage::Compute);
-        compute.map(|entry| entry.name.as_str())
+        self.entry_points.iter().map(String::as_str)
     }
 
     /// Compiles an entry point. `overrides` go by name or by `@id`, and are converted to their declared types.
@@ -79,13 +88,16 @@ impl Module {
             return Err(Error::argument("wgsl", "entry_point", expected, entry_point));
         }
         let name = Program::intern(entry_point);
-        let translate::Translation { spirv, resources, workgroup_size } = self.translate(device, name, overrides)?;
-        Ok(Kernel {
-            program: Program::new(device, name, &spirv, resources.len() as u32)?,
-            resources,
-            declared: self.module.global_variables.iter().filter_map(|(_, global)| Place::of(global)).collect(),
-            workgroup_size,
-            device: device.clone(),
+        stack::with_room(&self.source, || {
+            let translate::Translation { spirv, resources, workgroup_size } =
+                self.translate(device, name, overrides)?;
+            Ok(Kernel {
+                program: Program::new(device, name, &spirv, resources.len() as u32)?,
+                resources,
+                declared: self.declared.clone(),
+                workgroup_size,
+                device: device.clone(),
+            })
         })
     }
 }

@@ -79,8 +79,28 @@ impl Resource {
         if self.scalars.contains(&dtype) || packs || dtype == DType::U8 && self.scalars.len() > 1 {
             return Ok(());
         }
+        Err(self.mismatch(dtype))
+    }
+
+    /// Rust infers `f64` and `i32` for bare literals, whose bytes would pass for other numbers. The fields of a struct
+    /// cannot be seen, so its size must be exact.
+    pub fn check_value(&self, type_name: &str, bytes: usize) -> Result<(), String> {
+        let element = type_name.trim_start_matches('[').split(';').next().unwrap_or_default();
+        let holds = |types: &[DType]| self.scalars.iter().any(|own| types.contains(own));
+        let fits = match element.rsplit("::").next().unwrap_or_default() {
+            "u8" => true,
+            "f32" => holds(&[DType::F32]),
+            "f16" => holds(&[DType::F16, DType::U32]),
+            "u32" | "i32" | "u16" | "i16" | "i8" | "bf16" | "bool" => holds(&[DType::U32, DType::I32]),
+            "f64" | "u64" | "i64" | "u128" | "i128" | "usize" | "isize" => false,
+            _ => self.open.is_some() || [self.bytes, self.bytes.next_multiple_of(16)].contains(&bytes),
+        };
+        if fits { Ok(()) } else { Err(self.mismatch(format_args!("{type_name}, of {bytes} bytes"))) }
+    }
+
+    fn mismatch(&self, given: impl fmt::Display) -> String {
         let own: Vec<_> = self.scalars.iter().map(DType::to_string).collect();
-        Err(format!("{} holds {}, and was given {dtype}", self.place, own.join(" and ")))
+        format!("{} holds {}, and was given {given}", self.place, own.join(" and "))
     }
 
     pub fn check_size(&self, bytes: usize) -> Result<(), String> {

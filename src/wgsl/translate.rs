@@ -8,8 +8,10 @@ use naga::valid::{Capabilities, ModuleInfo, ValidationError, ValidationFlags, Va
 use naga::{AddressSpace, ShaderStage, StorageAccess, WithSpan};
 
 use super::Module;
+use super::probe::{SLOT, parse_with_probe};
 use super::resource::{Resource, has_atomics};
 use super::workgroup::without_layouts;
+use crate::runtime::Program;
 use crate::{Device, Error, Result, Tier};
 
 /// Eight times what WGSL promises. A software device keeps these variables on its stack.
@@ -60,7 +62,11 @@ impl Module {
         op: &'static str,
         overrides: &[(&str, f64)],
     ) -> Result<Translation> {
-        let (module, info) = self.specialise(op, overrides)?;
+        let (module, slot) = match Program::probe_tag(device, op) {
+            Some(tag) => parse_with_probe(&self.source, tag).map(|module| (module, Some(SLOT)))?,
+            None => (parse(&self.source)?, None),
+        };
+        let (module, info) = self.specialise(module, op, overrides)?;
         let at = module.entry_points.iter().position(|entry| entry.name == op).expect("the caller has found it");
         let uses = info.get_entry_point(at);
 
@@ -77,14 +83,9 @@ impl Module {
         let mut policies = BoundsCheckPolicies { index: skip, buffer: skip, ..Default::default() };
         for (handle, global) in module.global_variables.iter().filter(|(handle, _)| !uses[*handle].is_empty()) {
             let policy = match (global.space, &global.binding) {
+                (_, binding) if slot.is_some() && *binding == slot => continue,
                 (AddressSpace::Storage { .. }, Some(binding)) => {
-                    let place = spv::BindingInfo {
-                        descriptor_set: 0,
-                        binding: resources.len() as u32,
-                        binding_array_size: None,
-                        external_texture: false,
-                    };
-                    binding_map.insert(*binding, place);
+                    binding_map.insert(*binding, descriptor(resources.len()));
                     resources.push(Resource::new(&module, global, uses[handle]));
                     &mut policies.buffer
                 }
@@ -110,6 +111,8 @@ impl Module {
             }
         }
 
+        binding_map.extend(slot.map(|slot| (slot, descriptor(resources.len()))));
+
         let (limits, own) = (device.info().limits, device.capabilities().wgsl);
         let workgroup_size = module.entry_points[at].workgroup_size;
         let invocations: u128 = workgroup_size.iter().map(|&size| u128::from(size)).product();
@@ -119,7 +122,7 @@ impl Module {
         }
         Error::within(op, shared, limits.shared_bytes, "bytes of workgroup memory")?;
         Error::within(op, private, PRIVATE_BYTES, "bytes of an invocation's own variables")?;
-        Error::within(op, resources.len(), own.bindings, "bindings")?;
+        Error::within(op, binding_map.len(), own.bindings, "bindings")?;
 
         let options = spv::Options {
             lang_version: (1, 3),
@@ -141,14 +144,18 @@ impl Module {
 
     /// The module with its overrides applied, and with every uniform as a storage buffer that is only read. The layout
     /// stays the same, and tensors and barriers need serve no second kind of buffer.
-    fn specialise(&self, op: &'static str, overrides: &[(&str, f64)]) -> Result<(naga::Module, ModuleInfo)> {
+    fn specialise(
+        &self,
+        mut module: naga::Module,
+        op: &'static str,
+        overrides: &[(&str, f64)],
+    ) -> Result<(naga::Module, ModuleInfo)> {
         // Where an override has an id, naga knows it only by that.
         let key = |name: &str| {
-            let declared = self.module.overrides.iter().find(|(_, own)| own.name.as_deref() == Some(name));
+            let declared = module.overrides.iter().find(|(_, own)| own.name.as_deref() == Some(name));
             declared.and_then(|(_, own)| own.id).map_or(name.to_owned(), |id| id.to_string())
         };
         let constants = overrides.iter().map(|&(name, value)| (key(name), value)).collect();
-        let mut module = self.module.clone();
         for (_, global) in
             module.global_variables.iter_mut().filter(|(_, global)| global.space == AddressSpace::Uniform)
         {
@@ -166,6 +173,10 @@ impl Module {
             )),
         }
     }
+}
+
+fn descriptor(binding: usize) -> spv::BindingInfo {
+    spv::BindingInfo { descriptor_set: 0, binding: binding as u32, binding_array_size: None, external_texture: false }
 }
 
 /// What naga may use. It refuses a shader that needs more, or does without as for packed dot products.

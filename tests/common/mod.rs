@@ -43,6 +43,11 @@ pub fn both_modes() -> [&'static Device; 2] {
     [Mode::Audit, Mode::Fast].map(|mode| devices().iter().find(|device| device.mode() == mode).unwrap())
 }
 
+/// As [`both_modes`], for a test that clears faults, which on a shared device would be other tests' too.
+pub fn own_devices() -> [Device; 2] {
+    [Mode::Audit, Mode::Fast].map(|mode| Device::with_options(options(mode)).unwrap())
+}
+
 /// Runs `body` on each device, and names the device if it fails.
 pub fn on<'a>(devices: impl IntoIterator<Item = &'a Device>, body: impl Fn(&Device) -> vulkern::Result<()>) {
     for device in devices {
@@ -62,14 +67,24 @@ pub fn fixture(name: &str) -> PathBuf {
 pub fn outside_data(name: &str) -> Option<PathBuf> {
     let path = PathBuf::from(std::env::var_os("VULKERN_TEST_DATA").unwrap_or("../shared/data".into())).join(name);
     if !path.exists() {
-        skip(&format!("{} is missing; set VULKERN_TEST_DATA", path.display()));
+        skip(&format!("the outside data is missing: no {}; set VULKERN_TEST_DATA", path.display()));
     }
     path.exists().then_some(path)
 }
 
 /// Says that a test could not run. It writes past the harness, which hides what passing tests print.
+///
+/// With `VULKERN_TEST_SKIPS`, the test fails unless a line of that file allows it: `part of a name, another: start of the reason`.
 pub fn skip(reason: &str) {
-    let _ = writeln!(std::io::stderr(), "skipped {}: {reason}", std::thread::current().name().unwrap_or("a test"));
+    let thread = std::thread::current();
+    let test = thread.name().unwrap_or("a test");
+    let _ = writeln!(std::io::stderr(), "skipped {test}: {reason}");
+    if let Some(path) = std::env::var_os("VULKERN_TEST_SKIPS") {
+        let allows =
+            |(tests, why): (&str, &str)| reason.starts_with(why) && tests.split(", ").any(|name| test.contains(name));
+        let list = std::fs::read_to_string(&path).unwrap();
+        assert!(list.lines().filter_map(|line| line.split_once(": ")).any(allows), "{path:?} allows no such skip");
+    }
 }
 
 pub fn is_software() -> bool {

@@ -43,6 +43,7 @@ mod tensor {
     mod linear;
     mod matmul;
     mod one_hot;
+    mod overflow;
     mod pad;
     mod pieces;
     mod ramp;

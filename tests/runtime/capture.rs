@@ -11,7 +11,7 @@ fn a_capture_runs_nothing_and_each_replay_runs_it_once() {
     on(both_modes(), |device| {
         let count = vector(device, &[0, 10])?;
         let graph = device.capture(|| count.copy_from(&count.add(1)?).and_then(|()| count.mul(2)))?;
-        assert_eq!((count.to_vec()?, graph.output().to_vec()?), (vec![0, 10], vec![0, 0]));
+        assert_eq!(count.to_vec()?, [0, 10]);
         (0..100).try_for_each(|_| graph.replay())?;
         assert_eq!((count.to_vec()?, graph.output().to_vec()?), (vec![100, 110], vec![200, 220]));
         Ok(())
@@ -69,7 +69,7 @@ fn waiting_inside_a_capture_is_an_error_that_names_the_op() -> Result<()> {
 fn a_failed_capture_leaves_nothing_behind() -> Result<()> {
     let (x, mut escaped) = (vector(fast(), &[1.0f32])?, None);
     let failed = fast().capture(|| {
-        x.write(&[5.0])?;
+        x.copy_from(&x.add(4.0)?)?;
         escaped = Some(x.neg()?);
         x.sum(3)
     });
@@ -98,11 +98,12 @@ fn independent_work_shares_barriers_and_dead_intermediates_share_memory() -> Res
     let x = Tensor::<i32>::zeros(&device, [BYTES as usize / 4])?;
     let chain = |step: i32| (0..20).try_fold(x.clone(), |y, _| y.add(step));
     let graph = device.capture(|| Ok([chain(1)?, chain(2)?, chain(3)?]))?;
-    device.synchronize()?;
+    // Where the driver caps loops, any kernel can fault, and a graph ends with a report.
+    let reports = device.profile(|| graph.replay())?.1.spans().iter().filter(|span| span.op == "faults").count() as u64;
     let before = device.statistics();
     graph.replay()?;
     let after = device.statistics();
-    assert_eq!((after.dispatches - before.dispatches, after.barriers - before.barriers), (60, 19));
+    assert_eq!((after.dispatches - before.dispatches, after.barriers - before.barriers), (60 + reports, 19 + reports));
     assert!(after.live_bytes <= 10 * BYTES && after.reserved_bytes == before.reserved_bytes, "{after:?}");
     assert_eq!(graph.output()[2].to_vec()?, vec![60; x.numel()]);
     Ok(())
@@ -136,7 +137,7 @@ fn dropout_a_sampler_and_an_optimiser_advance_in_a_replay() {
 #[test]
 fn a_replay_makes_what_the_tape_saved_stale() -> Result<()> {
     let w = vector(fast(), &[1.0f32])?.requires_grad();
-    let graph = fast().capture(|| w.write(&[2.0]))?;
+    let graph = fast().capture(|| vulkern::no_grad(|| w.copy_from(&w.add(1.0)?)))?;
     let loss = w.square()?;
     graph.replay()?;
     refused(loss.backward(), &["square", "overwritten"]);

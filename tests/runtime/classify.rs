@@ -54,7 +54,7 @@ fn a_bad_photo_or_model_is_refused_in_one_line() {
     with_model(&photo, folder.path(), "cannot read");
     for bytes in [&[][..], b"text", &whole[..whole.len() / 2]] {
         std::fs::write(&photo, bytes).unwrap();
-        with_model(&photo, folder.path(), "as a PNG or a JPEG");
+        with_model(&photo, folder.path(), "as a PNG, a JPEG or a WebP");
     }
     with_model(&tall, folder.path(), "a folder with no model.safetensors");
     with_model(&tall, &fixture("runtime/files"), "missing [\"bn1.bias\"");

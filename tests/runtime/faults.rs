@@ -14,7 +14,7 @@ fn expect_index<T: std::fmt::Debug>(result: Result<T>, bad: i64) {
     assert!(matches!(result, Err(Error::Index { op: "embedding", index, size: 4, .. }) if index == bad), "{result:?}");
 }
 
-fn on_another_thread<R: Send>(body: impl FnOnce() -> R + Send) -> R {
+pub fn on_another_thread<R: Send>(body: impl FnOnce() -> R + Send) -> R {
     std::thread::scope(|scope| scope.spawn(body).join().unwrap())
 }
 
@@ -23,12 +23,14 @@ fn is_usable(device: &Device) -> Result<()> {
 }
 
 #[test]
-fn the_first_fault_comes_once_and_only_to_its_thread() {
-    on(both_modes(), |device| {
+fn a_fault_stays_with_its_result_until_it_is_cleared() {
+    on(&crate::common::own_devices(), |device| {
         let first = look_up(&vector(device, &[0, -1])?)?;
         on_another_thread(|| is_usable(device))?;
         look_up(&vector(device, &[i32::MAX])?)?;
         expect_index(first.to_vec(), -1);
+        expect_index(first.to_vec(), -1);
+        device.clear_faults()?;
         assert_eq!(first.to_vec()?, [1.0, 1.0, 0.0, 0.0]);
         is_usable(device)
     });

@@ -4,25 +4,29 @@
 mod common;
 
 mod artifacts;
+mod bad_batches;
 mod capture;
 mod checkpoint;
+#[cfg(feature = "hub")]
 mod classify;
 #[cfg(all(feature = "mpi", target_os = "linux"))]
 mod distributed;
 mod endurance;
 mod faults;
 mod gpt;
-#[cfg(target_os = "linux")]
+#[cfg(feature = "hub")]
 mod hub;
 mod lifecycle;
 mod limits;
 mod memory;
+mod misuse;
 mod nn;
 mod optim;
 mod pipeline_cache;
 mod process;
 mod profile;
 mod reference;
+mod saving;
 mod train_gpt;
 mod train_mnist;
 mod weights;

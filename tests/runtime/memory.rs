@@ -106,3 +106,15 @@ fn pipelines_are_bounded_and_those_in_use_stay() -> Result<()> {
     assert_eq!(graph.output().item()?, 2.25);
     Ok(())
 }
+
+#[test]
+fn growing_lengths_keep_the_pool_near_the_peak() -> Result<()> {
+    let device = crate::open(|options| options)?;
+    for len in 1..=1000 {
+        let x = Tensor::<f32>::zeros(&device, [len, 8192])?;
+        x.narrow(0, 0, 1)?.add(1.0)?.sum(..)?.item()?;
+    }
+    let statistics = device.statistics();
+    assert!(statistics.reserved_bytes <= 2 * statistics.peak_bytes + (64 << 20), "{statistics:?}");
+    Ok(())
+}

@@ -192,7 +192,10 @@ fn many_parameters_share_a_dispatch() -> Result<()> {
         (0..100).map(|_| Ok(Tensor::<f32>::ones(&device, [8])?.requires_grad())).collect::<Result<_>>()?;
     let gradients = Tensor::concat(&weights, 0)?.square()?.sum(..)?.backward()?;
     let mut optimizer = AdamW::new(&weights, AdamWOptions::default())?;
-    assert_eq!(device.profile(|| optimizer.step(&gradients))?.1.spans().len(), 2);
+    assert_eq!(
+        device.profile(|| optimizer.step(&gradients))?.1.spans().iter().filter(|span| span.op == "AdamW").count(),
+        3
+    );
     Ok(())
 }
 

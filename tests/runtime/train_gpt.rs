@@ -92,3 +92,20 @@ fn several_ranks_are_refused_without_the_feature() {
     fails(train(&short_text(folder.path()), 1).env("OMPI_COMM_WORLD_SIZE", "2"), "need the feature `mpi`");
     crate::common::skip("the tests of data-parallel training need `tool/test --features mpi`");
 }
+
+#[test]
+fn a_resumed_run_keeps_its_settings_and_its_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let (text, file) = (short_text(folder.path()), folder.path().join("run.safetensors"));
+    let resume = |steps, flags: &[&str]| {
+        let mut command = train(&text, steps);
+        command.arg("--checkpoint").arg(&file).args(flags);
+        command
+    };
+    succeeds(&mut resume(1, &[]));
+    let saved = std::fs::read(&file).unwrap();
+    fails(&mut resume(2, &["--seed", "1"]), "seed");
+    fails(&mut resume(2, &["--decay-steps", "50"]), "decay-steps");
+    fails(resume(2, &["--profile"]).arg(&file), "the same file");
+    assert!(std::fs::read(&file).unwrap() == saved);
+}

@@ -49,7 +49,7 @@ fn a_bad_file_is_refused_in_one_line() {
     for (text, words) in [
         (String::new(), "has 0 images"),
         (bars(99), "has 99 images, and training needs 100"),
-        (bars(2).replace(',', ";"), "line 1: expected 785 values separated by commas, got 1"),
+        (bars(2).replace(',', "|"), "line 1: expected 785 values separated by commas, semicolons or tabs, got 1"),
         (bars(2) + "3,0\n", "line 3: expected 785 values"),
         (bars(2).replace("\n1,", "\n10,"), "line 2: expected a label from 0 to 9 in column 1, got \"10\""),
         (bars(2).replace("255.0", "0.5"), "a pixel from 0 to 255 in column 58, got \"0.5\""),
@@ -59,4 +59,22 @@ fn a_bad_file_is_refused_in_one_line() {
     }
     std::fs::write(&plain, bars(100)).unwrap();
     fails(&mut train(&plain), "try --label-first");
+}
+
+#[test]
+fn other_dialects_give_the_clean_files_result() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |name: &str, bytes: &[u8]| {
+        std::fs::write(folder.path().join(name), bytes).unwrap();
+        let output = succeeds(train(&folder.path().join(name)).args(["--epochs", "1", "--label-first"]));
+        accuracy(&output)
+    };
+    let clean = run("clean.csv", bars(100).as_bytes());
+    let headed = format!("class{}\r\n{}", ",pixel".repeat(784), bars(100));
+    for text in [bars(100).replace(',', ";"), bars(100).replace(',', "\t"), headed.replace('\r', ",\r")] {
+        assert_eq!(run("other.csv", text.as_bytes()), clean);
+    }
+    let mut zipped = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+    std::io::Write::write_all(&mut zipped, bars(100).as_bytes()).unwrap();
+    assert_eq!(run("DIGITS.CSV.GZ", &zipped.finish().unwrap()), clean);
 }

@@ -5,6 +5,7 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/vulkern
 # The Cargo flags that select the shader compiler, and then any other features.
 features=
+prebuilt=false
 
 say() { printf '%s\n' "$*" >&2; }
 die() { say "error: $*"; exit 1; }
@@ -20,7 +21,7 @@ any_exists() {
 apt_install() {
     local as_root=(env DEBIAN_FRONTEND=noninteractive)
     if ((EUID != 0)); then as_root=(sudo "${as_root[@]}"); fi
-    have apt-get && have "${as_root[0]}" || die "install what Debian calls: $*"
+{ have apt-get && have "${as_root[0]}"; } || die "install what Debian calls: $*"
     say "Installing with apt-get: $*"
     # One unreachable source fails the update, though the others may well have the packages.
     "${as_root[@]}" apt-get update -qq >&2 || true
@@ -97,13 +98,12 @@ ensure_compiler() {
 
     if ! folder=$(find_shaderc); then
         $own || rm -f "$config"
-        features="--no-default-features --features glslang"
         have "${CXX:-c++}" || die "there is no prebuilt shaderc, and no C++ compiler to build glslang with"
         say "There is no recent prebuilt shaderc, so this uses glslang, whose first build takes some minutes."
-        say "To run cargo yourself, pass it: $features"
         return
     fi
 
+    features="--no-default-features --features shaderc" prebuilt=true
     export SHADERC_LIB_DIR=$folder
     if ! $own; then
         text="$mark
@@ -123,6 +123,11 @@ rustflags = [\"-C\", \"link-arg=-Wl,-rpath,$folder\"]"
         grep -qs rustflags "${CARGO_HOME:-$HOME/.cargo}"/config{,.toml}; then
         export LD_LIBRARY_PATH=$folder${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
     fi
+}
+
+ensure_shaderc() {
+    ensure_compiler
+    $prebuilt || die "this needs a prebuilt shaderc"
 }
 
 # run_cargo COMMAND ARGS…, in the checkout, since Cargo looks for its configuration in the working folder.

@@ -2,7 +2,7 @@
 # Runs commands on conda-forge's lavapipe, which has cooperative matrices, under the Khronos validation layer.
 # It builds on setup.sh.
 
-lavapipe=$cache/lavapipe
+lavapipe=${cache:?}/lavapipe
 
 ensure_lavapipe() {
     any_exists "$lavapipe"/share/vulkan/icd.d/lvp_icd*.json &&

@@ -4,23 +4,24 @@ mod value;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use memmap2::Mmap;
 pub use value::{GgufArray, GgufValue};
 use value::{Reader, cut_short};
 
-use super::{failure, file};
+use super::failure;
+use super::file::Opened;
 use crate::{Device, QuantFormat, QuantTensor, Result};
 
 /// Of keys, and of tensors.
 const MAX_ENTRIES: usize = 1 << 20;
+/// A header does not tell its length, so these are tried in turn.
+const HEADER_BYTES: [u64; 3] = [1 << 20, 16 << 20, 256 << 20];
 
-/// A GGUF file of version 2 or 3, mapped into memory.
-#[derive(Debug)]
+/// A GGUF file of version 2 or 3, whose tensors are read when they are asked for.
 pub struct Gguf {
-    path: PathBuf,
-    map: Mmap,
+    file: Opened,
+    header: Vec<u8>,
     /// Where each value's type stands.
     metadata: BTreeMap<String, usize>,
     tensors: BTreeMap<String, Entry>,
@@ -32,29 +33,37 @@ struct Entry {
     /// ggml's number for the type.
     kind: u64,
     /// Empty for a type that has no format.
-    bytes: Range<usize>,
+    bytes: Range<u64>,
 }
 
 impl Gguf {
-    /// Reads the header. The file must not be changed in place meanwhile.
+    /// Reads the header.
     ///
     /// # Errors
     /// [`Error::File`](crate::Error::File) for a file that is missing, cut short, damaged or of another kind.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let (path, map) = (path.as_ref().to_owned(), file::map(path.as_ref())?);
-        let mut gguf = Self { path, map, metadata: BTreeMap::new(), tensors: BTreeMap::new() };
-        match gguf.read_header() {
-            Ok(()) => Ok(gguf),
-            Err(why) => Err(failure(&gguf.path, why)),
+        let file = Opened::new(path.as_ref())?;
+        let mut gguf = Self { file, header: Vec::new(), metadata: BTreeMap::new(), tensors: BTreeMap::new() };
+        let mut outcome = Ok(());
+        for len in HEADER_BYTES {
+            let mut header = gguf.file.read(0..len.min(gguf.file.len))?;
+            let mut reader = Reader { bytes: &header, file_len: gguf.file.len, at: 0 };
+            gguf.metadata.clear();
+            outcome = gguf.read_header(&mut reader);
+            if reader.at <= header.len() {
+                header.truncate(reader.at);
+                gguf.header = header;
+                break;
+            }
         }
+        outcome.map(|()| gguf).map_err(|why| failure(path.as_ref(), why))
     }
 
-    fn read_header(&mut self) -> Result<(), String> {
-        let mut reader = Reader { bytes: &self.map, at: 0 };
+    fn read_header(&mut self, reader: &mut Reader) -> Result<(), String> {
         if reader.number(4)? != u64::from(u32::from_le_bytes(*b"GGUF")) {
             return Err(format!(
                 "is not a GGUF file: it starts with \"{}\"",
-                self.map[..self.map.len().min(24)].escape_ascii()
+                reader.bytes[..reader.bytes.len().min(24)].escape_ascii()
             ));
         }
         match reader.number(4)? as u32 {
@@ -76,7 +85,8 @@ impl Gguf {
             }
             reader.typed_value()?;
         }
-        let alignment = match self.metadata("general.alignment").unwrap_or(GgufValue::Integer(32)) {
+        let alignment = self.metadata.get("general.alignment").map(|&at| Reader { at, ..*reader }.typed_value());
+        let alignment = match alignment.transpose()?.unwrap_or(GgufValue::Integer(32)) {
             GgufValue::Integer(bytes @ 8..=0xffff_ffff) if bytes % 8 == 0 => bytes as u128,
             other => return Err(format!("has the alignment {other:?}, which is no positive multiple of 8")),
         };
@@ -106,12 +116,12 @@ impl Gguf {
             }
             let start = data + offset;
             end = end.max(start + len as u128);
-            if end > self.map.len() as u128 {
-                return Err(cut_short(self.map.len(), end));
+            if end > self.file.len.into() {
+                return Err(cut_short(self.file.len, end));
             }
             if self
                 .tensors
-                .insert(name.to_string(), Entry { shape, kind, bytes: start as usize..start as usize + len })
+                .insert(name.to_string(), Entry { shape, kind, bytes: start as u64..start as u64 + len as u64 })
                 .is_some()
             {
                 return Err(format!("has the tensor {name:?} twice"));
@@ -127,7 +137,7 @@ impl Gguf {
 
     /// The value of a key, such as `general.architecture`.
     pub fn metadata(&self, key: &str) -> Option<GgufValue<'_>> {
-        Reader { bytes: &self.map, at: *self.metadata.get(key)? }.typed_value().ok()
+        Reader { bytes: &self.header, file_len: self.file.len, at: *self.metadata.get(key)? }.typed_value().ok()
     }
 
     /// The names of the tensors, sorted.
@@ -146,11 +156,20 @@ impl Gguf {
     /// [`Error::File`](crate::Error::File) if there is none of that name, or its type is no [`QuantFormat`].
     pub fn tensor(&self, device: &Device, name: &str) -> Result<QuantTensor> {
         let Entry { shape, kind, bytes } =
-            self.tensors.get(name).ok_or_else(|| failure(&self.path, format_args!("has no tensor {name:?}")))?;
-        let unknown =
-            || failure(&self.path, format_args!("holds {name:?} in ggml's type {kind}, which vulkern does not read"));
+            self.tensors.get(name).ok_or_else(|| failure(&self.file.path, format_args!("has no tensor {name:?}")))?;
+        let unknown = || {
+            failure(&self.file.path, format_args!("holds {name:?} in ggml's type {kind}, which vulkern does not read"))
+        };
         let shape = if shape.is_empty() { &[1] } else { &shape[..] };
-        QuantTensor::from_bytes(device, format_of(*kind).ok_or_else(unknown)?, shape, &self.map[bytes.clone()])
+        let (format, bytes) = (format_of(*kind).ok_or_else(unknown)?, self.file.read(bytes.clone())?);
+        self.file.expect_unchanged()?;
+        QuantTensor::from_bytes(device, format, shape, &bytes)
+    }
+}
+
+impl std::fmt::Debug for Gguf {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Gguf({:?}, {} keys, {} tensors)", self.file.path, self.metadata.len(), self.tensors.len())
     }
 }
 

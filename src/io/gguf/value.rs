@@ -56,7 +56,10 @@ impl std::fmt::Debug for GgufArray<'_> {
 /// Its errors follow the file's name in a message.
 #[derive(Clone)]
 pub struct Reader<'a> {
+    /// The start of a file of `file_len` bytes.
     pub bytes: &'a [u8],
+    pub file_len: u64,
+    /// Past the end of `bytes` after an error that more of the file would mend.
     pub at: usize,
 }
 
@@ -64,7 +67,7 @@ impl<'a> Reader<'a> {
     /// Tests that `count` things of at least `each` bytes can follow.
     pub fn room(&self, count: u64, each: u64) -> Result<usize, String> {
         match self.at as u128 + u128::from(count) * u128::from(each) {
-            needed if needed > self.bytes.len() as u128 => Err(cut_short(self.bytes.len(), needed)),
+            needed if needed > self.file_len.into() => Err(cut_short(self.file_len, needed)),
             _ => Ok(count as usize),
         }
     }
@@ -72,7 +75,9 @@ impl<'a> Reader<'a> {
     fn take(&mut self, count: u64, each: u64) -> Result<&'a [u8], String> {
         let len = self.room(count, each)? * each as usize;
         self.at += len;
-        Ok(&self.bytes[self.at - len..self.at])
+        self.bytes
+            .get(self.at - len..self.at)
+            .ok_or_else(|| format!("has a header past the limit of {} bytes", self.bytes.len()))
     }
 
     /// An unsigned little-endian integer of `len` bytes.
@@ -114,7 +119,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-pub fn cut_short(len: usize, needed: u128) -> String {
+pub fn cut_short(len: u64, needed: u128) -> String {
     format!("is cut short, or its header is damaged: it has {len} bytes of at least {needed}")
 }
 

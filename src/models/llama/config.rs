@@ -6,6 +6,64 @@ use std::path::Path;
 use crate::models::settings::Settings;
 use crate::{Result, RopePairing};
 
+/// Settings of Llama's relatives that change the result, and that a relabelled `config.json` would bring along.
+const FOREIGN_SWITCHES: &[&str] = &[
+    "attn_logit_softcapping",
+    "final_logit_softcapping",
+    "clip_qkv",
+    "attention_multiplier",
+    "query_pre_attn_scalar",
+    "attention_chunk_size",
+    "no_rope_layers",
+    "no_rope_layer_interval",
+    "rope_interleaved",
+    "rope_local_base_freq",
+    "scale_depth",
+    "dim_model_base",
+    "use_qk_norm",
+    "qk_layernorm",
+    "parallel_attn",
+    "use_parallel_residual",
+    "alibi",
+    "use_bidirectional_attention",
+];
+const FOREIGN_FACTORS: &[&str] = &[
+    "partial_rotary_factor",
+    "rotary_pct",
+    "embedding_multiplier",
+    "residual_multiplier",
+    "logits_scaling",
+    "logit_scale",
+    "scale_emb",
+];
+/// The keys under `llama.` in a GGUF file that are applied or tested, or that change nothing. Any other is refused.
+const GGUF_KEYS: &[&str] = &[
+    "context_length",
+    "embedding_length",
+    "block_count",
+    "feed_forward_length",
+    "vocab_size",
+    "expert_count",
+    "expert_used_count",
+    "tensor_data_layout",
+    "pooling_type",
+    "attention.head_count",
+    "attention.head_count_kv",
+    "attention.key_length",
+    "attention.value_length",
+    "attention.layer_norm_rms_epsilon",
+    "attention.causal",
+    "attention.sliding_window",
+    "rope.dimension_count",
+    "rope.freq_base",
+    "rope.scale_linear",
+    "rope.scaling.type",
+    "rope.scaling.factor",
+    "rope.scaling.attn_factor",
+    "rope.scaling.original_context_length",
+    "rope.scaling.finetuned",
+];
+
 /// The sizes of a [`Llama`](super::Llama).
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -53,6 +111,19 @@ impl LlamaConfig {
         if !json.get("quantization_config").is_null() {
             return Err(json.refuse("quantization_config", "absent: vulkern reads packed weights from GGUF files only"));
         }
+        json.expect_unset(FOREIGN_SWITCHES)?;
+        json.expect_one(FOREIGN_FACTORS)?;
+        let context = json.count("max_position_embeddings", 2048)?;
+        let kinds = json.get("layer_types").as_array();
+        if kinds.is_some_and(|kinds| kinds.iter().any(|kind| kind != "full_attention" && kind != "sliding_attention")) {
+            return Err(json.refuse("layer_types", "all \"full_attention\""));
+        }
+        if json.flag("use_sliding_window", true)?
+            && kinds.is_none_or(|kinds| kinds.iter().any(|kind| kind != "full_attention"))
+        {
+            expect_no_window(json, "sliding_window", context)?;
+        }
+        expect_causal(json, "is_causal")?;
         let (width, heads) = (json.count("hidden_size", None)?, json.count("num_attention_heads", None)?);
         let (groups, head_size) = head_sizes(json, ["num_key_value_heads", "head_dim"], width, heads)?;
         // Version 5 of `transformers` renamed the scaling, and moved the base into it.
@@ -61,11 +132,13 @@ impl LlamaConfig {
         let base = scaling.as_ref().map_or(Ok(base), |scaling| scaling.positive("rope_theta", base))?;
         let mut frequencies = geometric(head_size, base);
         if let Some(scaling) = scaling {
+            scaling.expect_one(&["partial_rotary_factor"])?;
+            scaling.expect_unset(&["mrope_section", "full_attention", "sliding_attention"])?;
             scale(&scaling, &mut frequencies)?;
         }
         Ok(Self {
             vocabulary: json.count("vocab_size", None)?,
-            context: json.count("max_position_embeddings", 2048)?,
+            context,
             layers: json.count("num_hidden_layers", None)?,
             width,
             hidden: json.count("intermediate_size", None)?,
@@ -81,7 +154,7 @@ impl LlamaConfig {
         })
     }
 
-    /// The tensors settle the vocabulary, the tying, the biases and Llama 3's scaling.
+    /// The tensors settle the vocabulary, the tying, the biases and Llama 3's scaling, and the tokens which ones end a text.
     pub(super) fn of_gguf(header: &Settings) -> Result<Self> {
         header.choice("general.architecture", None, &[("llama", ())])?;
         for (key, what) in [("llama.expert_count", "mixtures of experts"), ("split.count", "split files")] {
@@ -89,6 +162,12 @@ impl LlamaConfig {
                 return Err(header.refuse(key, format_args!("at most 1: vulkern does not load {what}")));
             }
         }
+        let is_unknown = |key: &&str| key.strip_prefix("llama.").is_some_and(|key| !GGUF_KEYS.contains(&key));
+        header.expect_unset(&header.keys().filter(is_unknown).collect::<Vec<_>>())?;
+        header.expect_one(&["llama.rope.scaling.attn_factor"])?;
+        let context = header.count("llama.context_length", None)?;
+        expect_no_window(header, "llama.attention.sliding_window", context)?;
+        expect_causal(header, "llama.attention.causal")?;
         let (width, heads) =
             (header.count("llama.embedding_length", None)?, header.count("llama.attention.head_count", None)?);
         let keys = ["llama.attention.head_count_kv", "llama.attention.key_length"];
@@ -104,17 +183,16 @@ impl LlamaConfig {
                 false => 1.0,
             };
         let frequencies = geometric(head_size, header.positive("llama.rope.freq_base", 10_000.0)?);
-        let ends = ["eos", "eot", "eom"].map(|name| header.tokens(&format!("tokenizer.ggml.{name}_token_id")));
         Ok(Self {
             vocabulary: 0,
-            context: header.count("llama.context_length", None)?,
+            context,
             layers: header.count("llama.block_count", None)?,
             width,
             hidden: header.count("llama.feed_forward_length", None)?,
             heads,
             groups,
             head_size,
-            end_tokens: ends.into_iter().collect::<Result<Vec<_>>>()?.concat(),
+            end_tokens: Vec::new(),
             eps: header.positive("llama.attention.layer_norm_rms_epsilon", None)? as f32,
             tied: false,
             biased: [false; 2],
@@ -122,6 +200,19 @@ impl LlamaConfig {
             pairing: RopePairing::Adjacent,
         })
     }
+}
+
+/// A window as long as the context hides nothing.
+fn expect_no_window(settings: &Settings, key: &str, context: usize) -> Result<()> {
+    if settings.get(key).as_u64().is_some_and(|window| window >= context as u64) {
+        Ok(())
+    } else {
+        settings.expect_unset(&[key])
+    }
+}
+
+fn expect_causal(settings: &Settings, key: &str) -> Result<()> {
+    if settings.flag(key, true)? { Ok(()) } else { Err(settings.refuse(key, "true")) }
 }
 
 fn head_sizes(

@@ -3,12 +3,16 @@
 use std::path::Path;
 
 use super::{Llama, LlamaConfig, OP};
-use crate::io::{Gguf, failure};
+use crate::io::Gguf;
 use crate::models::settings::Settings;
-use crate::models::source::{Folder, Source, expect_stored};
+use crate::models::source::{Folder, Source, Taken};
+use crate::models::tokenizer::end_tokens;
 use crate::ops::setters;
 use crate::tensor::with_float;
 use crate::{Device, Float, QuantFormat, QuantTensor, Result};
+
+const HEAD: &str = "lm_head.weight";
+const EMBEDDING: &str = "model.embed_tokens.weight";
 
 /// The parts of Hugging Face's names, and what a GGUF file has in their place.
 const GGUF_NAMES: [(&str, &str); 13] = [
@@ -52,11 +56,11 @@ impl<T: Float> Llama<T> {
     /// [is downloaded](crate::io::download) once. The weights keep their format, whatever `T` is.
     ///
     /// # Errors
-    /// [`Error::File`](crate::Error::File) for a damaged file or another architecture, and
-    /// [`Error::Weights`](crate::Error::Weights) for a tensor that is missing or does not fit the settings.
+    /// [`Error::File`](crate::Error::File) for a damaged file, another architecture or a setting that vulkern does not
+    /// apply, and [`Error::Weights`](crate::Error::Weights) for a tensor that is missing, unused or of another shape.
     pub fn load(device: &Device, model: impl AsRef<Path>, options: LlamaOptions) -> Result<Self> {
         options.quantize.iter().try_for_each(|format| format.expect_writable(OP))?;
-        let source = Source::find(model.as_ref())?;
+        let source = Source::find(model.as_ref(), "config.json")?;
         let model = match &source {
             Source::Gguf(path) => Self::of_gguf(device, path, options),
             Source::Folder(folder) => Self::of_folder(device, folder, options),
@@ -66,28 +70,36 @@ impl<T: Float> Llama<T> {
 
     fn of_folder(device: &Device, folder: &Folder, options: LlamaOptions) -> Result<Self> {
         let mut config = LlamaConfig::of_json(&Settings::read(&folder.file("config.json")?)?)?;
-        if let Some(path) = folder.optional("generation_config.json")? {
-            config.end_tokens.extend(Settings::read(&path)?.tokens("eos_token_id")?);
+        if let Some(generation) = folder.optional_settings("generation_config.json")? {
+            config.end_tokens.extend(generation.tokens("eos_token_id")?);
             config.end_tokens.sort_unstable();
             config.end_tokens.dedup();
         }
         let (weights, path) = folder.weights()?;
-        config.tied |= weights.shape("lm_head.weight").is_none();
-        expect_no_more(&path, &config, weights.names(), "model.layers")?;
-        Self::from_weights(config, |name, shape| {
-            expect_stored(&path, name, weights.shape(name), shape)?;
+        // As in `transformers`, tied weights may be stored under either name, and a head that differs is used.
+        let [has_head, has_embedding] = [HEAD, EMBEDDING].map(|name| weights.shape(name).is_some());
+        config.tied = config.tied
+            && (!has_head || !has_embedding || weights.are_equal([HEAD, EMBEDDING], weights.float_type(HEAD))?);
+        let (mut taken, tied) = (Taken::new(&path), config.tied);
+        let model = Self::from_weights(config, |name, shape| {
+            let name = if name == EMBEDDING && tied && has_head && !has_embedding { HEAD } else { name };
+            taken.take(name, weights.shape(name), shape)?;
             let dtype = weights.float_type(name);
             let format = options.format_for(QuantFormat::plain(dtype), shape);
             with_float!(dtype, U => weights.tensor::<U>(device, name)?.quantize(format))
-        })
+        });
+        // Older files store the frequencies, which `transformers` too computes afresh.
+        let counts = |name: &&str| !(name.ends_with("rotary_emb.inv_freq") || tied && *name == HEAD);
+        model.and_then(|model| taken.expect_all(weights.names().filter(counts)).map(|()| model))
     }
 
     fn of_gguf(device: &Device, path: &Path, options: LlamaOptions) -> Result<Self> {
         let gguf = Gguf::open(path)?;
-        let mut config = LlamaConfig::of_gguf(&Settings::of_gguf(path, &gguf))?;
-        let read = |name: &str, shape: &[usize]| -> Result<QuantTensor> {
+        let (header, mut taken) = (Settings::of_gguf(path, &gguf), Taken::new(path));
+        let mut config = LlamaConfig { end_tokens: end_tokens(&gguf, &header)?, ..LlamaConfig::of_gguf(&header)? };
+        let mut read = |name: &str, shape: &[usize]| -> Result<QuantTensor> {
             let name = GGUF_NAMES.iter().fold(name.to_owned(), |name, (theirs, ours)| name.replace(theirs, ours));
-            expect_stored(path, &name, gguf.shape(&name), shape)?;
+            taken.take(&name, gguf.shape(&name), shape)?;
             let stored = gguf.tensor(device, &name)?;
             match options.format_for(stored.format(), shape) {
                 format if format == stored.format() => Ok(stored),
@@ -105,23 +117,7 @@ impl<T: Float> Llama<T> {
                 .zip(divisors)
                 .for_each(|(frequency, divisor)| *frequency /= f64::from(divisor));
         }
-        expect_no_more(path, &config, gguf.names(), "blk")?;
-        Self::from_weights(config, read)
-    }
-}
-
-/// Settings that count too few layers would give a model that runs, and talks nonsense.
-fn expect_no_more<'a>(
-    path: &Path,
-    config: &LlamaConfig,
-    mut names: impl Iterator<Item = &'a str>,
-    layers: &str,
-) -> Result<()> {
-    let next = format!("{layers}.{}.", config.layers);
-    match names.find(|name| name.starts_with(&next)) {
-        Some(name) => {
-            Err(failure(path, format_args!("has {name:?}, though its settings say {} layers", config.layers)))
-        }
-        None => Ok(()),
+        let model = Self::from_weights(config, read)?;
+        taken.expect_all(gguf.names()).map(|()| model)
     }
 }

@@ -1,15 +1,16 @@
 //! Low-rank adapters (LoRA, arXiv:2106.09685), in the files of Hugging Face's PEFT.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use serde_json::json;
 
 use super::Llama;
 use super::layer::LINEARS;
-use crate::io::{self, Weights, atomic, failure};
-use crate::models::settings::Settings;
-use crate::models::source::{Folder, Source, expect_stored};
+use super::peft::AdapterSettings;
+use crate::io::atomic::Staged;
+use crate::io::{Weights, failure, save};
+use crate::models::source::{Folder, Source, Taken};
 use crate::nn::{Members, Module};
 use crate::ops::setters;
 use crate::{Error, Float, LinearOptions, Result, Rng, RopePairing, Tensor};
@@ -124,31 +125,21 @@ impl<T: Float> Lora<T> {
     /// Reads a folder that PEFT or [`save`](Self::save) has written.
     ///
     /// # Errors
-    /// [`Error::File`] for another kind of adapter, such as DoRA, and [`Error::Weights`] if it does not fit `model`.
+    /// [`Error::File`] for another kind of adapter, such as DoRA or PiSSA, and [`Error::Weights`] if it does not fit `model`.
     pub fn load(model: &Llama<T>, folder: impl AsRef<Path>) -> Result<Self> {
-        let (settings, path) = (Settings::read(&folder.as_ref().join(SETTINGS))?, folder.as_ref().join(WEIGHTS));
-        settings.choice("peft_type", None, &[("LORA", ())])?;
-        for key in ["use_dora", "rank_pattern", "alpha_pattern", "alora_invocation_tokens", "layer_replication"] {
-            if ![json!(null), json!(false), json!({})].contains(settings.get(key)) {
-                return Err(settings.refuse(key, "unset"));
-            }
-        }
-        let (rank, alpha, weights) =
-            (settings.count("r", 8)?, settings.positive("lora_alpha", 8.0)?, Weights::open(&path)?);
-        let alpha = if settings.flag("use_rslora", false)? { alpha * (rank as f64).sqrt() } else { alpha };
-        let lora = Self::build(model, rank, alpha, |layer, linear, [outputs, inputs]| {
+        let (settings, path) = (AdapterSettings::read(&folder.as_ref().join(SETTINGS))?, folder.as_ref().join(WEIGHTS));
+        let (weights, rank, mut taken) = (Weights::open(&path)?, settings.rank, Taken::new(&path));
+        let lora = Self::build(model, rank, settings.alpha, |layer, linear, [outputs, inputs]| {
             let [a, b] = ["A", "B"].map(|part| format!("{}.lora_{part}.weight", prefix(layer, linear)));
-            let read = |name: &str, shape: [usize; 2]| {
-                expect_stored(&path, name, weights.shape(name), &shape)?;
+            let mut read = |name: &str, shape: [usize; 2]| {
+                taken.take(name, weights.shape(name), &shape)?;
                 weights.tensor(model.device(), name)
             };
-            weights.shape(&a).map(|_| Ok([read(&a, [rank, inputs])?, read(&b, [outputs, rank])?])).transpose()
+            let is_adapted = settings.adapts(layer, LINEARS[linear])?.unwrap_or(weights.shape(&a).is_some());
+            is_adapted.then(|| Ok([read(&a, [rank, inputs])?, read(&b, [outputs, rank])?])).transpose()
         })?;
-        let state = lora.state_dict();
-        match weights.names().find(|name| !state.contains_key(*name)) {
-            Some(name) => Err(failure(&path, format_args!("has {name:?}, which is no adapter of this model's layers"))),
-            None => Ok(lora),
-        }
+        taken.expect_all(weights.names())?;
+        if lora.pairs().next().is_some() { Ok(lora) } else { Err(failure(&path, "holds no adapter")) }
     }
 
     /// `pair` gives A and B for a layer, one of its linear layers, and that one's shape.
@@ -156,7 +147,7 @@ impl<T: Float> Lora<T> {
         model: &Llama<T>,
         rank: usize,
         alpha: f64,
-        pair: impl Fn(usize, usize, [usize; 2]) -> Result<Option<[Tensor<T>; 2]>>,
+        mut pair: impl FnMut(usize, usize, [usize; 2]) -> Result<Option<[Tensor<T>; 2]>>,
     ) -> Result<Self> {
         let adapters = |layer| {
             let mut pairs: [_; 7] = Default::default();
@@ -167,7 +158,7 @@ impl<T: Float> Lora<T> {
         };
         let base = model.source.as_ref().map(|source| match source {
             Source::Gguf(path) | Source::Folder(Folder::Local(path)) => path.display().to_string(),
-            Source::Folder(Folder::Hub(name)) => name.clone(),
+            Source::Folder(Folder::Hub(repository)) => repository.name.clone(),
         });
         Ok(Self { layers: (0..model.config.layers).map(adapters).collect::<Result<_>>()?, rank, alpha, base })
     }
@@ -176,13 +167,19 @@ impl<T: Float> Lora<T> {
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
         let folder = folder.as_ref();
         std::fs::create_dir_all(folder).map_err(|error| failure(folder, format_args!("cannot be made: {error}")))?;
-        io::save(folder.join(WEIGHTS), &self.state_dict())?;
-        let targets: BTreeSet<_> = self.pairs().map(|(_, linear, _)| target(linear)).collect();
+        let weights = save::stage(&folder.join(WEIGHTS), &self.state_dict(), HashMap::new())?;
+        let mut targets: BTreeSet<_> = self.pairs().map(|(_, linear, _)| target(linear).to_owned()).collect();
+        if self.pairs().count() < targets.len() * self.layers.len() {
+            targets =
+                self.pairs().map(|(layer, linear, _)| format!("model.layers.{layer}.{}", LINEARS[linear])).collect();
+        }
         let settings = json!({
             "peft_type": "LORA", "task_type": "CAUSAL_LM", "base_model_name_or_path": self.base,
             "r": self.rank, "lora_alpha": self.alpha, "target_modules": targets,
         });
-        atomic::replace(&folder.join(SETTINGS), std::iter::once(Ok(format!("{settings:#}\n").into_bytes())))
+        // Both are written before either takes the old one's place.
+        let settings = Staged::new(&folder.join(SETTINGS), None, |sink| sink(format!("{settings:#}\n").as_bytes()))?;
+        weights.commit().and_then(|()| settings.commit())
     }
 
     fn pairs(&self) -> impl Iterator<Item = (usize, usize, &[Tensor<T>; 2])> {

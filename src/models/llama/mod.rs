@@ -5,6 +5,7 @@ mod decoder;
 mod layer;
 mod load;
 mod lora;
+mod peft;
 
 use std::fmt;
 use std::sync::Arc;

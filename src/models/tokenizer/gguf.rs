@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::Tokenizer;
+use super::{Pieces, Tokenizer};
 use crate::Result;
 use crate::io::{Gguf, GgufValue};
 use crate::models::settings::Settings;
@@ -17,9 +17,12 @@ enum Words {
     /// As GPT-2, with each digit alone.
     Digits,
     Llama3,
+    /// What llama.cpp does for a file that does not say.
+    Unnamed,
 }
 
 const WORDS: &[(&str, Words)] = &[
+    ("default", Words::Unnamed),
     ("gpt-2", Words::Gpt2),
     ("smollm", Words::Digits),
     ("starcoder", Words::Digits),
@@ -29,12 +32,67 @@ const WORDS: &[(&str, Words)] = &[
     ("llama-v3", Words::Llama3),
 ];
 const LLAMA3: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
-/// GGUF's types of token that are matched whole in a text.
+const UNNAMED: [&str; 4] = [
+    r"[\p{P}$+<=>^~|]+",
+    r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)",
+    r"\p{N}+",
+    "[0-9]{3}",
+];
+/// GGUF's types of token. The last three are matched whole in a text.
+const NORMAL: i128 = 1;
 const UNKNOWN: i128 = 2;
 const CONTROL: i128 = 3;
 const USER_DEFINED: i128 = 4;
-/// SentencePiece's tokens have at most 16 characters by default, and finding a token's merges takes its length squared.
-const MAX_MERGED_BYTES: usize = 512;
+/// Tokens that llama.cpp takes for control tokens that end a text, whatever a file says of them.
+const END_TEXTS: &[&str] = &[
+    "<|eot_id|>",
+    "<|eom_id|>",
+    "<|end_of_text|>",
+    "<|im_end|>",
+    "<|end|>",
+    "<|endoftext|>",
+    "<end_of_turn>",
+    "<end_of_utterance>",
+    "</s>",
+    "<eos>",
+    "<EOT>",
+    "_<EOT>",
+    "[EOT]",
+    "[EOS]",
+    "<｜end▁of▁sentence｜>",
+    "<|fim_pad|>",
+    "<fim-pad>",
+    "<fim_pad>",
+    "<PAD>",
+    "<|fim_repo|>",
+    "<|repo_name|>",
+    "<fim-repo>",
+    "<REPO>",
+    "<reponame>",
+    "<|file_sep|>",
+];
+
+/// The id under `tokenizer.ggml.NAME_token_id`, or SentencePiece's usual one.
+fn named_id(settings: &Settings, name: &str) -> Result<Option<i32>> {
+    let usual = ["unknown", "bos", "eos"]
+        .iter()
+        .position(|&own| own == name)
+        .filter(|_| settings.get("tokenizer.ggml.model") == "llama");
+    Ok(settings.tokens(&format!("tokenizer.ggml.{name}_token_id"))?.first().copied().or(usual.map(|id| id as i32)))
+}
+
+/// The tokens at which llama.cpp stops.
+pub fn end_tokens(gguf: &Gguf, settings: &Settings) -> Result<Vec<i32>> {
+    let named = ["eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep"].map(|name| named_id(settings, name));
+    let mut ids: Vec<i32> = named.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
+    if let Some(GgufValue::Array(tokens)) = gguf.metadata("tokenizer.ggml.tokens") {
+        let is_end = |token: &GgufValue| matches!(token, GgufValue::Text(text) if END_TEXTS.contains(&text.as_ref()));
+        ids.extend(tokens.zip(0..).filter(|(token, _)| is_end(token)).map(|(_, id)| id));
+    }
+    ids.sort_unstable();
+    ids.dedup();
+    Ok(ids)
+}
 
 pub fn read(path: &Path) -> Result<Tokenizer> {
     let gguf = Gguf::open(path)?;
@@ -42,29 +100,37 @@ pub fn read(path: &Path) -> Result<Tokenizer> {
     let by_bytes = settings.choice("tokenizer.ggml.model", None, &[("gpt2", true), ("llama", false)])?;
     let text = |value| if let GgufValue::Text(text) = value { Some(text.into_owned()) } else { None };
     let tokens = list(&gguf, &settings, "tokenizer.ggml.tokens", text)?;
-    let kinds = list(&gguf, &settings, "tokenizer.ggml.token_type", |value| match value {
+    let mut kinds = list(&gguf, &settings, "tokenizer.ggml.token_type", |value| match value {
         GgufValue::Integer(kind) => Some(kind),
         _ => None,
     })?;
+    let expect_each = |key: &str, len| {
+        if len == tokens.len() { Ok(()) } else { Err(settings.refuse(key, "as long as the list of tokens")) }
+    };
+    expect_each("tokenizer.ggml.token_type", kinds.len())?;
+    kinds
+        .iter_mut()
+        .zip(&tokens)
+        .filter(|(_, token)| END_TEXTS.contains(&token.as_str()))
+        .for_each(|(kind, _)| *kind = CONTROL);
     let vocabulary: HashMap<&str, usize> = tokens.iter().map(String::as_str).zip(0..).collect();
-    let token = |name: &str| {
-        let id = settings.get(&format!("tokenizer.ggml.{name}_token_id")).as_u64()? as usize;
-        Some((id, tokens.get(id)?))
+    let id = |name: &str| {
+        named_id(&settings, name).map(|id| id.map(|id| id as u32).filter(|&id| (id as usize) < tokens.len()))
     };
 
-    let (mut whole, starts) = if by_bytes {
-        let words = settings.choice("tokenizer.ggml.pre", Some("gpt-2"), WORDS)?;
-        (byte_level(words, list(&gguf, &settings, "tokenizer.ggml.merges", text)?), words == Words::Llama3)
+    let (mut whole, pieces, starts) = if by_bytes {
+        let words = settings.choice("tokenizer.ggml.pre", Some("default"), WORDS)?;
+        (byte_level(words, list(&gguf, &settings, "tokenizer.ggml.merges", text)?), None, words == Words::Llama3)
     } else {
         let scores = list(&gguf, &settings, "tokenizer.ggml.scores", |value| match value {
             GgufValue::Float(score) => Some(score),
             _ => None,
         })?;
-        let spaced = settings.flag("tokenizer.ggml.add_space_prefix", true)?;
-        (sentence_piece(&tokens, &scores, &vocabulary, spaced), true)
+        expect_each("tokenizer.ggml.scores", scores.len())?;
+        let pieces = Pieces::new(&tokens, &scores, |id| kinds[id] == NORMAL, id("unknown")?.unwrap_or_default());
+        (sentence_piece(settings.flag("tokenizer.ggml.add_space_prefix", true)?), Some(pieces), true)
     };
     whole["model"]["vocab"] = json!(vocabulary);
-    whole["model"]["unk_token"] = json!(token("unknown").filter(|_| !by_bytes).map(|(_, text)| text));
     let added =
         tokens.iter().zip(kinds).zip(0..).filter(|((_, kind), _)| matches!(*kind, UNKNOWN | CONTROL | USER_DEFINED));
     let added = added.map(|((content, kind), id)| {
@@ -72,15 +138,21 @@ pub fn read(path: &Path) -> Result<Tokenizer> {
                 "single_word": false, "lstrip": false, "rstrip": false, "normalized": false })
     });
     whole["added_tokens"] = added.collect();
-    if let (true, Some((id, text))) = (settings.flag("tokenizer.ggml.add_bos_token", starts)?, token("bos")) {
-        let single =
-            json!([{ "SpecialToken": { "id": text, "type_id": 0 } }, { "Sequence": { "id": "A", "type_id": 0 } }]);
-        whole["post_processor"] = json!({ "type": "TemplateProcessing", "single": single, "pair": single,
-            "special_tokens": { text: { "id": text, "ids": [id], "tokens": [text] } } });
+    let end = |name: &str, usually: bool| -> Result<_> {
+        let is_added = settings.flag(&format!("tokenizer.ggml.add_{name}_token"), usually)?;
+        Ok(id(name)?.filter(|_| is_added))
+    };
+    let mut special_tokens = std::collections::BTreeMap::new();
+    for (name, variable) in
+        [("bos", "bos_token"), ("eos", "eos_token"), ("unknown", "unk_token"), ("padding", "pad_token")]
+    {
+        special_tokens.extend(id(name)?.map(|id| (variable.to_owned(), tokens[id as usize].clone())));
     }
     Ok(Tokenizer {
         template: settings.get("tokenizer.chat_template").as_str().map(String::from),
-        ends: ["bos", "eos"].map(|name| token(name).map(|(_, text)| text.clone()).unwrap_or_default()),
+        special_tokens,
+        pieces,
+        ends: [end("bos", starts)?, end("eos", false)?],
         ..Tokenizer::parse(path, &whole.to_string())?
     })
 }
@@ -97,13 +169,14 @@ fn list<'a, V>(
 }
 
 fn byte_level(words: Words, merges: Vec<String>) -> Value {
-    let bytes = json!({ "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": words != Words::Llama3 });
+    let bytes = json!({ "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": matches!(words, Words::Gpt2 | Words::Digits) });
+    let split =
+        |pattern| json!({ "type": "Split", "pattern": { "Regex": pattern }, "behavior": "Isolated", "invert": false });
     let steps = match words {
         Words::Gpt2 => json!([bytes]),
         Words::Digits => json!([{ "type": "Digits", "individual_digits": true }, bytes]),
-        Words::Llama3 => {
-            json!([{ "type": "Split", "pattern": { "Regex": LLAMA3 }, "behavior": "Isolated", "invert": false }, bytes])
-        }
+        Words::Llama3 => json!([split(LLAMA3), bytes]),
+        Words::Unnamed => UNNAMED.map(split).into_iter().chain([bytes.clone()]).collect(),
     };
     let merges: Vec<_> = merges.iter().map(|merge| merge.split_once(' ')).collect();
     json!({
@@ -113,18 +186,13 @@ fn byte_level(words: Words, merges: Vec<String>) -> Value {
     })
 }
 
-/// SentencePiece joins the neighbours that make the token of the highest score, so every cut of a token is a merge.
-fn sentence_piece(tokens: &[String], scores: &[f64], vocabulary: &HashMap<&str, usize>, spaced: bool) -> Value {
-    let mut ranked: Vec<_> = tokens.iter().zip(scores).filter(|(token, _)| token.len() <= MAX_MERGED_BYTES).collect();
-    ranked.sort_by(|a, b| b.1.total_cmp(a.1));
-    let cuts = ranked.iter().flat_map(|(token, _)| token.char_indices().skip(1).map(|(at, _)| token.split_at(at)));
-    let merges: Vec<_> =
-        cuts.filter(|(left, right)| vocabulary.contains_key(left) && vocabulary.contains_key(right)).collect();
+/// All but the merges, which [`Pieces`] does.
+fn sentence_piece(spaced: bool) -> Value {
     let replace = |from, to| json!({ "type": "Replace", "pattern": { "String": from }, "content": to });
     let strip = json!({ "type": "Strip", "content": " ", "start": u8::from(spaced), "stop": 0 });
     json!({
         "normalizer": { "type": "Sequence", "normalizers": [{ "type": "Prepend", "prepend": if spaced { " " } else { "" } }, replace(" ", "▁")] },
         "decoder": { "type": "Sequence", "decoders": [replace("▁", " "), { "type": "ByteFallback" }, { "type": "Fuse" }, strip] },
-        "model": { "type": "BPE", "merges": merges, "byte_fallback": true, "fuse_unk": true },
+        "model": { "type": "BPE", "merges": [] },
     })
 }

@@ -1,28 +1,36 @@
 //! Text to tokens and back, by Hugging Face's `tokenizers`, and a model's chat template.
 
 mod gguf;
+mod pieces;
+mod template;
 
+use std::collections::BTreeMap;
 use std::fmt::{self, Display};
 use std::path::{Path, PathBuf};
 
-use minijinja::{Environment, ErrorKind, context};
-use serde_json::json;
+pub(super) use gguf::end_tokens;
+use pieces::Pieces;
+use serde_json::Value;
+use tokenizers::{AddedToken, OffsetReferential, OffsetType};
 
-use super::settings::{Settings, read_text};
+use super::settings::Settings;
 use super::source::{Folder, Source};
 use crate::io::failure;
+use crate::io::file::read_text;
 use crate::{Error, Result};
-
-/// A template comes with the model, so it gets a bounded number of steps: this many, and as many for each message.
-const FUEL: u64 = 100_000;
 
 /// A model's tokenizer. It neither pads nor truncates.
 pub struct Tokenizer {
     path: PathBuf,
     inner: tokenizers::Tokenizer,
     template: Option<String>,
-    /// The texts of the first and the last token, for the template.
-    ends: [String; 2],
+    /// The template's variables, such as `bos_token`.
+    special_tokens: BTreeMap<String, String>,
+    /// What takes the place of `inner`'s model in encoding.
+    pieces: Option<Pieces>,
+    /// The tokens before and after a text, besides those that `inner` adds.
+    ends: [Option<u32>; 2],
+    lowercases: bool,
 }
 
 impl Tokenizer {
@@ -31,7 +39,7 @@ impl Tokenizer {
     /// # Errors
     /// [`Error::File`] if there is none, or it is damaged or of a kind that vulkern does not know.
     pub fn load(model: impl AsRef<Path>) -> Result<Self> {
-        Self::of(&Source::find(model.as_ref())?)
+        Self::of(&Source::find(model.as_ref(), "tokenizer.json")?)
     }
 
     pub(super) fn of(source: &Source) -> Result<Self> {
@@ -44,19 +52,50 @@ impl Tokenizer {
     fn of_folder(folder: &Folder) -> Result<Self> {
         let path = folder.file("tokenizer.json")?;
         let mut tokenizer = Self::parse(&path, &read_text(&path)?)?;
-        if let Some(path) = folder.optional("tokenizer_config.json")? {
-            let settings = Settings::read(&path)?;
-            // A token is a text or an object, and a template a text or a list of named ones.
-            let text = |key| settings.get(key).as_str().or(settings.get(key)["content"].as_str()).unwrap_or("").into();
-            tokenizer.ends = ["bos_token", "eos_token"].map(text);
+        let settings = folder.optional_settings("tokenizer_config.json")?;
+        for settings in [&folder.optional_settings("special_tokens_map.json")?, &settings].into_iter().flatten() {
+            // A token is a text or an object.
+            let text = |key| settings.get(key).as_str().or(settings.get(key)["content"].as_str());
+            let keys = settings.keys().filter(|key| key.ends_with("_token"));
+            tokenizer.special_tokens.extend(keys.filter_map(|key| Some((key.into(), text(key)?.into()))));
+        }
+        if let Some(settings) = &settings {
+            tokenizer.add_listed_tokens(settings)?;
+            // A template is a text or a list of named ones.
             let templates = settings.get("chat_template");
             let named = templates.as_array().and_then(|all| all.iter().find(|one| one["name"] == "default"));
             tokenizer.template = named.map_or(templates, |one| &one["template"]).as_str().map(String::from);
         }
-        if tokenizer.template.is_none() {
-            tokenizer.template = folder.optional("chat_template.jinja")?.map(|path| read_text(&path)).transpose()?;
+        if let Some(path) = folder.optional("chat_template.jinja")? {
+            tokenizer.template = Some(read_text(&path)?);
         }
+        let sentences = folder.optional_settings("sentence_bert_config.json")?;
+        tokenizer.lowercases = sentences.map_or(Ok(false), |settings| settings.flag("do_lower_case", false))?;
         Ok(tokenizer)
+    }
+
+    /// Adds the tokens that only the settings have.
+    fn add_listed_tokens(&mut self, settings: &Settings) -> Result<()> {
+        const KEY: &str = "added_tokens_decoder";
+        settings.expect_unset(&["split_special_tokens"])?;
+        let listed = settings.get(KEY).as_object().into_iter().flatten();
+        let listed: BTreeMap<Option<u32>, &Value> = listed.map(|(id, token)| (id.parse().ok(), token)).collect();
+        for (id, token) in listed {
+            let (text, flag) = (token["content"].as_str().unwrap_or_default(), |name: &str| token[name] == true);
+            if !self.inner.get_added_vocabulary().get_vocab().contains_key(text) {
+                let added = AddedToken::from(text, flag("special")).normalized(flag("normalized"));
+                self.inner.add_tokens(&[added
+                    .lstrip(flag("lstrip"))
+                    .rstrip(flag("rstrip"))
+                    .single_word(flag("single_word"))]);
+                if self.inner.token_to_id(text) != id {
+                    return Err(
+                        settings.refuse(KEY, format_args!("of the same id for {text:?} as tokenizer.json gives it"))
+                    );
+                }
+            }
+        }
+        Ok(())
     }
 
     fn parse(path: &Path, text: &str) -> Result<Self> {
@@ -66,12 +105,20 @@ impl Tokenizer {
             .map_err(|_| foreign(&"it is malformed"))?;
         let mut inner = parsed.map_err(|error| foreign(&error))?;
         inner.with_padding(None).with_truncation(None).map_err(|error| foreign(&error))?;
-        Ok(Self { path: path.into(), inner, template: None, ends: Default::default() })
+        Ok(Self {
+            path: path.into(),
+            inner,
+            template: None,
+            special_tokens: BTreeMap::new(),
+            pieces: None,
+            ends: [None; 2],
+            lowercases: false,
+        })
     }
 
     /// The tokens of `text`, between whatever the model expects at the start and the end.
     pub fn encode(&self, text: &str) -> Result<Vec<i32>> {
-        self.tokens(text, true)
+        if self.lowercases { self.tokens(&text.to_lowercase(), true) } else { self.tokens(text, true) }
     }
 
     /// Whether [`chat`](Self::chat) has a template to use.
@@ -83,25 +130,27 @@ impl Tokenizer {
     /// `user` or `assistant`, and its text.
     pub fn chat(&self, messages: &[(&str, &str)]) -> Result<Vec<i32>> {
         let template = self.template.as_deref().ok_or_else(|| failure(&self.path, "comes with no chat template"))?;
-        let mut jinja = Environment::new();
-        jinja.set_trim_blocks(true);
-        jinja.set_lstrip_blocks(true);
-        jinja.set_fuel(Some(FUEL * (1 + messages.len() as u64)));
-        jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-        jinja.add_function("raise_exception", |why: String| {
-            Err::<(), _>(minijinja::Error::new(ErrorKind::InvalidOperation, why))
-        });
-        let messages: Vec<_> =
-            messages.iter().map(|(role, content)| json!({ "role": role, "content": content })).collect();
-        let [bos_token, eos_token] = &self.ends;
-        let text =
-            jinja.render_str(template, context! { messages, bos_token, eos_token, add_generation_prompt => true });
+        let text = template::render(template, messages, &self.special_tokens);
         self.tokens(&text.map_err(|error| self.failed("its chat template", error))?, false)
     }
 
     fn tokens(&self, text: &str, with_ends: bool) -> Result<Vec<i32>> {
-        let encoding = self.inner.encode_fast(text, with_ends).map_err(|error| self.failed("encoding", error))?;
-        Ok(encoding.get_ids().iter().map(|&id| id as i32).collect())
+        let [first, last] = if with_ends { self.ends } else { [None; 2] };
+        let mut ids = Vec::from_iter(first);
+        if let Some(pieces) = &self.pieces {
+            let parts = self.inner.get_added_vocabulary().extract_and_normalize(self.inner.get_normalizer(), text);
+            for (part, _, added) in parts.get_splits(OffsetReferential::Normalized, OffsetType::None) {
+                match added {
+                    Some(tokens) => ids.extend(tokens.iter().map(|token| token.id)),
+                    None => pieces.encode(part, &mut ids),
+                }
+            }
+        } else {
+            ids.extend(
+                self.inner.encode_fast(text, with_ends).map_err(|error| self.failed("encoding", error))?.get_ids(),
+            );
+        }
+        Ok(ids.into_iter().chain(last).map(|id| id as i32).collect())
     }
 
     /// The text of `tokens`, without the special and the unknown ones.

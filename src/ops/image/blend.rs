@@ -35,7 +35,7 @@ fn behind(images: &Batch, background: &Tensor<f32>) -> Result<Tensor<f32>> {
 /// the background can stay clear.
 ///
 /// # Errors
-/// A label outside the palette leaves its pixel as it is, and gives [`Error::Index`] at the next read.
+/// A label outside the palette gives [`Error::Index`] when the result is read.
 pub fn segmentation_overlay<I: Index>(
     images: &Tensor<f32>,
     labels: &Tensor<I>,

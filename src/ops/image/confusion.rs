@@ -55,7 +55,7 @@ impl ConfusionMatrix {
 /// Adds to `matrix` the pairs of labels of two tensors of one shape, but for those whose target is `ignore`.
 ///
 /// # Errors
-/// A pair with a label out of range is left out, and gives [`Error::Index`] at the next read.
+/// A pair with a label out of range gives [`Error::Index`] when the result is read.
 pub fn confusion_matrix<P: Index, T: Index>(
     matrix: &ConfusionMatrix,
     predictions: &Tensor<P>,

@@ -84,7 +84,7 @@ pub struct DetectionCurves {
 /// It takes a whole data set at once, so [`concat`](Tensor::concat) the batches. It does not wait.
 ///
 /// # Errors
-/// A box with a label out of range is left out, and gives [`Error::Index`] at the next read.
+/// A box with a label out of range gives [`Error::Index`] when the result is read.
 pub fn detection_curves(
     detections: LabeledBoxes,
     scores: &Tensor<f32>,

@@ -67,7 +67,7 @@ impl KvCache {
     /// Adds keys and values of [batch, groups, tokens, size] to the end of each sequence. It has no gradient.
     ///
     /// # Errors
-    /// Tokens past the capacity are dropped, and give [`Error::Index`] at the next read.
+    /// Tokens past the capacity are dropped, and the cache's next read gives [`Error::Index`].
     pub fn append<T: Float>(&self, keys: &Tensor<T>, values: &Tensor<T>) -> Result<()> {
         const OP: &str = "append";
         let [batch, groups, capacity, size] = self.shape();
@@ -83,7 +83,7 @@ impl KvCache {
             tensor.expect_device(OP, name, self.packed.device())?;
             tensor.expect_untracked(OP)?;
         }
-        self.write(OP, [keys, values], None)?;
+        self.packed.device().refusing(OP, || self.write(OP, [keys, values], None).map(drop))?;
         self.advance(tokens)
     }
 

@@ -143,7 +143,7 @@ impl<T: Element> Tensor<T> {
     /// Puts these [tokens, width] back in their places of a [batch, padded length, width], with zeros as padding.
     ///
     /// # Errors
-    /// A place out of range gives [`Error::Index`] at the next read.
+    /// A place out of range gives [`Error::Index`] when the result is read.
     pub fn restore_padding(&self, token_offset: &Tensor<i32>) -> Result<Self> {
         const OP: &str = "restore_padding";
         let &[tokens, width] = self.shape() else { return Err(Error::shape(OP, "input", "2 axes", self.shape())) };

@@ -122,7 +122,7 @@ impl QuantTensor {
     /// The rows of this matrix that `ids` names, as [`Tensor::embedding`].
     ///
     /// # Errors
-    /// An id out of range gives zeros, and [`Error::Index`] at the next read.
+    /// An id out of range gives [`Error::Index`] when the result is read.
     pub fn quant_embedding<T: Float>(&self, ids: &Tensor<impl Index>) -> Result<Tensor<T>> {
         const OP: &str = "quant_embedding";
         if self.shape.len() != 2 {

@@ -32,8 +32,8 @@ impl<T: Float> Tensor<T> {
     /// Sequence `i` is the tokens from `cumulative[i]` up to `cumulative[i + 1]`, and none has more than `longest`.
     ///
     /// # Errors
-    /// Lengths that do not rise from 0 to the number of tokens, or that pass `longest`, give [`Error::Argument`] at the
-    /// next read.
+    /// Lengths that do not rise from 0 to the number of tokens, or that pass `longest`, give [`Error::Argument`] when the
+    /// result is read.
     pub fn varlen_attention(
         &self,
         key: &Self,

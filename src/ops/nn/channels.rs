@@ -1,7 +1,7 @@
 //! Normalisations of [N, C, …] tensors by channel. They work on channels-last memory, as convolutions do.
 
 use crate::ops::setters;
-use crate::tensor::Dims;
+use crate::tensor::{Dims, Rerun, rerun};
 use crate::{Error, Float, Result, Tensor, kernels};
 
 /// The kernels' workgroup, and the most quads of channels that it spans.
@@ -171,22 +171,32 @@ impl Strips {
         let (x, weight, bias) = (input.dense(op)?, dense(options.weight)?, dense(options.bias)?);
         let sums = training.then(|| self.sums(op, &x, None)).transpose()?;
         let moments = Tensor::uninit(op, x.device(), [4, batches, channels])?;
+        let (stored, tracked) = if training { (None, running) } else { (running, None) };
+        let tracked = tracked.filter(|_| rows > 0 && rerun() != Rerun::Again);
+        let variances =
+            tracked.map(|_| Tensor::uninit(op, x.device(), [batches * (channels / members)])).transpose()?;
         kernels::ChannelsMoments {
             sums: sums.as_ref(),
             weight: weight.as_ref(),
             bias: bias.as_ref(),
-            means: running.map(|both| both[0]),
-            variances: running.map(|both| both[1]),
+            means: stored.map(|[means, _]| means),
+            variances: stored.map(|[_, variances]| variances),
             moments: &moments,
+            unbiased: variances.as_ref(),
             batches,
             rows,
             channels,
             members,
             strip,
             eps,
-            momentum,
         }
         .launch_as(op)?;
+        if let Some(([means, variances], unbiased)) = tracked.zip(variances.as_ref()) {
+            let skip = &Tensor::filled(op, x.device(), &[], 0)?;
+            let track =
+                kernels::ChannelsTrack { moments: &moments, unbiased, skip, means, variances, channels, momentum };
+            x.device().unless_faulty(op, skip.binding(), false, || track.launch_as(op))?;
+        }
         let y = self.apply(op, &x, None, &moments)?;
 
         let (x, weight) = (x.save(), weight.map(|weight| weight.save()));

@@ -51,7 +51,7 @@ impl<T: Float> Tensor<T> {
     /// shape without the classes.
     ///
     /// # Errors
-    /// [`Error::Shape`] if it has not. A target out of range gives [`Error::Index`] at the next read.
+    /// [`Error::Shape`] if it has not. A target out of range gives [`Error::Index`] when the result is read.
     pub fn cross_entropy<I: Index>(&self, targets: &Tensor<I>) -> Result<Tensor<f32>> {
         self.cross_entropy_with(targets, CrossEntropyOptions::default())
     }

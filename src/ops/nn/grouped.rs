@@ -14,8 +14,8 @@ impl<T: Float> Tensor<T> {
     /// Group `g` is the rows from `ends[g - 1]`, or 0, up to `ends[g]`. Rows after the last group give zeros.
     ///
     /// # Errors
-    /// An end that is negative, past the rows, or before the one before it gives zeros throughout, and
-    /// [`Error::Index`] at the next read.
+    /// An end that is negative, past the rows, or before the one before it gives
+    /// [`Error::Index`] when the result is read.
     pub fn grouped_matmul(&self, matrices: &Self, ends: &Tensor<i32>) -> Result<Self> {
         self.grouped(["grouped_matmul", "grouped_matmul backward"], matrices, false, None, ends)
     }

@@ -100,7 +100,8 @@ impl<T: Float> Tensor<T> {
 
     /// The cross-entropy of these probabilities against those of `target`. A logarithm counts as at least −100.
     ///
-    /// A probability outside 0 to 1 gives NaN, where PyTorch raises an error.
+    /// # Errors
+    /// A probability or a target outside 0 to 1 gives [`Error::Argument`] when the loss or its gradient is read.
     pub fn binary_cross_entropy<'a>(&self, target: &Self, options: impl Into<LossOptions<'a>>) -> Result<Tensor<f32>> {
         self.loss(loss!("binary_cross_entropy", Penalty::Binary), target, options.into())
     }
@@ -152,6 +153,8 @@ impl<T: Float> Tensor<T> {
         .launch_as(op)?;
 
         let saved = (x.save(), target.save(), mask.as_ref().map(Tensor::save), positive.map(|p| p.save()));
+        // Only the forward kernel tests the probabilities, so the gradient must depend on it.
+        let tested = (penalty == Penalty::Binary).then(|| losses.clone());
         let mut losses = losses.with_gradient(op, [Some(self), Some(goal)], move |dy, needs| {
             let (x, target, dy) = (saved.0.get(op)?, saved.1.get(op)?, &dy.dense(backward)?);
             let mask = saved.2.as_ref().map(|mask| mask.get(op)).transpose()?;
@@ -161,6 +164,11 @@ impl<T: Float> Tensor<T> {
             let [dx, dtarget] = gradients.each_ref().map(Option::as_ref);
             kernels::LossBackward { x, target, mask, positive, dy, dx, dtarget, count, beta, penalty }
                 .launch_as(backward)?;
+            gradients
+                .iter()
+                .flatten()
+                .zip(tested.iter().cycle())
+                .try_for_each(|(dx, tested)| dx.depend_on(backward, tested))?;
             Ok(gradients)
         });
         if let Some(weight) = weight {

@@ -54,7 +54,7 @@ impl<I: Index> Tensor<I> {
     /// Reference: MegaBlocks (arXiv:2211.15841).
     ///
     /// # Errors
-    /// A choice outside `0..experts` goes after the last expert's slots, and gives [`Error::Index`] at the next read.
+    /// A choice outside `0..experts` gives [`Error::Index`] when the result is read.
     pub fn moe_plan(&self, experts: usize) -> Result<MoePlan> {
         const OP: &str = "moe_plan";
         let &[_, k] = self.shape() else { return Err(Error::shape(OP, "input", "2 axes", self.shape())) };

@@ -121,7 +121,7 @@ impl<A: Action> RolloutBuffer<A> {
     /// batch after the rollout.
     ///
     /// # Errors
-    /// [`Error::Shape`] names the field that does not fit. A full buffer stays as it is, and the next read gives
+    /// [`Error::Shape`] names the field that does not fit. A full buffer stays as it is, and its next read gives
     /// [`Error::Argument`].
     pub fn append<'a>(
         &self,
@@ -139,7 +139,8 @@ impl<A: Action> RolloutBuffer<A> {
 
     /// Makes the next step the first again. The old ones stay until they are overwritten.
     pub fn reset(&self) -> Result<()> {
-        self.cursor.reset()
+        let extras = [Column::words("log_prob", &self.log_prob), Column::words("value", &self.value)];
+        self.cursor.reset(&self.transitions.columns().into_iter().chain(extras).collect::<Vec<_>>())
     }
 
     /// The steps appended since the last reset. It waits for the device.
@@ -207,7 +208,7 @@ impl<A: Action> ReplayBuffer<A> {
     /// Draws `count` of the transitions, evenly and with replacement. It makes one draw from `rng`.
     ///
     /// # Errors
-    /// An empty buffer gives zeros, and the next read gives [`Error::Argument`].
+    /// From an empty buffer, reading the result gives [`Error::Argument`].
     pub fn sample(&self, count: usize, rng: &Rng) -> Result<Transition<A>> {
         const OP: &str = "ReplayBuffer::sample";
         let Transition { observation, action, .. } = &self.transitions;
@@ -218,7 +219,7 @@ impl<A: Action> ReplayBuffer<A> {
 
     /// Forgets every transition.
     pub fn reset(&self) -> Result<()> {
-        self.cursor.reset()
+        self.cursor.reset(&self.transitions.columns())
     }
 
     /// The transitions that it holds. It waits for the device.

@@ -42,14 +42,18 @@ pub trait Environment: sealed::Sealed {
 
     /// Starts a new episode everywhere, and gives its first observations.
     fn reset(&self) -> Result<Tensor<f32>> {
-        self.worlds().launch(self.worlds().rules.ops.reset, true, None).map(|step| step.observation)
+        let (worlds, op) = (self.worlds(), self.worlds().rules.ops.reset);
+        worlds.states.storage().discard(op)?;
+        worlds.tallies.storage().discard(op)?;
+        worlds.launch(op, true, None).map(|step| step.observation)
     }
 
     /// Takes one action in each environment, and restarts those whose episode ends.
     ///
     /// # Errors
     /// [`Error::Shape`](crate::Error::Shape) unless `actions` is \[count\]. An action out of range leaves its
-    /// environment as it was, and the next read gives [`Error::Argument`](crate::Error::Argument).
+    /// environment as it was, and all that follows from them gives [`Error::Argument`](crate::Error::Argument) until
+    /// [`reset`](Self::reset).
     fn step(&self, actions: &Tensor<i32>) -> Result<Step> {
         let (worlds, op) = (self.worlds(), self.worlds().rules.ops.step);
         actions.expect_shape(op, "actions", [self.count()])?;

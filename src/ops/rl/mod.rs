@@ -1,7 +1,7 @@
 //! Reinforcement learning that stays on the device: environments, buffers, policies and losses, in `f32`.
 //!
 //! All their state is in tensors, so a graph replays a rollout and its update without a read-back. What only the device
-//! can know, such as a bad action or a full buffer, is an error at the next read.
+//! can know, such as a bad action or a full buffer, is an error when the result is read.
 //!
 //! ```
 //! use vulkern::rl::{CartPole, Environment, RolloutBuffer, sample_actions};

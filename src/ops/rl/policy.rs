@@ -20,7 +20,7 @@ fn rows_of(op: &'static str, logits: &Tensor<f32>) -> Result<(Tensor<f32>, usize
 ///
 /// # Errors
 /// [`Error::Shape`] unless the last axis has 1 to 4,096 actions. For a row with a NaN or without a possible action,
-/// the next read gives [`Error::Argument`].
+/// reading the result gives [`Error::Argument`].
 pub fn sample_actions(logits: &Tensor<f32>, rng: &Rng) -> Result<(Tensor<i32>, Tensor<f32>)> {
     const OP: &str = "sample_actions";
     rng.expect_device(OP, logits.device())?;
@@ -46,8 +46,8 @@ pub fn sample_actions(logits: &Tensor<f32>, rng: &Rng) -> Result<(Tensor<i32>, T
 /// Reference: `torch.distributions.Categorical`.
 ///
 /// # Errors
-/// [`Error::Shape`] as for [`sample_actions`], and unless there is an action for each row. For one out of range, the
-/// next read gives [`Error::Argument`].
+/// [`Error::Shape`] as for [`sample_actions`], and unless there is an action for each row. For one out of range,
+/// reading the result gives [`Error::Argument`].
 pub fn evaluate_actions(logits: &Tensor<f32>, actions: &Tensor<i32>) -> Result<(Tensor<f32>, Tensor<f32>)> {
     const OP: &str = "evaluate_actions";
     const BACKWARD: &str = "evaluate_actions backward";

@@ -45,7 +45,14 @@ impl Cursor {
         Ok(Self { words: Tensor::filled(op, device, &[2], 0)?, capacity })
     }
 
-    pub fn reset(&self) -> Result<()> {
+    /// Empties `table`.
+    pub fn reset(&self, table: &[Column]) -> Result<()> {
+        for column in table {
+            match column {
+                Column::Words(_, x) => x.storage().discard("reset")?,
+                Column::Flags(_, x) => x.storage().discard("reset")?,
+            }
+        }
         self.words.copy_from(&Tensor::zeros(self.words.device(), [])?)
     }
 
@@ -58,7 +65,7 @@ impl Cursor {
         let (words, flags) = paired(table, entries);
         let (words, flags) = (self.checked(op, words, rows)?, self.checked(op, flags, rows)?);
         let (place, ring, rows) = (&Tensor::uninit(op, self.words.device(), [1])?, rows.is_some(), rows.unwrap_or(1));
-        self.words.device().all_or_none(op, || {
+        self.words.device().refusing(op, || {
             kernels::RlClaim { cursor: &self.words, place, rows, capacity: self.capacity, ring }.launch_as(op)?;
             self.put(op, place, &words, rows)?;
             self.put(op, place, &flags, rows)

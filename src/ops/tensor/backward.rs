@@ -27,9 +27,9 @@ impl Gradients {
     /// The gradient of `tensor`, of the same shape and type. It may be a view that shares memory with another.
     ///
     /// One that is held in `f32`, as after [`accumulate`](Self::accumulate), is rounded into a new tensor for a half.
-    /// That gives `None` if it fails, where [`get_f32`](Self::get_f32) neither rounds nor hides an error.
+    /// If that fails, as when memory has run out, every use of the tensor gives the error.
     pub fn get<T: Float>(&self, tensor: &Tensor<T>) -> Option<Tensor<T>> {
-        cast(self.of(&tensor.into())?).inspect_err(|error| log::error!("a gradient was not rounded: {error}")).ok()
+        Some(cast(self.of(&tensor.into())?).unwrap_or_else(|error| Tensor::failed(tensor, error)))
     }
 
     /// The gradient of `tensor` in `f32`. It has no gradient of its own.
@@ -53,6 +53,10 @@ impl Gradients {
     /// ```
     pub fn accumulate(&mut self, other: &Self) -> Result<()> {
         const OP: &str = "accumulate";
+        if other.is_empty() {
+            return Ok(());
+        }
+        let scaling = other.scaling.added_to((!self.is_empty()).then_some(self.scaling), OP)?;
         let sum = |(&id, gradient): (&u64, &AnyTensor)| {
             let sum = match self.all.get(&id) {
                 Some(own) => cast::<f32>(own)?.plus(OP, &cast(gradient)?)?,
@@ -62,7 +66,7 @@ impl Gradients {
         };
         let sums: Vec<_> = other.all.iter().map(sum).collect::<Result<_>>()?;
         self.all.extend(sums);
-        self.unscaled |= other.unscaled;
+        self.scaling = scaling;
         Ok(())
     }
 }
@@ -71,7 +75,8 @@ impl Gradients {
 /// as in `torch.utils.checkpoint`.
 ///
 /// The gradient reaches every tracked tensor that `body` uses. Its second run gets the same numbers from each
-/// [`Rng`](crate::Rng) and does not advance them, but repeats any other effect. It can be nested and captured.
+/// [`Rng`](crate::Rng) and does not advance them, and leaves batch norm's running statistics alone. It can be nested
+/// and captured.
 ///
 /// ```
 /// use vulkern::{Device, Tensor, recompute};

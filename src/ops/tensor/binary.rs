@@ -23,13 +23,13 @@ impl<T: Number> Tensor<T> {
         sub => Sub;
         /// The product, element by element.
         mul => Mul;
-        /// The quotient. Integers truncate, as in Rust, and give 0 for a divisor of 0.
+        /// The quotient. Integers truncate, as in Rust, and a divisor of 0 is an error.
         div => Div;
         /// The greater of each pair, or NaN if either is. A tie halves the gradient.
         maximum => Maximum;
         /// The lesser of each pair, or NaN if either is. A tie halves the gradient.
         minimum => Minimum;
-        /// The remainder with the sign of the divisor, as in Python. Integers give 0 for a divisor of 0.
+        /// The remainder with the sign of the divisor, as in Python. For integers a divisor of 0 is an error.
         remainder => Remainder;
     }
 
@@ -72,6 +72,11 @@ impl<T: Element> Tensor<T> {
     /// An untracked sum, also for the gradient rules of ops that take any type: only floats reach those.
     pub(crate) fn plus(&self, op: &'static str, other: &Self) -> Result<Self> {
         self.combine(op, Operator::Add, Right::Tensor(other), None)
+    }
+
+    /// These integer sums, which may have wrapped, with a fault if any has. See residue.glsl.
+    pub(super) fn confirmed(&self, op: &'static str, residues: &Self) -> Result<Self> {
+        self.combine(op, Operator::ConfirmSum, Right::Tensor(residues), None)
     }
 
     /// The untracked result, or with `gradient` that of one side before its broadcast axes are summed.

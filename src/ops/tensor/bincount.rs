@@ -2,6 +2,7 @@
 
 use super::operand::Right;
 use super::places::{Negative, Places};
+use super::segments::{Base, Segments};
 use crate::kernels::{Merge, Operator};
 use crate::{Error, Index, Number, Result, Tensor};
 
@@ -12,7 +13,7 @@ impl<I: Index> Tensor<I> {
     /// It waits for the device to learn the length, so a capture takes [`bincount_static`](Self::bincount_static).
     ///
     /// # Errors
-    /// A negative value is left out, and gives [`Error::Index`] at the next read.
+    /// A negative value gives [`Error::Index`] when the result is read.
     pub fn bincount<W: Number>(&self, weights: Option<&Tensor<W>>, min_len: usize) -> Result<Tensor<W>> {
         const OP: &str = "bincount";
         self.expect_weights(OP, weights)?;
@@ -27,7 +28,7 @@ impl<I: Index> Tensor<I> {
     /// As [`bincount`](Self::bincount) with exactly `bins` values. It does not wait.
     ///
     /// # Errors
-    /// A value outside `0..bins` is left out, and gives [`Error::Index`] at the next read.
+    /// A value outside `0..bins` gives [`Error::Index`] when the result is read.
     pub fn bincount_static<W: Number>(&self, weights: Option<&Tensor<W>>, bins: usize) -> Result<Tensor<W>> {
         self.expect_weights("bincount_static", weights)?;
         self.binned("bincount_static", weights, bins)
@@ -60,8 +61,14 @@ impl<I: Index> Tensor<I> {
     fn binned<W: Number>(&self, op: &'static str, weights: Option<&Tensor<W>>, bins: usize) -> Result<Tensor<W>> {
         let zeros = Tensor::filled(op, self.device(), &[bins], W::default())?;
         let ones = || Tensor::filled(op, self.device(), self.shape(), W::nearest(1.0));
+        let can_overflow = weights.is_some() && !W::DTYPE.is_float();
         let weights = weights.cloned().map_or_else(ones, Ok)?;
         let places = Places::locate(op, &[bins], self.shape(), &[(0, self)], Negative::Refused)?;
+        if can_overflow {
+            let segments = Segments::new(op, &places)?;
+            let merged = |merge| segments.merge(op, merge, &weights, Base::Tensor(&zeros, true));
+            return merged(Merge::Sum)?.confirmed(op, &merged(Merge::Residue)?);
+        }
         zeros.merged(op, "bincount backward", places, &weights, Merge::Sum, true)
     }
 }

@@ -30,24 +30,28 @@ impl Tuning {
 }
 
 impl<T: Number> Tensor<T> {
-    /// The running sum along `axis`, accumulated in `f32` for halves.
+    /// The running sum along `axis`, accumulated in `f32` for halves. An integer sum that does not fit is an error.
     pub fn cumsum(&self, axis: isize) -> Result<Self> {
         const OP: &str = "cumsum";
         let (axis, last) = (self.axis(OP, axis)?, self.rank() - 1);
         let input = self.transposed(axis, last);
-        let y = input.scanned(OP, false)?;
+        let y = input.scan(OP, false, T::DTYPE.is_float())?;
         let y = y.with_gradient(OP, [Some(&input)], |dy, _| Ok([Some(dy.scanned("cumsum backward", true)?)]));
         Ok(y.transposed(axis, last))
     }
 
-    /// The untracked running sum of each row, from its start or in `reverse`.
+    /// The untracked running sum of each row, from its start or in `reverse`. Integers wrap.
     pub(crate) fn scanned(&self, op: &'static str, reverse: bool) -> Result<Self> {
+        self.scan(op, reverse, true)
+    }
+
+    fn scan(&self, op: &'static str, reverse: bool, wraps: bool) -> Result<Self> {
         let (x, y, (rows, len)) = (&self.dense(op)?, self.uninit_like(op)?, self.rows_and_width(op)?);
         let Tuning { lanes, quads, patience } = Tuning::new(self.device(), len, self.numel());
         let (tiles, workgroup) = (len.div_ceil(4 * quads * lanes), lanes.max(SMALL.lanes));
         let board = (tiles > 1).then(|| Tensor::filled(op, self.device(), &[2 * rows * tiles + 1], 0)).transpose()?;
         let board = board.as_ref();
-        kernels::Cumsum { x, board, y: &y, rows, len, tiles, patience, workgroup, lanes, quads, reverse }
+        kernels::Cumsum { x, board, y: &y, rows, len, tiles, patience, workgroup, lanes, quads, reverse, wraps }
             .launch_as(op)?;
         Ok(y)
     }

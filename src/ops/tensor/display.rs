@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::runtime::Verdict;
 use crate::{DType, Element, Result, Tensor, no_grad};
 
 /// Past this many elements, only the edges of each axis are shown.
@@ -31,7 +32,8 @@ impl<T: Element> Tensor<T> {
             let edge = EDGE as isize;
             shown = Self::concat(&[shown.slice(axis, ..edge, 1)?, shown.slice(axis, -edge.., 1)?], axis)?;
         }
-        let values = shown.to_vec()?;
+        // No caller gets this error, so it does not count as reported.
+        let values = shown.read_judging("to_vec", Verdict::peek)?;
         let words = match T::DTYPE {
             DType::Bool => {
                 values.iter().map(|value| if value.to_double() == 0.0 { "False" } else { " True" }.into()).collect()

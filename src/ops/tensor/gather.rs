@@ -8,13 +8,13 @@ use crate::{Element, Error, Index, Result, Tensor};
 
 /// # Gathers
 ///
-/// Every index is tested against its axis on the device, in every mode. A bad one gives zeros, and [`Error::Index`] at
-/// the next read. The gradients are the same on every run, and fast however often an index repeats.
+/// Every index is tested against its axis on the device, in every mode. A bad one gives [`Error::Index`] when
+/// the result is read. The gradients are the same on every run, and fast however often an index repeats.
 impl<T: Element> Tensor<T> {
     /// The row of this [rows, width] table for each of `ids`, in the shape of `ids` with `width` added.
     ///
     /// # Errors
-    /// An id that is negative or past the table gives a row of zeros, and [`Error::Index`] at the next read.
+    /// An id that is negative or past the table gives [`Error::Index`] when the result is read.
     pub fn embedding<I: Index>(&self, ids: &Tensor<I>) -> Result<Self> {
         const OP: &str = "embedding";
         let &[rows, width] = self.shape() else { return Err(Error::shape(OP, "table", "2 axes", self.shape())) };

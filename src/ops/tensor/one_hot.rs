@@ -7,7 +7,7 @@ impl<I: Index> Tensor<I> {
     /// Adds a last axis of size `classes`, with 1 at each of these ids and 0 elsewhere.
     ///
     /// # Errors
-    /// An id that is negative or not below `classes` gives a row of zeros, and [`Error::Index`] at the next read.
+    /// An id that is negative or not below `classes` gives [`Error::Index`] when the result is read.
     pub fn one_hot<U: Element>(&self, classes: usize) -> Result<Tensor<U>> {
         const OP: &str = "one_hot";
         if classes == 0 {

@@ -24,7 +24,14 @@ pub struct Rng {
 
 impl Rng {
     /// A generator at the start of the sequence for `seed`.
+    ///
+    /// # Errors
+    /// [`Error::Capture`] inside a capture.
     pub fn new(device: &Device, seed: u64) -> Result<Self> {
+        crate::runtime::refuse_in_capture(
+            "Rng",
+            "each replay would draw the same numbers: make it before the capture",
+        )?;
         Ok(Self { state: Tensor::from_slice(device, &[seed as u32, (seed >> 32) as u32, 0, 0], [4])? })
     }
 

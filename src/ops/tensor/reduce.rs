@@ -62,7 +62,7 @@ pub(super) use reductions;
 
 impl<T: Number> Tensor<T> {
     reductions! {
-        /// The sum over `axes`, accumulated in `f32` for halves.
+        /// The sum over `axes`, accumulated in `f32` for halves. An integer sum that does not fit is an error.
         sum, sum_keepdim => total(false) -> Self;
         /// The greatest element over `axes`, or NaN if there is one. Ties share the gradient, as in `torch.amax`.
         max, max_keepdim => extreme(Fold::Max) -> Self;
@@ -76,7 +76,11 @@ impl<T: Number> Tensor<T> {
 
     fn total(&self, op: &'static str, chosen: Chosen, mean: bool) -> Result<Self> {
         let (shape, count) = (Dims::from(self.shape()), chosen.count(self.shape()));
-        let y = Folding::new(op, self, chosen)?.values(Fold::Sum, if mean { count as f32 } else { 1.0 })?;
+        let folding = Folding::new(op, self, chosen)?;
+        let y = folding.values(Fold::Sum, if mean { count as f32 } else { 1.0 })?;
+        if !T::DTYPE.is_float() {
+            return y.confirmed(op, &folding.values(Fold::Residue, 1.0)?);
+        }
         Ok(y.with_gradient(op, [Some(self)], move |dy, _| {
             let dy = if mean { dy.div(count as f64)? } else { dy };
             Ok([Some(dy.broadcast(op, "gradient", &shape)?)])

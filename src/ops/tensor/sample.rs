@@ -3,6 +3,8 @@
 //! Weights are summed in a tree of fixed shape rather than by `cumsum`, whose rounding depends on the subgroup size.
 
 use super::Rng;
+use super::folding::{Chosen, Folding, Terms};
+use crate::kernels::{Fold, Term};
 use crate::ops::setters;
 use crate::{Error, Float, Result, Tensor, kernels};
 
@@ -81,7 +83,7 @@ impl<T: Float> Tensor<T> {
     /// Without `replacement` no index comes twice, and those of weight 0 come once all others have.
     ///
     /// # Errors
-    /// A weight that is negative or not finite, or a row of zeros, gives [`Error::Argument`] at the next read.
+    /// A weight that is negative or not finite, or a row of zeros, gives [`Error::Argument`] when the result is read.
     pub fn multinomial(&self, samples: usize, replacement: bool, rng: &Rng) -> Result<Tensor<i32>> {
         const OP: &str = "multinomial";
         let (others, len) = self.choices(OP, rng)?;
@@ -97,6 +99,7 @@ impl<T: Float> Tensor<T> {
         }
         let scores = self.uninit_like(OP)?;
         kernels::SampleRace { draw, weights: &tree.level(0), scores: &scores, count: self.numel() }.launch_as(OP)?;
+        scores.depend_on(OP, &y)?;
         Ok(scores.first_in_order(OP, others.len(), true, samples)?.1)
     }
 
@@ -114,7 +117,7 @@ impl<T: Float> Tensor<T> {
     /// ```
     ///
     /// # Errors
-    /// Unless it is greedy, a NaN or a row that is all −∞ gives [`Error::Argument`] at the next read.
+    /// A NaN or a row that is all −∞ gives [`Error::Argument`] when the result is read.
     pub fn sample_logits(&self, options: SampleOptions, rng: &Rng) -> Result<Tensor<i32>> {
         const OP: &str = "sample_logits";
         let ((others, len), SampleOptions { temperature, top_k, top_p }) = (self.choices(OP, rng)?, options);
@@ -128,7 +131,9 @@ impl<T: Float> Tensor<T> {
             return Err(Error::argument(OP, "top_p", "a probability", top_p));
         }
         if temperature == 0.0 {
-            return self.argmax(-1);
+            let logits = Folding::new(OP, self, Chosen::only(others.len()))?;
+            let greatest = logits.values(Fold::Max, 1.0)?;
+            return logits.words(Fold::Find, Terms::of(Term::Logit), 1.0, Some(&greatest))?.reshaped(OP, others);
         }
         let keep = top_k.unwrap_or(len).min(len);
         let sorted = (keep < len || top_p < 1.0).then(|| self.detach().first_in_order(OP, others.len(), true, keep));

@@ -28,7 +28,7 @@ pub enum ScatterReduction {
 /// # Scatters
 ///
 /// Each returns a new tensor, with the same bits on every run. Every index is tested against its axis on the device, in
-/// every mode. A bad one writes nothing, and gives [`Error::Index`] at the next read.
+/// every mode. A bad one gives [`Error::Index`] when the result is read.
 impl<T: Element> Tensor<T> {
     /// A copy with each element of `source` at the same position, but with its `index` along `axis`:
     /// `y[i][index[i][j]] = source[i][j]` for axis 1. A negative index is out of range.

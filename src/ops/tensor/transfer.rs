@@ -1,5 +1,6 @@
 //! Moving elements between the host and a tensor.
 
+use crate::runtime::Verdict;
 use crate::tensor::Layout;
 use crate::{Device, Element, Error, Index, Result, Tensor};
 
@@ -18,10 +19,12 @@ impl<T: Element> Tensor<T> {
     /// Overwrites the elements in place, in row-major order, after all work so far and without waiting for it.
     ///
     /// # Errors
-    /// As [`copy_from`](Self::copy_from), and [`Error::Shape`] unless `data` has as many elements.
+    /// As [`copy_from`](Self::copy_from), [`Error::Shape`] unless `data` has as many elements, and [`Error::Capture`]
+    /// inside a capture that has not made this tensor.
     pub fn write(&self, data: &[T]) -> Result<()> {
         expect_len("write", data, self.layout())?;
         self.expect_writable("write")?;
+        self.storage().expect_writable_by_host("write")?;
         match self.is_contiguous() {
             true => self.storage().upload("write", self.layout().offset, bytemuck::cast_slice(data)),
             false => self.assign("write", &Self::from_slice(self.device(), data, self.shape())?),
@@ -31,7 +34,7 @@ impl<T: Element> Tensor<T> {
     /// The elements in row-major order. It waits for the device.
     ///
     /// # Errors
-    /// The first fault in what this thread has launched since it last waited, such as [`Error::Index`].
+    /// A fault that the elements depend on, such as [`Error::Index`], and [`Error::OutOfHostMemory`].
     pub fn to_vec(&self) -> Result<Vec<T>> {
         self.read("to_vec")
     }
@@ -54,8 +57,12 @@ impl<T: Element> Tensor<T> {
     }
 
     pub(crate) fn read(&self, op: &'static str) -> Result<Vec<T>> {
+        self.read_judging(op, Verdict::report)
+    }
+
+    pub(super) fn read_judging(&self, op: &'static str, judge: fn(Verdict) -> Result<()>) -> Result<Vec<T>> {
         let dense = self.dense(op)?;
-        T::read(dense.numel(), |bytes| dense.storage().download(op, dense.layout().offset, bytes))
+        T::read(op, dense.numel(), |bytes| judge(dense.storage().download(op, dense.layout().offset, bytes)?))
     }
 }
 

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 
 use super::{AnyTensor, Element, Float, Gradients, Tensor};
+use crate::runtime::capture_id;
 use crate::{Error, Result};
 
 /// From the gradient of each output that has one, and whether each input needs one, to the inputs' gradients.
@@ -60,7 +61,7 @@ impl Edge {
     /// The one output of a new node.
     pub(super) fn recorded(op: &'static str, inputs: Vec<Self>, rule: Rule) -> Self {
         let inputs = inputs.into_iter().map(Some).collect();
-        Self { node: Node::new(op, 1, State::Recorded { inputs, rule }), output: 0 }
+        Self { node: Node::new(op, 1, false, State::Recorded { inputs, rule }), output: 0 }
     }
 }
 
@@ -69,6 +70,8 @@ struct Node {
     id: u64,
     op: &'static str,
     outputs: usize,
+    /// Whether its values were computed once, outside any capture, so that no replay renews them.
+    is_eager: bool,
     /// Only a leaf is ever frozen.
     frozen: AtomicBool,
     state: Mutex<State>,
@@ -81,9 +84,10 @@ enum State {
 }
 
 impl Node {
-    fn new(op: &'static str, outputs: usize, state: State) -> Arc<Self> {
+    fn new(op: &'static str, outputs: usize, is_view: bool, state: State) -> Arc<Self> {
+        let is_eager = !is_view && capture_id().is_none();
         let id = NEXT_ID.fetch_add(1, Relaxed);
-        Arc::new(Self { id, op, outputs, frozen: false.into(), state: Mutex::new(state) })
+        Arc::new(Self { id, op, outputs, is_eager, frozen: false.into(), state: Mutex::new(state) })
     }
 
     fn take_inputs(&mut self) -> Vec<Option<Edge>> {
@@ -169,16 +173,23 @@ impl<T: Element> Saved<T> {
 impl<T: Float> Tensor<T> {
     /// Makes this a tensor whose gradient [`backward`](Self::backward) computes. It forgets how it was computed.
     #[must_use]
-    pub fn requires_grad(mut self) -> Self {
+    pub fn requires_grad(self) -> Self {
+        let parameter = self.into_parameter();
+        parameter.any.set_frozen(false);
+        parameter
+    }
+
+    /// As [`Self::requires_grad`], but one that is a parameter already stays frozen if it is.
+    pub(crate) fn into_parameter(mut self) -> Self {
         if self.any.leaf_id().is_none() {
-            self.any.edge = Some(Edge { node: Node::new("requires_grad", 1, State::Leaf), output: 0 });
+            self.any.edge = Some(Edge { node: Node::new("requires_grad", 1, false, State::Leaf), output: 0 });
         }
-        self.any.set_frozen(false);
         self
     }
 
     /// Stops the gradient of this parameter and of its clones, so that optimisers pass over it, until
-    /// [`requires_grad`](Self::requires_grad) is called on one of them. A graph keeps what held at its capture.
+    /// [`requires_grad`](Self::requires_grad) is called on one of them. A graph whose optimiser has the parameter
+    /// replays only while it is as frozen, or not, as at the capture.
     ///
     /// # Errors
     /// [`Error::Gradient`] for the tracked result of an op.
@@ -193,6 +204,12 @@ impl<T: Element> Tensor<T> {
     /// Whether a gradient flows through this tensor.
     pub fn is_tracked(&self) -> bool {
         self.any.is_tracked()
+    }
+
+    /// Whether `backward` has already run the rule of the op that made this tensor.
+    #[cfg(feature = "sequence")]
+    pub(crate) fn is_released(&self) -> bool {
+        self.any.edge.as_ref().is_some_and(|edge| matches!(*edge.node.state.lock(), State::Released))
     }
 
     /// Whether an op on this tensor goes on the tape.
@@ -239,6 +256,11 @@ pub(super) fn unwind(root: Edge, seed: AnyTensor, add: Add, start: u64) -> Resul
             let state = match &mut *node.state.lock() {
                 State::Leaf => State::Leaf,
                 _ if id < start => State::Leaf,
+                State::Recorded { .. } if node.is_eager && capture_id().is_some() => {
+                    let reason = "it ran before the capture, so every replay would take its gradient from the same \
+                                  stale values: run the forward pass inside the capture too";
+                    return Err(Error::Capture { op: node.op, reason });
+                }
                 state => std::mem::replace(state, State::Released),
             };
             match state {

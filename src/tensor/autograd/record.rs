@@ -60,14 +60,19 @@ impl<T: Element> Tensor<T> {
         + Send
         + 'static,
     ) -> Vec<Self> {
-        let inputs: Vec<_> =
-            inputs.into_iter().map(|input| input.filter(|input| input.records())?.any.edge.clone()).collect();
+        let mut is_view = false;
+        let edge = |input: Option<&Tensor<U>>| {
+            let input = input.filter(|input| input.records())?;
+            is_view |= outputs.iter().all(|output| output.shares_storage(input));
+            input.any.edge.clone()
+        };
+        let inputs: Vec<_> = inputs.into_iter().map(edge).collect();
         if T::DTYPE.is_float() && inputs.iter().any(Option::is_some) {
             let rule: Rule = Box::new(|dy, needs, gathered| {
                 let dx = rule(dy.into_iter().map(|dy| dy.map(Self::from_any)).collect(), needs, gathered)?;
                 Ok(dx.into_iter().map(|dx| dx.map(AnyTensor::from)).collect())
             });
-            let node = Node::new(op, outputs.len(), State::Recorded { inputs, rule });
+            let node = Node::new(op, outputs.len(), is_view, State::Recorded { inputs, rule });
             for (output, tensor) in outputs.iter_mut().enumerate() {
                 tensor.any.edge = Some(Edge { node: node.clone(), output });
             }

@@ -80,11 +80,11 @@ fn a_misaligned_access_is_named_and_not_made() {
 }
 
 #[test]
-fn a_fault_comes_with_the_next_read_and_only_once() {
+fn a_fault_comes_with_the_kernels_output_and_not_with_its_input() {
     on(all_modes(), |device| {
         let (x, y) = (&tensor(device, &DATA)?, &Tensor::zeros(device, [8])?);
         Shift { x, y, count: 8, read_shift: 1, write_shift: 0 }.launch()?;
-        assert!(matches!(x.to_vec(), Err(Error::Fault(fault)) if fault.kernel == "shift"));
+        assert!(matches!(y.to_vec(), Err(Error::Fault(fault)) if fault.kernel == "shift"));
         assert_eq!(x.to_vec()?, DATA);
         Ok(())
     });

@@ -16,7 +16,7 @@ mod contracts;
 mod custom;
 mod features;
 
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use vulkern::{Device, Element, Error, Fault, FaultKind, Mode, Result, Tensor};
 
@@ -27,7 +27,10 @@ fn open(mode: Mode) -> Device {
 /// `Fast` is among them because a user's kernel runs checked there too.
 fn all_modes() -> &'static [Device; 3] {
     static DEVICES: LazyLock<[Device; 3]> = LazyLock::new(|| [Mode::Audit, Mode::Checked, Mode::Fast].map(open));
-    &DEVICES
+    // Tests take turns, since one would clear another's faults.
+    static TURNS: Mutex<()> = Mutex::new(());
+    thread_local!(static TURN: MutexGuard<'static, ()> = TURNS.lock().unwrap_or_else(PoisonError::into_inner));
+    TURN.with(|_| &*DEVICES)
 }
 
 fn audited() -> &'static Device {
@@ -38,11 +41,11 @@ fn tensor<T: Element>(device: &Device, data: &[T]) -> Result<Tensor<T>> {
     Tensor::from_slice(device, data, [data.len()])
 }
 
-/// Waits for the device, which must report a fault.
+/// Waits for the device, which must report a fault, and lets the test look at what the kernel has left.
 #[track_caller]
 fn next_fault(device: &Device) -> Fault {
     match device.synchronize() {
-        Err(Error::Fault(fault)) => *fault,
+        Err(Error::Fault(fault)) => device.clear_faults().map(|()| *fault).unwrap(),
         other => panic!("expected a fault, got {other:?}"),
     }
 }

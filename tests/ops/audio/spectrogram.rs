@@ -57,3 +57,45 @@ fn a_bad_file_is_refused_in_one_line() {
     refused("cut short");
     assert!(!picture.exists());
 }
+
+/// A mono WAV at 16 kHz, after a chunk of odd length. `stated` replaces the true lengths.
+fn wav(tag: u16, bits: u16, extension: &[u8], data: &[u8], stated: Option<u32>) -> Vec<u8> {
+    let chunk = |name: &[u8], body: &[u8], stated: Option<u32>| {
+        [name, &stated.unwrap_or(body.len() as u32).to_le_bytes(), body, &[0][..body.len() % 2]].concat()
+    };
+    let format = [tag, 1, 16_000, 0, (2000 * u32::from(bits)) as u16, bits / 33, bits / 8, bits].map(u16::to_le_bytes);
+    let format = chunk(b"fmt ", &[format.as_flattened(), extension].concat(), None);
+    let chunks = [b"WAVE".to_vec(), format, chunk(b"note", b"odd", None), chunk(b"data", data, stated)];
+    chunk(b"RIFF", &chunks.concat(), stated)
+}
+
+#[test]
+fn files_as_other_programs_write_them_give_the_same_picture() {
+    let folder = tempfile::tempdir().unwrap();
+    let [sound, picture] = ["sound", "sound.png"].map(|name| folder.path().join(name));
+    let draw = |bytes: Vec<u8>| {
+        std::fs::write(&sound, bytes).unwrap();
+        succeeds(example("spectrogram").args([&sound, &picture]));
+        image::open(&picture).unwrap().into_luma8()
+    };
+    // A square wave of 1 kHz, at a level that µ-law has exactly.
+    let wave = |high: &[u8], low: &[u8]| [high.repeat(8), low.repeat(8)].concat().repeat(200);
+    let shorts = wave(&7932i16.to_le_bytes(), &(-7932i16).to_le_bytes());
+    let clean = draw(wav(1, 16, &[], &shorts, None));
+    let extensible = b"\x16\0\x18\0\x04\0\0\0\x01\0\0\0\0\0\x10\0\x80\0\0\xaa\0\x38\x9b\x71";
+    let level = 7932.0 / 32768.0f64;
+    for (name, bytes) in [
+        (
+            "24 in 32",
+            wav(0xfffe, 32, extensible, &wave(&(7932i32 << 16).to_le_bytes(), &(-7932i32 << 16).to_le_bytes()), None),
+        ),
+        ("ffmpeg's pipe", wav(1, 16, &[], &shorts, Some(u32::MAX))),
+        ("f64", wav(3, 64, &[], &wave(&level.to_le_bytes(), &(-level).to_le_bytes()), None)),
+        ("µ-law", wav(7, 8, &[0, 0], &wave(&[0xa0], &[0x20]), None)),
+        ("FLAC", std::fs::read(crate::common::fixture("runtime/square.flac")).unwrap()),
+    ] {
+        assert!(draw(bytes) == clean, "{name}");
+    }
+    let lossy = draw(std::fs::read(crate::common::fixture("runtime/square.mp3")).unwrap());
+    assert_eq!((0..80).max_by_key(|band| lossy[(12, 319 - 4 * band)].0), Some(26));
+}

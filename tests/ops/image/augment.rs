@@ -39,8 +39,20 @@ fn a_bad_file_is_refused_in_one_line() {
     let [photo, sheet, gif] = ["photo.png", "sheet.png", "sheet.gif"].map(|name| folder.path().join(name));
     fails(example("augment").args([&photo, &sheet]), "cannot read");
     std::fs::write(&photo, "not a photo").unwrap();
-    fails(example("augment").args([&photo, &sheet]), "as a PNG or a JPEG");
+    fails(example("augment").args([&photo, &sheet]), "as a PNG, a JPEG or a WebP");
     fails(example("augment").args([&photo, &gif]), "must end in .png or .jpg");
     fails(example("augment").args([&photo, &photo]), "it is the input");
     assert!(!sheet.exists() && !gif.exists());
+}
+
+#[test]
+fn a_webp_is_read_and_half_a_jpeg_is_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let [webp, jpeg, sheet] = ["photo.webp", "photo.jpg", "sheet.png"].map(|name| folder.path().join(name));
+    let photo = image::RgbImage::from_fn(64, 64, |x, y| image::Rgb([(x * y) as u8, (7 * x) as u8, (13 * y) as u8]));
+    [&webp, &jpeg].into_iter().for_each(|path| photo.save(path).unwrap());
+    succeeds(example("augment").args([&webp, &sheet]));
+    let bytes = std::fs::read(&jpeg).unwrap();
+    std::fs::write(&jpeg, &bytes[..bytes.len() / 2]).unwrap();
+    fails(example("augment").args([&jpeg, &sheet]), "cut short");
 }

@@ -70,14 +70,16 @@ fn counts_pass_32_bits() {
 
 #[test]
 fn a_label_out_of_range_is_reported_and_left_out() {
-    on(two_devices(), |device| {
+    on(&crate::common::own_devices(), |device| {
         let matrix = ConfusionMatrix::new(device, 2)?;
         expect_values(&image::segmentation_metrics(&matrix)?.mean_iou, &[0.0])?;
         let (good, bad) = (vector::<i32>(device, &[0.0, 1.0])?, vector::<i32>(device, &[1.0, -1.0])?);
         image::confusion_matrix(&matrix, &good, &bad, None)?;
         names(matrix.to_vec(), "confusion_matrix", "targets");
+        device.clear_faults()?;
         image::confusion_matrix(&matrix, &bad, &good, Some(-1))?;
         names(matrix.to_vec(), "confusion_matrix", "predictions");
+        device.clear_faults()?;
         image::confusion_matrix(&matrix, &good, &bad, Some(-1))?;
         assert_eq!(matrix.to_vec()?, [0, 1, 2, 0]);
         Ok(())

@@ -108,10 +108,11 @@ fn noise_follows_the_generator() {
 
 #[test]
 fn a_label_outside_the_palette_is_reported() {
-    on(two_devices(), |device| {
+    on(&crate::common::own_devices(), |device| {
         let (x, palette) = (Tensor::ones(device, [1, 3, 1, 2])?, Tensor::zeros(device, [2, 3])?);
         let y = image::segmentation_overlay(&x, &tensor::<i32>(device, &[1.0, 2.0], [1, 1, 2])?, &palette, 1.0)?;
         names(y.to_vec(), "segmentation_overlay", "labels");
+        device.clear_faults()?;
         expect_values(&y, &[0.0, 1.0, 0.0, 1.0, 0.0, 1.0])
     });
 }

@@ -78,3 +78,14 @@ fn bad_input_is_refused_in_one_line() {
     fails(tiny("finetune").args(["--context", "100000"]), "does not fill a --context");
     fails(&mut tiny("embed"), "is not a folder");
 }
+
+#[test]
+fn a_training_that_diverges_leaves_the_adapters_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let adapters = folder.path().join("adapter_model.safetensors");
+    std::fs::write(&adapters, "good").unwrap();
+    let mut finetune = example("finetune");
+    finetune.arg("--model").arg(model("llama")).arg("--output").arg(folder.path());
+    fails(finetune.args("--steps 3 --batch 1 --context 12 --lr 1e30".split(' ')), "diverged");
+    assert_eq!(std::fs::read(&adapters).unwrap(), b"good");
+}

@@ -86,8 +86,8 @@ fn awkward_heads_and_views() {
     for (turn, (heads, size, batch)) in
         [(6, 5, 2), (2, 72, 1), (2, 256, 1), (8, 16, 300), (6, 16, 300)].into_iter().enumerate()
     {
-        let runs = Run::some(devices(), turn).into_iter().skip(turn % 3).step_by(5);
-        on_runs(runs.collect(), |run| {
+        let runs = Run::some(devices(), turn);
+        on_runs(runs.iter().copied().skip(turn % 3.min(runs.len())).step_by(5).collect(), |run| {
             let (lengths, tokens): (_, &[_]) =
                 if batch > 2 { (vec![3; batch], &[1]) } else { (vec![19; batch], &[2, 9]) };
             let tokens = if is_software() && size > 16 { &tokens[..1] } else { tokens };

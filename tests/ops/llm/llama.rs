@@ -80,7 +80,7 @@ fn a_step_has_at_most_8_dispatches_a_layer() {
         let ((), profile) = device.profile(|| decoder.step())?;
         let own = profile.spans().iter().filter(|span| ["Llama", "decode_attention"].contains(&span.op)).count();
         // Each of the two layers has matrices of different formats, and the output layer is one more.
-        assert!((2 * 6..=2 * 8 + 1).contains(&own) && profile.spans().len() <= own + 7, "{profile}");
+        assert!((2 * 6..=2 * 8 + 1).contains(&own) && profile.spans().len() <= own + 8, "{profile}");
         Ok(())
     });
 }

@@ -2,6 +2,7 @@
 
 mod bert;
 mod examples;
+mod foreign_files;
 mod gguf;
 mod kv_cache;
 mod llama;

@@ -61,7 +61,7 @@ fn a_lying_config_names_its_cause() {
         (json!({ "head_dim": 1 << 20 }), "from 2 to 256"),
         (json!({ "vocab_size": 1 << 28 }), "has shape [283, 64], not [268435456, 64]"),
         (json!({ "num_hidden_layers": 1 << 28 }), "missing [\"model.layers.2."),
-        (json!({ "num_hidden_layers": 1 }), "though its settings say 1 layers"),
+        (json!({ "num_hidden_layers": 1 }), "extra [\"model.layers.1."),
         (json!({ "rope_parameters": { "rope_type": "yarn" } }), "has \"yarn\" as \"rope_type\""),
         (json!({ "eos_token_id": "</s>" }), "a token or a list of tokens"),
         (json!({ "quantization_config": { "quant_method": "awq" } }), "GGUF files only"),
@@ -77,7 +77,7 @@ fn what_is_no_model_is_named() {
     let (device, empty) = (both_modes()[1], tempfile::tempdir().unwrap());
     let llama = |path: &std::path::Path| Llama::<f32>::load(device, path, LlamaOptions::default());
     names(llama(empty.path()), "config.json\" cannot be read");
-    names(llama("models/missing.gguf".as_ref()), "is no file, no folder");
+    names(llama("models/missing.gguf".as_ref()), "no such folder or file");
     names(llama(&model("llama/config.json")), "is not a GGUF file");
     names(llama(&model("bert")), "has \"bert\" as \"model_type\"");
     names(Bert::<f32>::load(device, model("llama")), "has \"llama\" as \"model_type\"");

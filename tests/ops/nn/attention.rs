@@ -187,3 +187,20 @@ fn bad_shapes_are_refused() -> Result<()> {
     refused!(wide.attention(&wide, &wide, plain()), Limit, "attention");
     Ok(())
 }
+
+#[test]
+fn a_huge_bias_on_every_key_leaves_them_equal() {
+    on_runs(Run::all(devices(), &[Layout::Contiguous]), |run| {
+        with_float!(run.dtype, T => for bias in [-1e9, -6e4, f64::from(f32::MIN)] {
+            let bias = Tensor::<f32>::full(run.device, [1, 4], bias as f32)?.cast::<T>()?;
+            if bias.cast::<f32>()?.to_vec()?[0].is_infinite() {
+                continue;
+            }
+            let zeros = |rows| Tensor::<T>::zeros(run.device, [rows, 16]);
+            let values = zeros(4)?.requires_grad();
+            let gradients = zeros(1)?.attention(&zeros(4)?, &values, plain().bias(&bias))?.sum(..)?.backward()?;
+            expect_values(&gradients.get(&values).unwrap().cast::<f32>()?, &[0.25; 64])?;
+        });
+        Ok(())
+    });
+}

@@ -40,11 +40,12 @@ fn many_ragged_groups_match_a_loop() {
 
 #[test]
 fn bad_ends_are_reported_and_give_zeros() {
-    on(both_modes(), |device| {
+    on(&crate::common::own_devices(), |device| {
         let (x, weight) = (Tensor::<f16>::ones(device, [5, 8])?, Tensor::ones(device, [2, 8, 8])?);
         for ends in [[2, 6], [-1, 5], [4, 3], [i32::MAX, i32::MIN]] {
             let y = x.grouped_linear(&weight, None, &Tensor::from_slice(device, &ends, [2])?)?;
             refused!(y.to_vec(), Index, "grouped_linear");
+            device.clear_faults()?;
             expect_values(&y, &[0.0; 40])?;
         }
         Ok(())

@@ -25,8 +25,8 @@ fn weights(device: &Device) -> Result<Tensor<f32>> {
 #[test]
 fn certainties_stay_finite() {
     on(both_modes(), |device| {
-        let (x, target) = (vector::<f32>(device, &[0.0, 1.0, 0.0, 2.0])?, vector(device, &[1.0, 1.0, 0.0, 0.0])?);
-        expect_values(&x.binary_cross_entropy(&target, Reduction::None)?, &[100.0, 0.0, 0.0, f64::NAN])?;
+        let (x, target) = (vector::<f32>(device, &[0.0, 1.0, 0.0, 1.0])?, vector(device, &[1.0, 1.0, 0.0, 0.0])?);
+        expect_values(&x.binary_cross_entropy(&target, Reduction::None)?, &[100.0, 0.0, 0.0, 100.0])?;
         expect_values(&target.log()?.kl_div(&target, false, Reduction::None)?, &[0.0; 4])
     });
 }

@@ -72,9 +72,10 @@ fn the_mask_marks_the_first_of_a_tie() {
 
 #[test]
 fn a_bad_expert_is_reported_and_goes_last() {
-    on(both_modes(), |device| {
+    on(&crate::common::own_devices(), |device| {
         let plan = Tensor::from_slice(device, &[9, 1, 0], [3, 1])?.moe_plan(2)?;
         refused!(device.synchronize(), Index, "moe_plan");
+        device.clear_faults()?;
         expect_values(&plan.ends(), &[1.0, 2.0])?;
         expect_values(&tensor::<f32>(device, &[10.0, 20.0, 30.0], [3, 1])?.moe_gather(&plan)?, &[30.0, 20.0, 10.0])
     });

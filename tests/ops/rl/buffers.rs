@@ -62,7 +62,7 @@ fn a_rollout_fills_up_and_starts_again() {
 
 #[test]
 fn a_ring_keeps_the_latest_and_samples_them_evenly() {
-    on(both_modes(), |device| {
+    on(&crate::common::own_devices(), |device| {
         let (ring, rng) = (ReplayBuffer::<f32>::new(device, 7, [5], [])?, Rng::new(device, 3)?);
         let graph = device.capture(|| ring.sample(2100, &rng))?;
         let mut end = 1;
@@ -82,6 +82,8 @@ fn a_ring_keeps_the_latest_and_samples_them_evenly() {
         ring.reset()?;
         let empty = ring.sample(2, &rng)?;
         faults(device, "ReplayBuffer::sample: expected `buffer` to be not empty, got 0 of 7 transitions");
+        assert!(empty.reward.to_vec().is_err());
+        device.clear_faults()?;
         expect_values(&empty.reward, &[0.0; 2])
     });
 }

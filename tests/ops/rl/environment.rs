@@ -172,11 +172,12 @@ fn replayed_steps_give_the_bits_of_eager_ones() -> Result<()> {
 
 #[test]
 fn bad_actions_and_states_are_named() -> Result<()> {
-    for device in both_modes() {
+    for device in &crate::common::own_devices() {
         let rng = Rng::new(device, 0)?;
         let (carts, landers) = (CartPole::new(&rng, 2)?, LunarLander::new(&rng, 1)?);
         let (before, step) = (carts.observation()?.to_vec()?, act(&carts, device, &[1, 2])?);
         faults(device, "CartPole::step: expected `actions` to be in 0..2, got 2");
+        device.clear_faults()?;
         let after = step.observation.to_vec()?;
         assert!(after[..4] != before[..4] && after[4..] == before[4..]);
         act(&landers, device, &[-1])?;

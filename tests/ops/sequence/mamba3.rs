@@ -13,6 +13,7 @@ folded_cases! {
     the_sizes_of_a_real_layer: scanned() on Fast for "siso_wide";
     a_fast_decay_keeps_its_digits: scanned() on Audit for "siso_fleeting";
     a_scan_goes_on_from_a_state: continued() on Audit for "siso_continued", "mimo_continued";
+    two_scans_have_the_gradient_of_one: in_two() on Audit for "siso_65", "mimo_17";
     steps_equal_the_scan: stepped(0) on Audit for "siso_65", "mimo_17";
     steps_of_odd_sizes: stepped(0) on Smallest for "siso_odd", "mimo_odd";
     steps_go_on_from_a_scan: stepped(9) on Fast for "siso_wide", "mimo_17";
@@ -94,6 +95,13 @@ fn continued<T: Value + Float>(mut case: Folded) -> Result<()> {
     let state = layer.state()?;
     no_grad(|| layer.scan(0, 4, Some(&state)))?;
     case.check(&[layer.scan(4, layer.tokens() - 4, Some(&state))?])
+}
+
+fn in_two<T: Value + Float>(mut case: Folded) -> Result<()> {
+    let layer = Layer::<T>::new(&mut case)?;
+    let state = layer.state()?;
+    let parts = [layer.scan(0, 6, Some(&state))?, layer.scan(6, layer.tokens() - 6, Some(&state))?];
+    case.check(&[Tensor::concat(&parts, 1)?])
 }
 
 /// Scans a `prompt` of so many tokens, and takes the rest one by one.

@@ -11,7 +11,7 @@ const SIZES: [usize; 12] = [0, 0, 1, 1, 2, 2, 3, 3, 1 << 31, 1 << 32, isize::MAX
 const NUMBERS: [f64; 10] = [0.0, 1.0, -1.0, 0.5, 2.0, 1e-300, 1e300, f64::NAN, f64::INFINITY, f64::NEG_INFINITY];
 
 /// Draws arguments, through `&self` so that several can stand in one call.
-struct Draw(RefCell<fastrand::Rng>, &'static Device);
+struct Draw(RefCell<fastrand::Rng>, &'static Device, Rng);
 
 impl Draw {
     fn of<V: Copy>(&self, values: &[V]) -> V {
@@ -117,19 +117,19 @@ fn no_argument_causes_a_panic() {
         x.nonzero_static(d.size())?.0.cast();
         d.tensor::<i32>().bincount_static(Some(&x.detach()), d.size());
         d.tensor::<i32>().validate_indices(d.size())?.cast();
-        x.multinomial(d.size(), d.of(&[true, false]), &Rng::new(d.1, 0)?)?.cast();
+        x.multinomial(d.size(), d.of(&[true, false]), &d.2)?.cast();
         {
             let options = SampleOptions::default().temperature(d.number() as f32).top_p(d.number() as f32);
-            x.sample_logits(options.top_k(d.size()), &Rng::new(d.1, 0)?)?.cast()
+            x.sample_logits(options.top_k(d.size()), &d.2)?.cast()
         };
-        Rng::new(d.1, 0)?.randint::<i32>(d.list(&SIZES), d.axis() as i64, d.axis() as i64)?.cast();
-        Rng::new(d.1, 0)?.randperm(d.size())?.cast();
-        x.dropout(d.number() as f32, &Rng::new(d.1, 0)?);
-        Rng::new(d.1, 0)?.uniform(d.list(&SIZES), d.number() as f32, d.number() as f32);
-        Rng::new(d.1, 0)?.normal(d.list(&SIZES), d.number() as f32, d.number() as f32);
+        d.2.randint::<i32>(d.list(&SIZES), d.axis() as i64, d.axis() as i64)?.cast();
+        d.2.randperm(d.size())?.cast();
+        x.dropout(d.number() as f32, &d.2);
+        d.2.uniform(d.list(&SIZES), d.number() as f32, d.number() as f32);
+        d.2.normal(d.list(&SIZES), d.number() as f32, d.number() as f32);
     };
     // A launch meets its contract or fails when it is noted, so a capture that is given up checks all and compiles nothing.
-    let draw = Draw(RefCell::new(fastrand::Rng::with_seed(28)), both_modes()[1]);
+    let draw = Draw(RefCell::new(fastrand::Rng::with_seed(28)), both_modes()[1], Rng::new(both_modes()[1], 0).unwrap());
     for (name, op) in ops {
         println!("{name}");
         let mut accepted = 0;

@@ -51,6 +51,8 @@ macro_rules! check_integers {
             ("minimum", a.minimum(&b)?, &i64::min),
             ("remainder", a.remainder(&b)?, &floored),
         ];
+        assert!(operators[3].1.to_vec().is_err() && operators[6].1.to_vec().is_err(), "one divisor is 0");
+        $device.clear_faults()?;
         for (name, got, exact) in operators {
             let pairs = values.iter().flat_map(|&a| values.map(|b| (a, b)));
             for (got, (a, b)) in got.to_vec()?.into_iter().zip(pairs) {
@@ -62,7 +64,7 @@ macro_rules! check_integers {
 
 #[test]
 fn integers_match_rust() {
-    on(both_modes(), |device| {
+    on(&crate::common::own_devices(), |device| {
         check_integers!(device, [i32::MIN, -7, -1, 0, 2, 3, 16_777_217, i32::MAX]);
         check_integers!(device, [0, 1, 3, 16_777_217, 1 << 31, u32::MAX]);
         Ok(())

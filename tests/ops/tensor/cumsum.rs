@@ -46,19 +46,23 @@ fn long(device: &Device) -> usize {
 }
 
 #[test]
-fn long_integer_sums_wrap() {
+fn long_integer_sums_are_exact() {
     let split = Device::with_options(common::options(vulkern::Mode::Fast).max_groups(4)).unwrap();
     on(devices().iter().chain([&split]), |device| {
         let mut rng = fastrand::Rng::with_seed(21);
-        let words: Vec<u32> = (0..long(device)).map(|_| rng.u32(..)).collect();
+        let most = u32::MAX / long(device) as u32;
+        let words: Vec<u32> = (0..long(device)).map(|_| rng.u32(most / 2..most)).collect();
         let add = |sum: &mut u32, &word| {
-            *sum = sum.wrapping_add(word);
+            *sum += word;
             Some(*sum)
         };
         let sums: Vec<u32> = words.iter().scan(0, add).collect();
         assert!(Tensor::from_slice(device, &words, [words.len()])?.cumsum(0)?.to_vec()? == sums);
-        let signed = Tensor::<i32>::from_slice(device, bytemuck::cast_slice(&words), [words.len()])?;
-        assert!(signed.cumsum(0)?.to_vec()? == bytemuck::cast_slice::<u32, i32>(&sums));
+        // These totals jump all over the range.
+        let totals: Vec<i32> = (0..long(device)).map(|_| rng.i32(-1 << 30..1 << 30)).collect();
+        let steps: Vec<i32> =
+            totals.iter().zip([0].iter().chain(&totals)).map(|(total, before)| total - before).collect();
+        assert!(Tensor::from_slice(device, &steps, [steps.len()])?.cumsum(0)?.to_vec()? == totals);
         Ok(())
     });
 }

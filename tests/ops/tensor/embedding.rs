@@ -43,7 +43,7 @@ fn skewed_ids_match_a_loop() {
 #[test]
 fn a_bad_id_is_reported_and_harms_nothing() {
     let checked = Device::with_options(common::options(Mode::Checked)).unwrap();
-    on(both_modes().into_iter().chain([&checked]), |device| {
+    on(crate::common::own_devices().iter().chain([&checked]), |device| {
         for bad in [4, -1, i32::MAX] {
             let table = tensor::<f32>(device, &[1.0, 2.0, 3.0, 4.0], [4, 1])?.requires_grad();
             let y = table.embedding(&Tensor::from_slice(device, &[3, bad], [2])?)?;
@@ -51,6 +51,8 @@ fn a_bad_id_is_reported_and_harms_nothing() {
             let error = y.to_vec().unwrap_err();
             assert!(matches!(error, Error::Index { .. }), "{error:?}");
             assert_eq!(error.to_string(), format!("embedding: index {bad} is out of range for size 4"));
+            assert!(dtable.to_vec().is_err() && table.to_vec().is_ok());
+            device.clear_faults()?;
             expect_values(&y, &[4.0, 0.0])?;
             expect_values(&dtable, &[0.0, 0.0, 0.0, 1.0])?;
             expect_values(&table, &[1.0, 2.0, 3.0, 4.0])?;

@@ -42,11 +42,12 @@ fn any_shape_and_type_matches_a_loop() {
 
 #[test]
 fn each_axis_is_tested_and_a_bad_index_reads_zero() {
-    on(both_modes(), |device| {
+    on(&crate::common::own_devices(), |device| {
         let x = Tensor::from_slice(device, &[1, 2, 3, 4, 5, 6], [2, 3])?;
         let ids = |values: &[i32]| Tensor::from_slice(device, values, [values.len()]);
         let bad = |y: Tensor<i32>, message: &str, values: &[f64]| {
             assert_eq!(y.to_vec().unwrap_err().to_string(), message);
+            device.clear_faults()?;
             expect_values(&y, values)
         };
         // Column 3 of row 0 lies inside the tensor, but not inside its axis.

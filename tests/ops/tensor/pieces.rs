@@ -111,6 +111,7 @@ fn an_embedding_takes_its_table_and_its_ids_in_pieces() {
         }
         let y = Tensor::<u8>::ones(device, [50, 12])?.embedding(&vector::<i32>(device, &[49.0, 50.0])?)?;
         assert!(matches!(device.synchronize(), Err(Error::Index { index: 50, size: 50, .. })));
+        device.clear_faults()?;
         expect_values(&y, &[[1.0; 12], [0.0; 12]].concat())
     });
 }

@@ -173,11 +173,12 @@ fn every_tier_and_every_replay_draws_the_same() -> Result<()> {
 #[test]
 fn bad_distributions_are_reported() {
     let (nan, inf) = (f64::NAN, f64::INFINITY);
-    on(both_modes(), |device| {
+    on(&crate::common::own_devices(), |device| {
         let rng = Rng::new(device, 9)?;
         for (turn, weights) in [[1.0, -1.0], [nan, 1.0], [inf, 1.0], [0.0, 0.0], [0.0, 0.0]].iter().enumerate() {
             let y = vector::<f32>(device, weights)?.multinomial(1, turn % 2 == 0, &rng)?;
             refused!(y.to_vec(), Argument, "multinomial");
+            device.clear_faults()?;
             assert!((0..2).contains(&y.item()?));
         }
         let sample = |logits| vector::<f32>(device, logits)?.sample_logits(SampleOptions::default(), &rng)?.item();

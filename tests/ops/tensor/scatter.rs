@@ -158,7 +158,7 @@ fn bytes_wrap_and_flags_join_when_accumulated() {
 #[test]
 fn a_bad_index_is_reported_and_corrupts_no_neighbour() {
     let checked = Device::with_options(common::options(Mode::Checked)).unwrap();
-    on(both_modes().into_iter().chain([&checked]), |device| {
+    on(crate::common::own_devices().iter().chain([&checked]), |device| {
         let all = Tensor::<f32>::ones(device, [3, 2, 4])?;
         let (x, source) = (all.narrow(0, 1, 1)?.squeeze(0)?, Tensor::full(device, [2, 1], 7.0)?);
         for bad in [4, i32::MAX, -5] {
@@ -173,6 +173,7 @@ fn a_bad_index_is_reported_and_corrupts_no_neighbour() {
                     y.to_vec().unwrap_err().to_string(),
                     format!("{op}: index {bad} is out of range for size 4")
                 );
+                device.clear_faults()?;
                 expect_values(&y, &[1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 7.0, 1.0])?;
                 expect_values(&all, &[1.0; 24])?;
             }

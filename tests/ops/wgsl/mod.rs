@@ -3,6 +3,7 @@
 mod chain;
 mod errors;
 mod language;
+mod sizes;
 
 use vulkern::wgsl::{Kernel, Module};
 use vulkern::{Device, Element, Result, Tensor};

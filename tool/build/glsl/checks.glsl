@@ -1,18 +1,5 @@
 // What the accessors of a checked artifact test, and how any artifact notes a fault.
-// The kinds and the shadow word are mirrored in vulkern's runtime/faults.rs and runtime/audit.rs.
-
-#define FAULT_READ 1u
-#define FAULT_WRITE 2u
-#define FAULT_MISALIGNED 3u
-#define FAULT_SECOND_WRITER 4u
-#define FAULT_LEFT_UNWRITTEN 5u
-#define FAULT_UNWRITTEN_READ 6u
-#define FAULT_RACE 7u
-#define FAULT_OUTSIDE_VIEW 8u
-#define FAULT_SIGNED_INDEX 9u
-#define FAULT_UNSIGNED_INDEX 10u
-#define FAULT_LOOP_CAP 11u
-#define FAULT_DISTRIBUTION 12u
+// abi.rs defines the kinds of fault and the bits of a shadow word.
 
 uint vk_group, vk_lane;
 
@@ -36,12 +23,6 @@ bool check_index(int index, uint size) {
     if (uint(index) >= size) raise_fault(FAULT_SIGNED_INDEX, 0u, uint(index), size);
     return uint(index) < size;
 }
-
-// A shadow word is 0 for memory never written, SHADOW_SETTLED for memory that an earlier dispatch wrote,
-// and during a dispatch names its reader or its writer.
-#define SHADOW_SETTLED 0x80000000u
-#define SHADOW_WRITER 0x40000000u
-#define SHADOW_ID 0x3fffffffu
 
 #if VK_CHECKED
 

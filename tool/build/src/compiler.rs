@@ -27,8 +27,7 @@ pub fn identity() -> Result<Vec<u8>> {
     let probe = backend::compile(PROBE).map_err(|log| {
         Error::new(format!(
             "the shader compiler ({}) lacks cooperative matrices or bf16. Point SHADERC_LIB_DIR at shaderc 2025.2 or \
-             later (conda-forge and the Vulkan SDK have it), or depend on vulkern with \
-             `default-features = false, features = [\"glslang\"]`.\n{log}",
+             later (conda-forge and the Vulkan SDK have it), or leave the feature `shaderc` off.\n{log}",
             backend::NAME
         ))
     })?;

@@ -2,21 +2,10 @@
 //!
 //! The layouts here are the other half of vulkern's `runtime/encode.rs`.
 
+use crate::abi::{self, FIRST_DECLARED_FAULT, RUNTIME_CONSTANTS};
 use crate::accessors;
 use crate::kernel::{Constant, Kernel, ParamKind, Variant};
 use crate::schema::Tier;
-
-/// Specialisation constants that the runtime sets, by id. A kernel's own follow them.
-const RUNTIME_CONSTANTS: [(&str, &str); 8] = [
-    ("bool", "VK_AUDIT"),
-    ("bool", "VK_LOOP_CAP"),
-    ("bool", "WIDE"),
-    ("uint", "VK_PRESENT"),
-    ("uint", "SUBGROUP"),
-    ("uint", "MMA_M"),
-    ("uint", "MMA_N"),
-    ("uint", "MMA_K"),
-];
 
 /// The whole text of one artifact.
 pub fn complete(kernel: &Kernel, variant: &Variant, checked: bool) -> String {
@@ -26,6 +15,7 @@ pub fn complete(kernel: &Kernel, variant: &Variant, checked: bool) -> String {
         lines.push("#pragma use_vulkan_memory_model".into());
     }
     lines.push(format!("#line 1 \"header of {}\"", kernel.name));
+    lines.extend(abi::glsl());
     lines.extend(defines(kernel, variant, checked));
     lines.extend(constants(kernel));
     lines.extend([include_str!("../glsl/elements.glsl").into(), arguments(kernel)]);
@@ -87,6 +77,8 @@ fn defines(kernel: &Kernel, variant: &Variant, checked: bool) -> Vec<String> {
         flag("HAS_MATRIX2", variant.tier == Tier::CooperativeMatrix2),
         format!("#define VK_BUFFERS {}", kernel.buffers.len()),
     ];
+    let faults = kernel.faults.iter().zip(FIRST_DECLARED_FAULT..);
+    lines.extend(faults.map(|((name, _), code)| format!("#define {} {code}u", abi::fault_macro(name))));
     for (name, element) in kernel.type_names.iter().zip(&variant.types) {
         let ((value, quad), codec) = (element.values(), element.codec());
         lines.extend([

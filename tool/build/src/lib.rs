@@ -8,6 +8,7 @@
 //! vulkern_build::Build::new().run();
 //! ```
 
+mod abi;
 mod accessors;
 mod compiler;
 mod element;
@@ -20,6 +21,7 @@ mod registry;
 mod schema;
 mod source;
 mod store;
+mod uniformity;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -90,14 +92,20 @@ impl Build {
         self.read_schemas(Path::new("schemas"), &mut files)?;
         let catalogue = kernel::resolve(&files, &self.root)?;
         let variants = catalogue.kernels.iter().flat_map(|k| k.variants.iter().map(move |v| (k, v)));
-        let texts: Vec<String> =
-            variants.flat_map(|(k, v)| [false, true].map(|checked| header::complete(k, v, checked))).collect();
-        let (artifacts, compiled) = store::compile_all(&texts, &self.out.join("spirv"))?;
+        let job = |(kernel, variant): (_, &kernel::Variant), checked| store::Job {
+            text: header::complete(kernel, variant, checked),
+            path: variant.source.path.clone(),
+        };
+        let jobs: Vec<_> = variants.flat_map(|variant| [false, true].map(|checked| job(variant, checked))).collect();
+        let (artifacts, compiled) = store::compile_all(&jobs, &self.out.join("spirv"))?;
 
         let krate = if self.built_in { "crate" } else { "::vulkern" };
         let registry = registry::generate(&catalogue, &artifacts, &compiler::version()?, krate, self.built_in);
         self.write("registry.rs", &registry)?;
         self.write("launchers.rs", &launchers::generate(&catalogue, krate, self.built_in))?;
+        if self.built_in {
+            self.write("abi.rs", &abi::rust())?;
+        }
         Ok(Summary { artifacts: artifacts.len(), compiled })
     }
 

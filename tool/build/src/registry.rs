@@ -3,7 +3,7 @@
 use crate::element::Element;
 use crate::expr::Expr;
 use crate::kernel::{Buffer, Catalogue, Constant, Extent, Kernel, ParamKind, Typing, Variant};
-use crate::schema::Covers;
+use crate::schema::{Covers, Fault};
 use crate::store::Artifact;
 
 /// `artifacts` holds the plain and the checked one of each variant, in order.
@@ -58,6 +58,7 @@ fn kernel<'a>(kernel: &Kernel, pairs: &mut impl Iterator<Item = &'a [Artifact]>,
     workgroup: {}, groups: {}, work: {},
     buffers: {},
     variants: {},
+    faults: {},
 }};
 ",
         kernel.name.to_uppercase(),
@@ -74,6 +75,9 @@ fn kernel<'a>(kernel: &Kernel, pairs: &mut impl Iterator<Item = &'a [Artifact]>,
         expr(&kernel.work),
         list(&kernel.buffers, buffer),
         list(kernel.variants.iter().zip(pairs), |(v, pair)| variant(v, pair)),
+        list(&kernel.faults, |(_, Fault { argument, expected, got })| {
+            format!("DeclaredFault {{ argument: {argument:?}, expected: {expected:?}, got: {got:?} }}")
+        }),
     )
 }
 

@@ -20,7 +20,18 @@ pub struct File {
 pub struct Content {
     #[serde(default, deserialize_with = "unique")]
     pub enums: IndexMap<String, Vec<String>>,
+    #[serde(default, deserialize_with = "unique")]
+    pub faults: IndexMap<String, Fault>,
     pub kernels: Vec<Kernel>,
+}
+
+/// The parts of the `Error::Argument` that a fault becomes.
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fault {
+    pub argument: String,
+    pub expected: String,
+    pub got: String,
 }
 
 #[derive(Deserialize)]

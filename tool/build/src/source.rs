@@ -14,6 +14,7 @@ const LIBRARY: [(&str, &str); 3] = [
 ];
 
 pub struct Source {
+    pub path: String,
     pub text: String,
     words: HashSet<String>,
     included: HashSet<String>,
@@ -25,8 +26,9 @@ pub fn is_word(c: char) -> bool {
 
 impl Source {
     pub fn load(root: &Path, path: &str) -> Result<Self> {
-        let mut source = Self { text: String::new(), words: HashSet::new(), included: HashSet::new() };
         let path = format!("shaders/{path}");
+        let mut source =
+            Self { path: path.clone(), text: String::new(), words: HashSet::new(), included: HashSet::new() };
         source.append(root, &path, &crate::read_text(root, Path::new(&path))?)?;
         Ok(source)
     }

@@ -9,8 +9,28 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use sha2::{Digest, Sha256};
 
-use crate::compiler;
 use crate::error::{Error, Result};
+use crate::{compiler, uniformity};
+
+/// The whole text of an artifact, and the shader that it is made of.
+pub struct Job {
+    pub text: String,
+    pub path: String,
+}
+
+impl Job {
+    fn compile(&self) -> Result<Vec<u8>> {
+        let spirv = compiler::compile(&self.text)?;
+        match uniformity::divergent_parameter(&spirv) {
+            None => Ok(spirv),
+            Some(name) => Err(Error::new(format!(
+                "{}: `args.{name}` has an index that can differ between lanes, which Vulkan forbids for push \
+                 constants: copy the array to a variable, and index that",
+                self.path
+            ))),
+        }
+    }
+}
 
 pub struct Artifact {
     /// The file's name in the store.
@@ -18,25 +38,25 @@ pub struct Artifact {
     pub sha256: String,
 }
 
-/// An artifact for each text, and how many had to be compiled.
-pub fn compile_all(texts: &[String], folder: &Path) -> Result<(Vec<Artifact>, usize)> {
+/// An artifact for each job, and how many had to be compiled.
+pub fn compile_all(jobs: &[Job], folder: &Path) -> Result<(Vec<Artifact>, usize)> {
     fs::create_dir_all(folder).map_err(|e| Error::io(folder, e))?;
     let identity = compiler::identity()?;
     let name =
         |text| PathBuf::from(format!("{:x}.spv", Sha256::new_with_prefix(&identity).chain_update(text).finalize()));
-    let files: Vec<PathBuf> = texts.iter().map(name).collect();
+    let files: Vec<PathBuf> = jobs.iter().map(|job| name(&job.text)).collect();
     let mut wanted = HashSet::new();
     let missing: Vec<_> =
-        files.iter().zip(texts).filter(|(file, _)| wanted.insert(*file) && !folder.join(file).exists()).collect();
+        files.iter().zip(jobs).filter(|(file, _)| wanted.insert(*file) && !folder.join(file).exists()).collect();
 
     let (next, failure) = (AtomicUsize::new(0), OnceLock::new());
     let cores = || std::thread::available_parallelism().map_or(1, usize::from);
-    let jobs = std::env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok()).unwrap_or_else(cores);
+    let threads = std::env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok()).unwrap_or_else(cores);
     std::thread::scope(|scope| {
-        for _ in 0..jobs.max(1) {
+        for _ in 0..threads.max(1) {
             scope.spawn(|| {
-                while let (Some((file, text)), None) = (missing.get(next.fetch_add(1, Relaxed)), failure.get()) {
-                    if let Err(error) = obtain(text, file).and_then(|spirv| save(folder, file, &spirv)) {
+                while let (Some((file, job)), None) = (missing.get(next.fetch_add(1, Relaxed)), failure.get()) {
+                    if let Err(error) = obtain(job, file).and_then(|spirv| save(folder, file, &spirv)) {
                         let _ = failure.set(error);
                     }
                 }
@@ -59,13 +79,13 @@ pub fn compile_all(texts: &[String], folder: &Path) -> Result<(Vec<Artifact>, us
     Ok((files.iter().map(describe).collect::<Result<_>>()?, missing.len()))
 }
 
-/// Compiles `text`, unless another build has left `file` in the folder `VULKERN_SHADER_CACHE`.
-fn obtain(text: &str, file: &Path) -> Result<Vec<u8>> {
+/// Compiles `job`, unless another build has left `file` in the folder `VULKERN_SHADER_CACHE`.
+fn obtain(job: &Job, file: &Path) -> Result<Vec<u8>> {
     let Some(folder) = std::env::var_os("VULKERN_SHADER_CACHE").map(PathBuf::from) else {
-        return compiler::compile(text);
+        return job.compile();
     };
     fs::read(folder.join(file)).or_else(|_| {
-        let spirv = compiler::compile(text)?;
+        let spirv = job.compile()?;
         fs::create_dir_all(&folder).map_err(|e| Error::io(&folder, e))?;
         save(&folder, file, &spirv).map(|()| spirv)
     })

@@ -9,16 +9,7 @@ use vulkern::Tier;
 pub const FORMAT: u64 = 1;
 
 /// The specialisation constants of every kernel, by id.
-const COMMON: [(&str, &str); 8] = [
-    ("AUDIT", "bool"),
-    ("LOOP_CAP", "bool"),
-    ("WIDE", "bool"),
-    ("PRESENT", "u32"),
-    ("SUBGROUP", "u32"),
-    ("MMA_M", "u32"),
-    ("MMA_N", "u32"),
-    ("MMA_K", "u32"),
-];
+const COMMON: &[(&str, &str)] = &vulkern::__private::RuntimeConstants::NAMES_AND_TYPES;
 /// The bytes of push constants before the arguments.
 const HEADER_BYTES: usize = 16;
 
@@ -139,7 +130,7 @@ fn kernel(kernel: &Kernel) -> Value {
         },
         "buffers": kernel.buffers.iter().enumerate().map(|(at, each)| buffer(kernel, each, start + 8 * at)).collect::<Value>(),
         "params": params(kernel).into_iter().map(param).collect::<Value>(),
-        "constants": COMMON.into_iter().chain(constants(kernel)).zip(0..).map(constant).collect::<Value>(),
+        "constants": COMMON.iter().copied().chain(constants(kernel)).zip(0..).map(constant).collect::<Value>(),
         "fixed": kernel.fixed.iter().copied().collect::<Value>(),
         "workgroup": kernel.workgroup.text,
         "groups": kernel.groups.text,

@@ -172,6 +172,7 @@ fn every_artifact_passes_spirv_val() {
     let beside = std::env::var_os("SHADERC_LIB_DIR").map(|lib| Path::new(&lib).join("../bin/spirv-val"));
     let program = beside.filter(|path| path.exists()).unwrap_or("spirv-val".into());
     if Command::new(&program).arg("--version").output().is_err() {
+        assert!(std::env::var_os("VULKERN_TEST_SKIPS").is_none(), "spirv-val is not installed");
         let _ = std::io::Write::write_all(&mut std::io::stderr(), b"skipped: spirv-val is not installed\n");
         return;
     }

@@ -66,7 +66,7 @@ impl Problem {
         x.reshaped(self.op, [&[1; 4][x.rank()..], x.shape()].concat())
     }
 
-    /// The result, and the log₂ of each query's sum of exponentials.
+    /// The result, and the log₂ of each query's sum of exponentials in two parts.
     pub fn forward<T: Float>(
         &self,
         [q, k, v]: [&Tensor<T>; 3],
@@ -75,7 +75,7 @@ impl Problem {
         let Self { batch, heads, groups, queries, keys, size, scale, causal, dropout, .. } = *self;
         let [sequences, most_queries, most_keys] = self.scores;
         let (y, norms) =
-            (with_merged_heads(self.op, q)?, Tensor::uninit(self.op, q.device(), [batch, heads, queries])?);
+            (with_merged_heads(self.op, q)?, Tensor::uninit(self.op, q.device(), [2, batch, heads, queries])?);
         let Tiling { tier, workgroup, own_tile, other_tile, head } =
             Tiling::choose::<T>(q.device(), Pass::Forward, size, most_queries);
         kernels::Attention {
@@ -124,7 +124,7 @@ impl Problem {
     ) -> Result<[Option<Tensor<T>>; 4]> {
         let Self { batch, heads, groups, queries, keys, size, scale, causal, dropout, .. } = *self;
         let [sequences, most_queries, most_keys] = self.scores;
-        let deltas = &norms.uninit_like(BACKWARD)?;
+        let deltas = &Tensor::uninit(BACKWARD, q.device(), [batch, heads, queries])?;
         kernels::AttentionDeltas {
             y,
             dy,

@@ -51,7 +51,7 @@ impl Chunks {
         x.reshaped(op, [self.sizes.batch, self.sizes.heads, self.count * self.lines, x.shape()[2]])
     }
 
-    /// Each line's output, and the untracked last state, from the queries, keys and values.
+    /// Each line's output, and the last state, from the queries, keys and values.
     pub fn scan(
         self,
         operands: [&Tensor<f32>; 3],
@@ -103,7 +103,13 @@ impl Chunks {
         };
         let ([queries, keys, values], Scalars { dt, a_dt, trap, skip }) = (operands.map(Some), scalars);
         let inputs = [queries, keys, values, Some(dt), Some(a_dt), Some(trap), skip.as_ref(), initial];
-        Ok((y.with_gradient(op, inputs, move |dy, _| kept.backward(self, &dy)), last))
+        let shape = y.shape().to_vec();
+        let mut both = Tensor::with_gradients(vec![y, last], op, inputs, move |gradients, _| {
+            let zeros = || Tensor::filled(self.form.backward, kept.reach.device(), &shape, 0.0);
+            let dy = gradients[0].clone().map_or_else(zeros, Ok)?;
+            kept.backward(self, &dy, gradients[1].as_ref()).map(Vec::from)
+        });
+        Ok((both.remove(0), both.remove(0)))
     }
 
     /// What arrives at each chunk, and what leaves the last.

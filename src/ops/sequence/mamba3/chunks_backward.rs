@@ -2,6 +2,7 @@
 
 use super::checks::Sizes;
 use super::chunks::{Chunks, product, scaled};
+use crate::ops::sequence::dense_if;
 use crate::tensor::Saved;
 use crate::{Result, Tensor, kernels};
 
@@ -21,7 +22,12 @@ pub struct Kept {
 
 impl Kept {
     /// The gradients of the queries, keys and values, dt, a_dt, trap, the skip and the initial state.
-    pub fn backward(self, plan: Chunks, dy: &Tensor<f32>) -> Result<[Option<Tensor<f32>>; 8]> {
+    pub fn backward(
+        self,
+        plan: Chunks,
+        dy: &Tensor<f32>,
+        dlast: Option<&Tensor<f32>>,
+    ) -> Result<[Option<Tensor<f32>>; 8]> {
         let (Chunks { count: chunks, lines, .. }, Sizes { batch, tokens, heads, rank, .. }) = (plan, plan.sizes);
         let (Self { queries, keys, scores, reach, share, starts, .. }, forward) = (&self, plan.form.op);
         let (op, values, all) = (plan.form.backward, self.values.get(forward)?, batch * heads * chunks);
@@ -30,7 +36,7 @@ impl Kept {
 
         // Through the states.
         let dstarts = product(op, &dy.flipped(), &scaled(op, queries, reach)?, None)?;
-        let (dwritten, dinitial) = plan.carry(op, &dstarts, reach, None, true)?;
+        let (dwritten, dinitial) = plan.carry(op, &dstarts, reach, dense_if(op, dlast)?.as_ref(), true)?;
         let (dqueries, dreach) = unscaled(op, &product(op, dy, starts, None)?, queries, reach)?;
         let (dvalues, dshare) = unscaled(op, &product(op, keys, &dwritten.flipped(), None)?, values, share)?;
         let dkeys = product(op, &scaled(op, values, share)?, &dwritten, None)?;

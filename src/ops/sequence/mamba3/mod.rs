@@ -13,7 +13,8 @@ pub use preprocess::{Mamba3Config, Mamba3Rate};
 pub use state::Mamba3State;
 
 use crate::ops::setters;
-use crate::{Float, Padding, Result, Tensor};
+use crate::tensor::{Rerun, rerun};
+use crate::{Error, Float, Padding, Result, Tensor};
 use checks::Sizes;
 use chunks::{Chunks, Scalars};
 
@@ -110,7 +111,8 @@ impl<T: Float> Mamba3Inputs<T> {
     /// state is h = α·h + (1 − λ)·Δ·α·x₋₁b₋₁ᵀ + λ·Δ·xbᵀ, and its output (h·c + d·x)·silu(z).
     ///
     /// Elements 2i and 2i + 1 of `b` and `c` turn together. Every input and parameter has a gradient. With a `state`
-    /// the scan starts from it and leaves its last one there, and the gradient stops at it. All sums are in `f32`.
+    /// the scan starts from it and leaves its last one there, and the gradient reaches earlier scans through it, as
+    /// far as the last `backward` or [`Mamba3State::detach`]. All sums are in `f32`.
     ///
     /// # Errors
     /// [`Error::Shape`](crate::Error::Shape) names what does not fit. [`Error::Limit`](crate::Error::Limit) for a head
@@ -156,7 +158,15 @@ impl<T: Float> Mamba3Inputs<T> {
             trap: each_head(&self.trap)?,
             skip: options.d.map(Tensor::cast).transpose()?,
         };
-        let rotated = self.rotate(chunks, options, &scalars.dt, state)?;
+        if state.is_some() && rerun() == Rerun::Again {
+            return Err(Error::Gradient {
+                op,
+                reason: "`recompute` cannot run it again, since it has moved its state on",
+            });
+        }
+        let carried = state.filter(|_| !form.step).map(|state| state.carried(op)).transpose()?;
+        let rotated =
+            self.rotate(chunks, options, &scalars.dt, state, carried.as_ref().map(|carried| &carried.phases))?;
 
         // From here on a head's tokens lie together, each as one line for each rank.
         let x = self.x.reshaped(op, [batch, tokens, 1, heads, width])?.permuted(&[0, 3, 1, 2, 4]).cast::<f32>()?;
@@ -170,16 +180,19 @@ impl<T: Float> Mamba3Inputs<T> {
         }
         let values = values.contiguous()?;
 
-        let y = match state {
-            Some(state) if form.step => state.step(op, sizes, &rotated, &values, &scalars)?,
+        let (y, last) = match state {
+            Some(state) if form.step => (state.step(op, sizes, &rotated, &values, &scalars)?, None),
             _ => {
-                let initial = state.map(|state| state.start(&scalars)).transpose()?;
+                let initial = carried.map(|carried| carried.start(&scalars)).transpose()?;
                 let (y, last) = chunks.scan([&rotated.queries, &rotated.keys, &values], &scalars, initial.as_ref())?;
-                state.map_or(Ok(()), |state| state.ssm.assign(op, &last))?;
-                y
+                (y, Some(last))
             }
         };
-        state.map_or(Ok(()), |state| state.remember(op, sizes, &rotated, &values))?;
+        if let Some(state) = state {
+            last.iter().try_for_each(|last| state.ssm.assign(op, last))?;
+            state.remember(op, sizes, &rotated, &values)?;
+            last.into_iter().try_for_each(|last| state.follow(sizes, last, &rotated, &values))?;
+        }
         let y = y.narrow(2, 0, tokens * rank)?.reshaped(op, [batch, heads, tokens, rank, width])?;
         self.finish(form, options, y.permuted(&[0, 2, 3, 1, 4]))
     }

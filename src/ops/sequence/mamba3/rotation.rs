@@ -12,6 +12,8 @@ pub struct Rotated {
     pub queries: Tensor<f32>,
     /// [batch, heads, angles, tokens].
     pub phases: Tensor<u32>,
+    /// On the tape in the place of the last token's phases, in radians: [batch, heads, angles].
+    pub last_phases: Tensor<f32>,
 }
 
 impl<T: Float> Mamba3Inputs<T> {
@@ -21,6 +23,7 @@ impl<T: Float> Mamba3Inputs<T> {
         options: Mamba3Options<T>,
         dt: &Tensor<f32>,
         state: Option<&Mamba3State>,
+        start_phases: Option<&Tensor<f32>>,
     ) -> Result<Rotated> {
         let (Form { op, mimo: halves, .. }, padded, device) = (chunks.form, chunks.padded(), dt.device());
         let Sizes { batch, tokens, heads, groups, rank, size, pairs, angle_heads, .. } = chunks.sizes;
@@ -29,7 +32,7 @@ impl<T: Float> Mamba3Inputs<T> {
         let (b, c, b_bias, c_bias) =
             (grouped(&self.b)?, grouped(&self.c)?, bias(options.b_bias)?, bias(options.c_bias)?);
         let angles = self.angles.reshaped(op, [batch, tokens, angle_heads, pairs])?;
-        let inputs = [Some(&b), Some(&c), b_bias.as_ref(), c_bias.as_ref(), Some(&angles), Some(dt)];
+        let inputs = [Some(&b), Some(&c), b_bias.as_ref(), c_bias.as_ref(), Some(&angles), Some(dt), start_phases];
 
         let (angles, dt) = (&angles.dense(op)?, &dt.dense(op)?);
         let (turns, start) =
@@ -62,24 +65,31 @@ impl<T: Float> Mamba3Inputs<T> {
         .launch_as(op)?;
 
         let (angles, dt) = (angles.save(), dt.save());
-        let kept = Rotated { keys: keys.clone(), queries: queries.clone(), phases: phases.clone() };
-        let rule = move |dy: Vec<Option<Tensor<f32>>>, needs: &[bool]| match &dy[..] {
-            [Some(dkeys), Some(dqueries)] => {
-                kept.backward(chunks, [dkeys, dqueries], angles.get(op)?, dt.get(op)?, needs)
-            }
-            _ => unreachable!("a scan gives both gradients"),
+        let last_token = phases.reinterpret::<f32>().sliced(op, 3, tokens.saturating_sub(1), tokens.min(1), 1);
+        let last_phases = if tokens > 0 { last_token.squeeze(3)? } else { last_token };
+        let kept = Rotated {
+            keys: keys.clone(),
+            queries: queries.clone(),
+            phases: phases.clone(),
+            last_phases: last_phases.clone(),
         };
-        let mut both = Tensor::with_gradients(vec![keys, queries], op, inputs, rule);
-        Ok(Rotated { keys: both.remove(0), queries: both.remove(0), phases })
+        let rule = move |dy: Vec<Option<Tensor<f32>>>, needs: &[bool]| {
+            let zeros = || Tensor::filled(chunks.form.backward, kept.keys.device(), kept.keys.shape(), 0.0);
+            let [dkeys, dqueries] = [&dy[0], &dy[1]].map(|dy| dy.as_ref().map_or_else(zeros, |dy| dy.dense(op)));
+            kept.backward(chunks, [&dkeys?, &dqueries?], dy[2].as_ref(), angles.get(op)?, dt.get(op)?, needs)
+        };
+        let mut all = Tensor::with_gradients(vec![keys, queries, last_phases], op, inputs, rule);
+        Ok(Rotated { keys: all.remove(0), queries: all.remove(0), phases, last_phases: all.remove(0) })
     }
 }
 
 impl Rotated {
-    /// The gradients of `b`, `c`, their biases, the angles and `dt`.
+    /// The gradients of `b`, `c`, their biases, the angles, `dt` and the phases at the start.
     fn backward(
         &self,
         chunks: Chunks,
         [dkeys, dqueries]: [&Tensor<f32>; 2],
+        dlast_phases: Option<&Tensor<f32>>,
         angles: &Tensor<f32>,
         dt: &Tensor<f32>,
         needs: &[bool],
@@ -107,7 +117,11 @@ impl Rotated {
             halves,
         }
         .launch_as(op)?;
-        let (dturns, ddt) = (&dphases.scanned(op, true)?, &dt.uninit_like(op)?);
+        // Every turn is part of the last phase.
+        let dturns = &dlast_phases
+            .iter()
+            .try_fold(dphases.scanned(op, true)?, |dturns, dlast| dturns.add(dlast.unsqueeze(3)?))?;
+        let ddt = &dt.uninit_like(op)?;
         let dangles = &Tensor::uninit(op, device, [batch, tokens, heads, pairs])?;
         kernels::Mamba3TurnsBackward { angles, dt, dturns, dangles, ddt, batch, tokens, heads, angle_heads, pairs }
             .launch_as(op)?;
@@ -123,6 +137,7 @@ impl Rotated {
             needs[3].then(|| of_bias(dc)).transpose()?,
             needs[4].then(|| dangles.sum_to(op, angles.shape())).transpose()?,
             Some(ddt.clone()),
+            needs[6].then(|| dturns.narrow(3, 0, 1)?.squeeze(3)).transpose()?,
         ])
     }
 }

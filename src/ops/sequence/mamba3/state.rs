@@ -1,5 +1,9 @@
 //! What a layer carries from one call to the next, and the step that needs nothing else.
 
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
 use super::Mamba3Config;
 use super::checks::Sizes;
 use super::chunks::Scalars;
@@ -16,6 +20,29 @@ pub struct Mamba3State {
     /// The last token's, which the trapezoid needs once more.
     keys: Tensor<f32>,
     values: Tensor<f32>,
+    /// The same values as the last scan's results, with the versions that the tensors above had then.
+    on_tape: Arc<Mutex<Option<Versioned>>>,
+}
+
+type Versioned = (Carried, [u64; 4]);
+
+/// The parts of a state as a scan takes them, so that the gradient passes from one scan to the one before.
+#[derive(Debug, Clone)]
+pub(super) struct Carried {
+    pub ssm: Tensor<f32>,
+    pub keys: Tensor<f32>,
+    pub values: Tensor<f32>,
+    /// It stands for the phases in radians. Only its gradient means anything.
+    pub phases: Tensor<f32>,
+}
+
+impl Carried {
+    /// The state with the part of the trapezoid that a scan's first token gives to the one before it.
+    pub fn start(&self, scalars: &Scalars) -> Result<Tensor<f32>> {
+        let first = |x: &Tensor<f32>| x.narrow(1, 0, 1)?.transposed(1, 2).unsqueeze(3);
+        let factor = first(&scalars.trap)?.neg()?.sigmoid()?.mul(first(&scalars.dt)?)?;
+        self.values.transpose(2, 3)?.matmul(&self.keys)?.mul(factor)?.add(&self.ssm)
+    }
 }
 
 impl Mamba3State {
@@ -30,6 +57,7 @@ impl Mamba3State {
             phases: Tensor::filled(OP, device, &[batch, heads, config.angles], 0)?,
             keys: zeros(rank, state_size)?,
             values: zeros(rank, head_size)?,
+            on_tape: Arc::default(),
         })
     }
 
@@ -38,6 +66,11 @@ impl Mamba3State {
         let zero = Tensor::<u32>::zeros(self.ssm.device(), [])?;
         self.phases.copy_from(&zero)?;
         [&self.ssm, &self.keys, &self.values].into_iter().try_for_each(|part| part.copy_from(&zero.reinterpret()))
+    }
+
+    /// Keeps the values, and stops the gradient of later scans here. So does a `backward` through the last scan.
+    pub fn detach(&self) {
+        self.on_tape.lock().take();
     }
 
     /// Its tensors, each of [batch, heads, …]: `ssm`, the last token's turned `b` and spread `x`, and `phases` in
@@ -57,11 +90,39 @@ impl Mamba3State {
         self.ssm.expect_device(op, "state", device)
     }
 
-    /// The state with the part of the trapezoid that a scan's first token gives to the one before it.
-    pub(super) fn start(&self, scalars: &Scalars) -> Result<Tensor<f32>> {
-        let first = |x: &Tensor<f32>| x.narrow(1, 0, 1)?.transposed(1, 2).unsqueeze(3);
-        let factor = first(&scalars.trap)?.neg()?.sigmoid()?.mul(first(&scalars.dt)?)?;
-        self.values.flipped().matmul(&self.keys)?.mul(factor)?.add(&self.ssm)
+    fn versions(&self) -> [u64; 4] {
+        [self.ssm.storage(), self.keys.storage(), self.values.storage(), self.phases.storage()]
+            .map(|part| part.version())
+    }
+
+    /// What a scan starts from: the last one's results, unless something has replaced them or used up their tape.
+    pub(super) fn carried(&self, op: &'static str) -> Result<Carried> {
+        let is_current = |(last, versions): &(Carried, _)| *versions == self.versions() && !last.ssm.is_released();
+        if let Some((last, _)) = self.on_tape.lock().clone().filter(is_current) {
+            return Ok(last);
+        }
+        // Copies, since a gradient rule may need them after they have been overwritten.
+        let (keys, values) = (self.keys.converted(op)?, self.values.converted(op)?);
+        Ok(Carried { ssm: self.ssm.clone(), keys, values, phases: self.phases.reinterpret() })
+    }
+
+    /// Keeps a scan's results on the tape, once their values are in place.
+    pub(super) fn follow(&self, sizes: Sizes, ssm: Tensor<f32>, rotated: &Rotated, values: &Tensor<f32>) -> Result<()> {
+        let last = |x: &Tensor<f32>| x.narrow(2, (sizes.tokens - 1) * sizes.rank, sizes.rank);
+        // `values` may be a view of the caller's input, which is free to change.
+        let carry = || {
+            Ok((
+                Carried {
+                    keys: last(&rotated.keys)?,
+                    values: last(values)?.mul(1.0)?,
+                    phases: rotated.last_phases.clone(),
+                    ssm: ssm.clone(),
+                },
+                self.versions(),
+            ))
+        };
+        *self.on_tape.lock() = ssm.records().then(carry).transpose()?;
+        Ok(())
     }
 
     /// Keeps what the last token leaves to the next.

@@ -10,6 +10,7 @@ use indexmap::IndexMap;
 pub use buffer::{Access, Buffer, Extent, Typing};
 pub use variant::Variant;
 
+use crate::abi;
 use crate::error::{Error, Result};
 use crate::expr::{Expr, Scope, Symbol};
 use crate::schema::{self, File};
@@ -26,6 +27,7 @@ const KEYWORDS: &str = "abstract as async await become box break const continue 
 
 pub struct Catalogue {
     pub enums: IndexMap<String, Vec<String>>,
+    pub faults: IndexMap<String, schema::Fault>,
     pub kernels: Vec<Kernel>,
 }
 
@@ -41,6 +43,8 @@ pub struct Kernel {
     pub groups: Expr,
     pub work: Expr,
     pub variants: Vec<Variant>,
+    /// The declared faults that its shaders name, in the order of their codes.
+    pub faults: Vec<(String, schema::Fault)>,
 }
 
 pub struct Param {
@@ -82,8 +86,15 @@ impl Kernel {
 }
 
 pub fn resolve(files: &[File], root: &Path) -> Result<Catalogue> {
-    let mut catalogue = Catalogue { enums: IndexMap::new(), kernels: Vec::new() };
+    let mut catalogue = Catalogue { enums: IndexMap::new(), faults: IndexMap::new(), kernels: Vec::new() };
     for file in files {
+        for (name, fault) in &file.content.faults {
+            let taken = abi::FAULTS.contains(&name.as_str()) || catalogue.faults.contains_key(name);
+            if taken || !is_name(name) || *name != name.to_lowercase() {
+                return Err(file.error(&["faults", name], format!("fault `{name}` needs a lower-case name of its own")));
+            }
+            catalogue.faults.insert(name.clone(), fault.clone());
+        }
         for (name, cases) in &file.content.enums {
             if !is_name(name) || cases.is_empty() || !cases.iter().all(|case| is_name(case)) {
                 return Err(file.error(&[name], format!("enum `{name}` needs a name and cases that are identifiers")));
@@ -99,7 +110,7 @@ pub fn resolve(files: &[File], root: &Path) -> Result<Catalogue> {
             if catalogue.kernels.iter().any(|kernel| kernel.name == schema.name) {
                 return Err(context.error(&[], "another kernel has this name"));
             }
-            let kernel = context.kernel(&catalogue.enums, root)?;
+            let kernel = context.kernel(&catalogue, root)?;
             catalogue.kernels.push(kernel);
         }
     }
@@ -127,13 +138,17 @@ impl Context<'_> {
         Expr::parse(text, &self.scope).map_err(|why| self.error(keys, why))
     }
 
-    fn kernel(&mut self, enums: &IndexMap<String, Vec<String>>, root: &Path) -> Result<Kernel> {
+    fn kernel(&mut self, catalogue: &Catalogue, root: &Path) -> Result<Kernel> {
         let schema = self.schema;
         self.check_names()?;
         let params = self.params()?;
-        let constants = self.constants(enums, params.iter().map(Param::words).sum())?;
+        let constants = self.constants(&catalogue.enums, params.iter().map(Param::words).sum())?;
         let buffers = self.buffers()?;
+        let variants = self.variants(&buffers, root)?;
+        let is_raised = |name: &str| variants.iter().any(|variant| variant.source.uses(&abi::fault_macro(name)));
+        let faults = catalogue.faults.iter().filter(|(name, _)| is_raised(name));
         Ok(Kernel {
+            faults: faults.map(|(name, fault)| (name.clone(), fault.clone())).collect(),
             name: schema.name.clone(),
             doc: schema.doc.clone(),
             list: schema.list,
@@ -141,7 +156,7 @@ impl Context<'_> {
             workgroup: self.expr(&["constants"], "WORKGROUP")?,
             groups: self.expr(&["groups"], &schema.groups)?,
             work: self.expr(&["work"], schema.work.as_deref().unwrap_or("0"))?,
-            variants: self.variants(&buffers, root)?,
+            variants,
             params,
             constants,
             buffers,

@@ -82,3 +82,34 @@ fn the_header_and_the_grid_are_not_the_shaders() {
         forbidden(&format!("uint place() {{ return {name}.x; }}"), "wrong when a grid is split");
     }
 }
+
+#[test]
+fn an_array_parameter_takes_only_an_index_that_all_lanes_share() {
+    let build = |code: &str| {
+        let package = Package::new();
+        package.edit(SCHEMA_FILE, r#""gain": "f32""#, r#""table": "u32[4]""#);
+        let helpers =
+            "uint kept;\nuint half_of(uint x) { return x / 2u; }\nuint pick(uint at) { return args.table[at]; }";
+        package.edit(SHADER_FILE, "void kernel", &format!("{helpers}\nvoid kernel"));
+        package.edit(SHADER_FILE, "if (i <", &format!("{code}\nif (i <")).build()
+    };
+    for code in [
+        "i += args.table[lane % 4u];",
+        "i += pick(half_of(i) % 4u);",
+        "kept = lane; i += args.table[kept & 3u];",
+        "uint at = 0u; if (lane > 9u) at = 1u; i += args.table[at];",
+        "uint at = 0u; while (at < lane % 4u) ++at; i += args.table[at];",
+        "i += args.table[uint(load_x(lane))];",
+    ] {
+        let error = build(code).expect_err(code).to_string();
+        assert!(error.starts_with(SHADER_FILE) && error.contains("`args.table`"), "{code}: {error}");
+    }
+    for code in [
+        "i += args.table[2] + args.table[group % 4u] + args.table[args.count % 4u];",
+        "if (lane > 9u) for (uint at = 0u; at < 4u; ++at) i += args.table[at];",
+        "i += half_of(lane) + pick(half_of(group) % 4u);",
+        "uint own[4] = args.table; i += own[lane % 4u];",
+    ] {
+        build(code).expect(code);
+    }
+}
