@@ -76,13 +76,15 @@ fn run<T: Float>(device: &Device, args: Args) -> Result<(), Box<dyn Error>> {
             format!("a tenth of the text's {} tokens does not fill a --context of {context}", tokens.len()).into()
         );
     }
-    let (rng, targets) = (Rng::new(device, args.seed)?, args.targets.iter().map(String::as_str).collect::<Vec<_>>());
+    let rng = Rng::new(device, args.seed)?;
+    let targets = args.targets.iter().map(String::as_str).collect::<Vec<_>>();
     let lora =
         Lora::new(&base, &rng, LoraOptions::default().rank(args.rank).alpha(2.0 * args.rank as f64).targets(&targets))?;
     // A folder that cannot be made should not cost a whole training.
     std::fs::create_dir_all(&args.output).map_err(|error| format!("cannot make {:?}: {error}", args.output))?;
 
-    let (model, offsets) = (base.with_lora(&lora)?, Tensor::<i32>::arange(device, 0.0, context as f64 + 1.0, 1.0)?);
+    let model = base.with_lora(&lora)?;
+    let offsets = Tensor::<i32>::arange(device, 0.0, context as f64 + 1.0, 1.0)?;
     let loss_on = |tokens: &Tensor<i32>, rng: &Rng| {
         let starts = rng.randint::<i32>([batch, 1], 0, (tokens.numel() - context) as i64)?;
         let windows = tokens.index_select(0, &starts.add(&offsets)?.flatten(0, 1)?)?.reshape([batch, context + 1])?;
@@ -90,7 +92,8 @@ fn run<T: Float>(device: &Device, args: Args) -> Result<(), Box<dyn Error>> {
         logits.flatten(0, 1)?.cross_entropy(&windows.narrow(1, 1, context)?.flatten(0, 1)?)
     };
     let upload = |tokens: &[i32]| Tensor::from_slice(device, tokens, [tokens.len()]);
-    let (training, held_out) = (upload(training)?, upload(held_out)?);
+    let training = upload(training)?;
+    let held_out = upload(held_out)?;
     let evaluate = || no_grad(|| loss_on(&held_out, &Rng::new(device, 0)?)?.item());
     let before = evaluate()?;
     println!("validation loss before {before:.4}");
@@ -111,7 +114,8 @@ fn run<T: Float>(device: &Device, args: Args) -> Result<(), Box<dyn Error>> {
     }
     bar.finish();
     // A model that guesses evenly among all tokens has learnt less than nothing.
-    let (after, chance) = (evaluate()?, (base.config().vocabulary as f32).ln());
+    let after = evaluate()?;
+    let chance = (base.config().vocabulary as f32).ln();
     if !after.is_finite() || after > chance.max(2.0 * before) || !all_finite::<T>(&lora)? {
         return Err(format!("the training diverged, to a loss of {after}, so nothing was saved; lower --lr").into());
     }

@@ -74,8 +74,12 @@ fn run<T: Float>(device: &Device, args: Args) -> Result<(), Box<dyn Error>> {
     device.synchronize()?;
     let start = Instant::now();
     let mut decoder = model.decoder(&[&prompt], options)?;
-    let (mut token, prefill) = (decoder.tokens().item()?, start.elapsed().as_secs_f64());
-    let (mut text_of, mut output, mut steps, start) = (tokenizer.stream(), std::io::stdout(), 0, Instant::now());
+    let mut token = decoder.tokens().item()?;
+    let prefill = start.elapsed().as_secs_f64();
+    let mut text_of = tokenizer.stream();
+    let mut output = std::io::stdout();
+    let mut steps = 0;
+    let start = Instant::now();
     while !model.config().end_tokens.contains(&token) {
         write!(output, "{}", text_of(token)?).and_then(|()| output.flush())?;
         if decoder.steps_left() == 0 {

@@ -56,7 +56,8 @@ pub unsafe fn launch_all_unchecked<'a, L: Launcher<'a>>(
     op: &'static str,
     items: impl IntoIterator<Item = L>,
 ) -> Result<()> {
-    let (kernel, items) = (L::kernel(), items.into_iter().map(L::into_item).collect::<Vec<_>>());
+    let kernel = L::kernel();
+    let items = items.into_iter().map(L::into_item).collect::<Vec<_>>();
     let mut launches = items.chunks(if kernel.list { usize::MAX } else { 1 });
     launches.try_for_each(|items| launch_trusting(kernel, op, None, L::TYPES, items, true))
 }

@@ -112,7 +112,8 @@ impl World {
         const OP: &str = "all_reduce";
         crate::runtime::refuse_in_capture(OP, "a capture cannot wait for other ranks: put this between two graphs")?;
         self.expect_same(OP, "gradients", gradients.buckets.iter().map(|bucket| bucket.numel()).collect::<Vec<_>>())?;
-        let (mut mean, share) = (Vec::new(), (self.size() as f32).recip());
+        let mut mean = Vec::new();
+        let share = (self.size() as f32).recip();
         for bucket in &gradients.buckets {
             let mut own = bucket.to_vec()?;
             own.iter_mut().for_each(|value| *value *= share);

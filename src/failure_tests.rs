@@ -28,7 +28,8 @@ impl Training {
     fn new(device: &Device) -> Result<Self> {
         let rng = Rng::new(device, 1)?;
         let table = rng.normal([ROWS * 40, 16], 0.0, 1.0)?.requires_grad();
-        let (norm, head) = (LayerNorm::new(device, 16)?, Linear::new(&rng, 16, ROWS)?);
+        let norm = LayerNorm::new(device, 16)?;
+        let head = Linear::new(&rng, 16, ROWS)?;
         let parameters = [vec![(&table).into()], norm.parameters(), head.parameters()].concat();
         let optimizer = AdamW::new(parameters, AdamWOptions::default().lr(0.1))?;
         let scaler = LossScaler::new(device, LossScalerOptions::default().init_scale(4.0))?;
@@ -98,7 +99,8 @@ fn after_any_allocation_fails_the_next_step_is_right() -> Result<()> {
             device.empty_cache()?;
             let live = device.statistics().live_bytes;
             injector.fail(Failure::Allocation, n..n.saturating_add(failures));
-            let (result, failed) = (step(&mut training), injector.heal());
+            let result = step(&mut training);
+            let failed = injector.heal();
             assert!(result.is_err() == failed || failures == 1, "allocation {n} gave {result:?}");
             if let Err(error) = result {
                 assert!(matches!(error, Error::OutOfMemory { .. } | Error::Vulkan { .. }), "allocation {n}: {error}");
@@ -137,7 +139,8 @@ fn after_any_pipeline_fails_the_next_step_is_right() -> Result<()> {
         // Each attempt keeps one more pipeline, however many threads compile, and fails at the next.
         for_each_call(8, |n| {
             injector.fail([Failure::Module, Failure::Pipeline][n % 2], 1..FOR_GOOD);
-            let (result, failed) = (step(&mut training), injector.heal());
+            let result = step(&mut training);
+            let failed = injector.heal();
             assert_eq!(result.is_err(), failed, "attempt {n} gave {result:?}");
             if let Err(error) = result {
                 assert!(matches!(
@@ -171,7 +174,8 @@ fn a_lost_device_gives_errors_from_then_on() -> Result<()> {
         for_each_call(40, |n| {
             let x = Tensor::from_slice(&open()?, &[0; 4], [4])?;
             injector.fail(Failure::Loss, n..n.saturating_add(failures));
-            let (result, device) = (count_to_twenty(&x), x.device().clone());
+            let result = count_to_twenty(&x);
+            let device = x.device().clone();
             let lost = matches!(result, Err(Error::DeviceLost));
             if lost {
                 let later = [x.to_vec().map(drop), x.add(1).map(drop), device.synchronize(), device.empty_cache()];
@@ -196,7 +200,8 @@ fn work_that_the_driver_refuses_is_never_taken_for_done() -> Result<()> {
     for_each_call(20, |n| {
         let x = Tensor::from_slice(&open()?, &[0; 4], [4])?;
         injector.fail(Failure::Recording, n..n + 1);
-        let (result, failed) = (count_to_twenty(&x), injector.heal());
+        let result = count_to_twenty(&x);
+        let failed = injector.heal();
         match result {
             Ok(counts) => assert!(!failed && counts == [20; 4], "call {n}"),
             Err(Error::DeviceLost) => assert!(matches!(x.to_vec(), Err(Error::DeviceLost)), "call {n}"),

@@ -33,6 +33,8 @@ mod vulkan;
 
 mod kernel;
 
+mod tuning;
+
 mod runtime;
 
 mod tensor;
@@ -86,8 +88,8 @@ pub use ops::image;
 #[cfg(feature = "llm")]
 pub use ops::llm::{KvCache, PackedAttentionOptions, QuantFormat, QuantOptions, QuantTensor, Unpadded, VarlenOptions};
 pub use ops::nn::{
-    Activation, AttentionOptions, BatchNormOptions, ConvOptions, CrossEntropyOptions, Interpolation, LossOptions,
-    MoePlan, PerAxis, Pool2dOptions, Reduction, Rope, RopePairing, UnfoldOptions, VqAverages, VqOptions,
+    Activation, AttentionOptions, BatchNormOptions, ConvOptions, CrossEntropyOptions, Interpolation, LinearOptions,
+    LossOptions, MoePlan, PerAxis, Pool2dOptions, Reduction, Rope, RopePairing, UnfoldOptions, VqAverages, VqOptions,
 };
 #[cfg(any(feature = "image", feature = "audio"))]
 pub use ops::per_item::PerItem;
@@ -97,7 +99,7 @@ pub use ops::rl;
 pub use ops::sequence::{
     Mamba3Config, Mamba3Inputs, Mamba3Options, Mamba3Rate, Mamba3State, RecurrentWeights, RnnActivation,
 };
-pub use ops::tensor::{Axes, LinearOptions, Operand, Padding, Rng, SampleOptions, ScatterReduction, recompute};
+pub use ops::tensor::{Axes, Operand, Padding, Rng, SampleOptions, ScatterReduction, recompute};
 pub use runtime::{Device, DeviceOptions, Graph, Mode, Profile, Span, Statistics};
 pub use tensor::{AnyTensor, Element, Float, Gradients, Index, Number, StateDict, Tensor, no_grad};
 pub use vulkan::{DeviceInfo, DeviceKind, Limits, Tier};

@@ -5,8 +5,8 @@ It reads the source as rustfmt lays it out. A folder of src/ops is a family, and
 is exported from the crate. Of each:
 
 - the types come from the bound on its element type;
-- it has a gradient if it takes and returns float tensors, unless it calls `expect_untracked`, or its doc comment or
-  its family's says "no gradient"; and also if its doc comment says "has a gradient";
+- it has a gradient if it takes and returns floats, and a test file that checks gradients calls it, unless it refuses a
+  tracked `self` or a test expects `Error::Gradient` or an `untracked` result of it;
 - the reference is a paragraph "Reference: ..." of its doc comment, or a `torch.` name there, or such a paragraph of its
   file's first comment, or else PyTorch if a `cases!` table of tests/ops compares it with PyTorch.
 """
@@ -63,10 +63,6 @@ def paragraphs(comment: str) -> list[str]:
     return [" ".join(paragraph.split()) for paragraph in text.split("\n\n")]
 
 
-def first_comment(source: str) -> list[str]:
-    return paragraphs("".join(re.findall(r"^//!.*\n", source, re.M)))
-
-
 def ops_in(source: str, all_source: str) -> Iterator[Op]:
     for block in re.finditer(r"^(impl\b[^{]*)\{\n(.*?)^\}", source, re.M | re.S):
         owner, items = block.groups()
@@ -105,17 +101,31 @@ def types(op: Op) -> str:
     return f"`{concrete[1]}`" if concrete else ""
 
 
-def has_gradient(op: Op, family: str) -> bool:
-    if "expect_untracked" in op.body or "no gradient" in " ".join(paragraphs(op.doc) + first_comment(family)):
+def called(code: str) -> set[str]:
+    return set(re.findall(r"[.:](\w+)(?:::<\w+>)?\(", code))
+
+
+def differentiated(tests: str) -> set[str]:
+    """What a test file calls, if it checks gradients."""
+    if not re.search(r"^\w*cases! \{|backward\(|gradient\(|[cC]ase\.check\b|\.check::<|inputs\.get\(", tests, re.M):
+        return set()
+    return set(re.findall(r"(\w+)(?:::<\w+>)?\(", re.sub(r"refused!\(.*", "", tests)))
+
+
+def without_gradient(tests: str) -> set[str]:
+    """The ops that a test expects to refuse a tracked tensor, or to give an untracked one."""
+    return set(re.findall(r'(?:Gradient,\s*|untracked\()"(\w+)"', re.sub(r".*\.backward.*", "", tests)))
+
+
+def has_gradient(op: Op, tested: set[str]) -> bool:
+    if op.name not in tested or item(op) == "Gradients" or "self.expect_untracked" in op.body:
         return False
-    if "has a gradient" in " ".join(paragraphs(op.doc)):
-        return True
     generic = re.findall(r"(\w): (?:Element|Number|Float)\b", op.owner + op.signature)
     floats = rf"(?:Tensor|Operand|Unpadded)<(?:{'|'.join([*generic, 'f32', 'f16', 'bf16'])})>"
     if re.search(floats, op.owner):
         floats += r"|\b[sS]elf\b"
-    arguments, _, result = op.signature.rpartition("->")
-    return bool(re.search(floats, arguments) and re.search(floats, result))
+    arguments, _, result = op.signature.rpartition(") ->")
+    return bool(re.search(floats + r"|Options<T>", arguments) and re.search(floats + r"|Inputs<T>", result))
 
 
 def reference(op: Op, source: str, compared: set[str]) -> str:
@@ -146,9 +156,14 @@ def exported() -> set[str]:
 
 def page() -> str:
     tests = "".join(path.read_text("utf-8") for path in (ROOT / "tests" / "ops").rglob("*.rs"))
-    compared = set(
-        re.findall(r"[.:](\w+)(?:::<\w+>)?\(", "".join(re.findall(r"^\w*cases! \{.*?^\}", tests, re.M | re.S)))
-    )
+    compared = called("".join(re.findall(r"^\w*cases! \{.*?^\}", tests, re.M | re.S)))
+    tested: dict[str, set[str]] = {}
+    for path in (ROOT / "tests" / "ops").glob("*/*.rs"):
+        tested.setdefault(path.parent.name, set()).update(differentiated(path.read_text("utf-8")))
+    for path in (ROOT / "tests" / "ops").glob("*/*.rs"):
+        tested[path.parent.name] -= without_gradient(path.read_text("utf-8"))
+    # The core's ops are tested in one another's folders.
+    tested["tensor"] = tested["nn"] = tested["tensor"] | tested["nn"]
     folder = ROOT / "src" / "ops"
     sources = {path: path.read_text("utf-8") for path in sorted(folder.rglob("*.rs"))}
     everything, lines, family = "".join(sources.values()), [INTRODUCTION.rstrip()], ""
@@ -165,7 +180,7 @@ def page() -> str:
                     "|---" * 5 + "|",
                 ]
             link = f"[`{title(op)}`](../{path.relative_to(ROOT).as_posix()})"
-            gradient = has_gradient(op, sources.get(folder / family / "mod.rs", ""))
+            gradient = has_gradient(op, tested[family])
             cells = [link, types(op), "yes" if gradient else "no", reference(op, source, compared), summary(op)]
             lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines) + "\n"

@@ -29,7 +29,8 @@ fn conv(device: &Device, depthwise: bool) -> Result<Workload> {
 
 /// A replayed training step, with f32 master weights and momentum.
 fn resnet18(device: &Device) -> Result<Workload> {
-    let ([batch, side], rng) = (sized(device, [256, 224], [8, 32]), Rng::new(device, 1)?);
+    let [batch, side] = sized(device, [256, 224], [8, 32]);
+    let rng = Rng::new(device, 1)?;
     let model = resnet::ResNet18::<bf16>::new(&rng, 1000)?;
     let mut optimizer = Sgd::new(model.parameters(), SgdOptions::default().lr(0.01).momentum(0.9))?;
     let images = random::<bf16>(device, 2, [batch, side, side, 3])?.permute([0, 3, 1, 2])?;
@@ -41,7 +42,8 @@ fn resnet18(device: &Device) -> Result<Workload> {
 
     // Random labels start near the loss of a uniform guess, and one batch is soon learnt by heart.
     let loss = || graph.replay().and_then(|()| graph.output().item());
-    let (first, later) = (loss()?, (0..5).try_fold(0.0, |_, _| loss())?);
+    let first = loss()?;
+    let later = (0..5).try_fold(0.0, |_, _| loss())?;
     assert!((first - 1000f32.ln()).abs() < 0.7 && later < first, "wrong losses: {first}, then {later}");
     Ok(on_wall(device, move || graph.replay()))
 }

@@ -89,7 +89,9 @@ fn their_decapsulation(keys: &[u8], ciphertexts: &[u8], at: usize) -> Vec<u8> {
 }
 
 fn encapsulate<const CPU: bool>(device: &Device) -> Result<Workload> {
-    let (count, own, len) = (items(device), device.clone(), KEM.public_key_len());
+    let count = items(device);
+    let own = device.clone();
+    let len = KEM.public_key_len();
     let pairs = KEM.keygen(device, count)?;
     let keys = pairs.public.to_vec()?;
     if CPU {
@@ -110,10 +112,11 @@ fn encapsulate<const CPU: bool>(device: &Device) -> Result<Workload> {
 }
 
 fn decapsulate<const CPU: bool>(device: &Device) -> Result<Workload> {
-    let (count, own) = (items(device), device.clone());
+    let count = items(device);
+    let own = device.clone();
     let pairs = KEM.keygen(device, count)?;
-    let (keys, ciphertexts) =
-        (pairs.secret.export_secret_bytes()?, KEM.encapsulate(&pairs.public)?.ciphertexts.to_vec()?);
+    let keys = pairs.secret.export_secret_bytes()?;
+    let ciphertexts = KEM.encapsulate(&pairs.public)?.ciphertexts.to_vec()?;
     if CPU {
         return Ok(on_one_core(count, move |at| their_decapsulation(&keys, &ciphertexts, at)));
     }
@@ -139,8 +142,11 @@ fn our_signatures(keys: &Secret, messages: &[u8]) -> Result<Vec<u8>> {
 }
 
 fn sign<const CPU: bool>(device: &Device) -> Result<Workload> {
-    let (count, own, len) = (items(device), device.clone(), DSA.secret_key_len());
-    let (pairs, messages) = (DSA.keygen(device, count)?, random_bytes(count * MESSAGE_BYTES));
+    let count = items(device);
+    let own = device.clone();
+    let len = DSA.secret_key_len();
+    let pairs = DSA.keygen(device, count)?;
+    let messages = random_bytes(count * MESSAGE_BYTES);
     let keys = pairs.secret.export_secret_bytes()?;
     if CPU {
         return Ok(on_one_core(count, move |at| {
@@ -155,9 +161,12 @@ fn sign<const CPU: bool>(device: &Device) -> Result<Workload> {
 }
 
 fn verify<const CPU: bool>(device: &Device) -> Result<Workload> {
-    let (count, own) = (items(device), device.clone());
-    let (pairs, messages) = (DSA.keygen(device, count)?, random_bytes(count * MESSAGE_BYTES));
-    let (keys, mut signatures) = (pairs.public.to_vec()?, our_signatures(&pairs.secret, &messages)?);
+    let count = items(device);
+    let own = device.clone();
+    let pairs = DSA.keygen(device, count)?;
+    let messages = random_bytes(count * MESSAGE_BYTES);
+    let keys = pairs.public.to_vec()?;
+    let mut signatures = our_signatures(&pairs.secret, &messages)?;
     signatures[100] ^= 1;
     assert_eq!([0, count - 1].map(|at| their_verification(&keys, &messages, &signatures, at)), [false, true]);
     if CPU {

@@ -33,7 +33,8 @@ fn resize_normalize(device: &Device) -> Result<Workload> {
 
 fn gaussian_blur(device: &Device) -> Result<Workload> {
     // torchvision's sigma for this size. The border mirrors the four pixels before the last.
-    let (x, sigma) = (photos(device)?, 1.7f64);
+    let x = photos(device)?;
+    let sigma = 1.7f64;
     let weights = squared(
         &[4.0f64, 3.0, 2.0, 1.0, 0.0].map(|away| (away + 1.0).min(2.0) * (-0.5 * (away / sigma).powi(2)).exp()),
     );
@@ -47,9 +48,12 @@ fn gaussian_blur(device: &Device) -> Result<Workload> {
 fn nms(device: &Device) -> Result<Workload> {
     let count = sized(device, 10_000, 1500);
     let corners = Rng::new(device, 1)?.uniform::<f32>([count, 2], 0.0, 1000.0)?;
-    let (boxes, scores) = (Tensor::concat(&[&corners, &corners.add(50)?], 1)?, random::<f32>(device, 2, [count])?);
+    let boxes = Tensor::concat(&[&corners, &corners.add(50)?], 1)?;
+    let scores = random::<f32>(device, 2, [count])?;
 
-    let (places, merits, mut kept) = (host(&corners)?, host(&scores)?, Vec::new());
+    let places = host(&corners)?;
+    let merits = host(&scores)?;
+    let mut kept = Vec::new();
     let mut order: Vec<usize> = (0..count).collect();
     order.sort_by(|&a, &b| merits[b].total_cmp(&merits[a]));
     for next in order {

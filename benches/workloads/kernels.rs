@@ -41,7 +41,8 @@ fn softmax(device: &Device) -> Result<Workload> {
 }
 
 fn layer_norm(device: &Device) -> Result<Workload> {
-    let (x, w) = (rows(device, 1)?, random(device, 2, [4096])?);
+    let x = rows(device, 1)?;
+    let w = random(device, 2, [4096])?;
     let row = host(&last(&x, 0)?)?;
     let mean = row.iter().sum::<f64>() / 4096.0;
     let deviation = (dot(&row, &row) / 4096.0 - mean * mean + 1e-5).sqrt();

@@ -127,10 +127,11 @@ fn product(device: &Device, format: QuantFormat, rows: usize, copies: usize, int
         }
     };
     let weights: Vec<_> = (0..copies.min(repeats) as u64).map(make).collect::<Result<_>>()?;
-    let (x, values) =
-        (random::<f16>(device, 99, [rows, k])?, host(&weights[0].dequantize::<f32>()?.slice(0, -32.., 1)?)?);
+    let x = random::<f16>(device, 99, [rows, k])?;
+    let values = host(&weights[0].dequantize::<f32>()?.slice(0, -32.., 1)?)?;
     let options = QuantOptions::default().integer_dot(integer);
-    let (y, row) = (x.quant_matmul_with(&weights[0], options)?, host(&last(&x, 0)?)?);
+    let y = x.quant_matmul_with(&weights[0], options)?;
+    let row = host(&last(&x, 0)?)?;
     check(
         &host(&last(&y, 0)?.slice(1, -32.., 1)?)?,
         values.chunks(k).map(|weights| dot(weights, &row)),
@@ -143,7 +144,8 @@ fn product(device: &Device, format: QuantFormat, rows: usize, copies: usize, int
     print_profile(device, || graph.replay());
     let device = device.clone();
     Ok(Box::new(move |runs| {
-        let (replays, start) = (runs.div_ceil(repeats as u64), device.synchronize().map(|()| Instant::now())?);
+        let replays = runs.div_ceil(repeats as u64);
+        let start = device.synchronize().map(|()| Instant::now())?;
         (0..replays).try_for_each(|_| graph.replay())?;
         device.synchronize()?;
         Ok(start.elapsed().mul_f64(runs as f64 / (replays * repeats as u64) as f64))

@@ -17,7 +17,8 @@ pub const WORKLOADS: &[(&str, Setup)] = &[
 /// a · bᵀ, as a linear layer has it.
 fn matmul<T: Float>(device: &Device, [m, k, n]: [usize; 3]) -> Result<Workload> {
     let (a, b) = (random::<T>(device, 1, [m, k])?, random::<T>(device, 2, [n, k])?);
-    let (row, columns) = (host(&last(&a, 0)?)?, host(&b.slice(0, -128.., 1)?)?);
+    let row = host(&last(&a, 0)?)?;
+    let columns = host(&b.slice(0, -128.., 1)?)?;
     let b = b.transpose(0, 1)?;
     let got = host(&last(&a.matmul(&b)?, 0)?.slice(1, -128.., 1)?)?;
     check(&got, columns.chunks(k).map(|column| dot(&row, column)), if T::DTYPE == DType::F32 { 1e-5 } else { 4e-3 });
@@ -62,9 +63,13 @@ fn attention_forward(device: &Device) -> Result<Workload> {
 
 fn attention_backward(device: &Device) -> Result<Workload> {
     let [q, k, v, dy] = inputs(device)?;
-    let (query, keys, values, slope) = (last_row(&q)?, head(&k)?, head(&v)?, last_row(&dy)?);
+    let query = last_row(&q)?;
+    let keys = head(&k)?;
+    let values = head(&v)?;
+    let slope = last_row(&dy)?;
     let p = probabilities(&query, &keys);
-    let (delta, scale) = (dot(&mix(&p, &values), &slope), (query.len() as f64).sqrt().recip());
+    let delta = dot(&mix(&p, &values), &slope);
+    let scale = (query.len() as f64).sqrt().recip();
     let ds: Vec<f64> = p.iter().zip(&values).map(|(p, value)| scale * p * (dot(&slope, value) - delta)).collect();
 
     let [q, k, v] = [q, k, v].map(Tensor::requires_grad);

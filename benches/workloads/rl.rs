@@ -17,7 +17,8 @@ fn ppo(device: &Device) -> Result<Workload> {
     let mut agent = Agent::new(CartPole::new(&rng, sized(device, 4096, 16))?, Settings::CART_POLE, &rng)?;
     let graph = device.capture(|| agent.iterate())?;
     let episodes = || graph.replay().and_then(|()| Ok(graph.output().to_vec()?[1]));
-    let (first, later) = (episodes()?, (0..10).try_fold(0.0, |_, _| episodes())?);
+    let first = episodes()?;
+    let later = (0..10).try_fold(0.0, |_, _| episodes())?;
     assert!(later < first / 2.0, "it does not learn: {first} poles fell in an iteration, and then {later}");
     Ok(on_wall(device, move || graph.replay()))
 }

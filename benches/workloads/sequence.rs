@@ -21,8 +21,10 @@ fn gru(device: &Device) -> Result<Workload> {
     let [batch, steps, width] = sized(device, [64, 512, 256], [2, 16, 16]);
     let parameter = |seed, shape: &[usize]| Ok(random::<f32>(device, seed, shape)?.mul(0.04)?.requires_grad());
     let [weight_ih, weight_hh]: [Result<_>; 2] = [1, 2].map(|seed| parameter(seed, &[3 * width, width]));
-    let (weight_ih, weight_hh, bias_ih, bias_hh) =
-        (weight_ih?, weight_hh?, parameter(3, &[3 * width])?, parameter(4, &[3 * width])?);
+    let weight_ih = weight_ih?;
+    let weight_hh = weight_hh?;
+    let bias_ih = parameter(3, &[3 * width])?;
+    let bias_hh = parameter(4, &[3 * width])?;
     let x = random(device, 5, [batch, steps, width])?;
 
     let (input, hidden) = ((host(&weight_ih)?, host(&bias_ih)?), (host(&weight_hh)?, host(&bias_hh)?));
@@ -55,8 +57,10 @@ fn mamba3(device: &Device) -> Result<Workload> {
     let mut inputs = Mamba3Inputs::new(leaf(5, &[heads, size])?, keys, scalars, leaf(6, &[1, size / 4])?);
     inputs.z = Some(leaf(7, &[heads, size])?);
     let ones = |shape: &[usize]| Tensor::<f32>::ones(device, shape).map(Tensor::requires_grad);
-    let (b_bias, c_bias, d, dy) =
-        (ones(&[heads, size])?, ones(&[heads, size])?, ones(&[heads])?, leaf(8, &[heads, size])?.detach());
+    let b_bias = ones(&[heads, size])?;
+    let c_bias = ones(&[heads, size])?;
+    let d = ones(&[heads])?;
+    let dy = leaf(8, &[heads, size])?.detach();
 
     let expected = last_output(&inputs)?;
     let forward = move || inputs.mamba3_siso(Mamba3Options::default().b_bias(&b_bias).c_bias(&c_bias).d(&d), None);
@@ -68,9 +72,19 @@ fn mamba3(device: &Device) -> Result<Workload> {
 fn last_output(inputs: &Mamba3Inputs<f32>) -> Result<Vec<f64>> {
     let (own, &[_, tokens, _, size]) = (|x| host(&last(&last(x, 0)?, 2)?), inputs.x.shape()) else { unreachable!() };
     let Mamba3Inputs { x, z, b, c, dt, a_dt, trap, angles, .. } = inputs;
-    let (x, z, b, c) = (own(x)?, own(z.as_ref().expect("it is gated"))?, own(b)?, own(c)?);
-    let (dt, a_dt, trap, angles, end) = (own(dt)?, own(a_dt)?, own(trap)?, own(angles)?, (tokens - 1) * size);
-    let (mut y, mut phases, mut decay, mut given) = (x[end..].to_vec(), vec![0.0f64; size / 2], 1.0, 0.0);
+    let x = own(x)?;
+    let z = own(z.as_ref().expect("it is gated"))?;
+    let b = own(b)?;
+    let c = own(c)?;
+    let dt = own(dt)?;
+    let a_dt = own(a_dt)?;
+    let trap = own(trap)?;
+    let angles = own(angles)?;
+    let end = (tokens - 1) * size;
+    let mut y = x[end..].to_vec();
+    let mut phases = vec![0.0f64; size / 2];
+    let mut decay = 1.0;
+    let mut given = 0.0;
     for t in (0..tokens).rev() {
         let pair = |i: usize| {
             let ([b0, b1], [c0, c1]) =

@@ -27,7 +27,8 @@ pub fn gpt_small(device: &Device) -> Result<Workload> {
 }
 
 fn train(device: &Device, full: (Config, usize), replayed: bool) -> Result<Workload> {
-    let (start, (config, batch)) = (Instant::now(), sized(device, full, (TINY, 4)));
+    let start = Instant::now();
+    let (config, batch) = sized(device, full, (TINY, 4));
     let model = Gpt::<bf16>::new(config, &Rng::new(device, 1)?, None)?;
     let mut optimizer = model.optimizer()?;
     optimizer.set_lr(3e-4)?;
@@ -36,7 +37,8 @@ fn train(device: &Device, full: (Config, usize), replayed: bool) -> Result<Workl
         let tokens: Vec<u32> = (0..batch * config.context).map(|_| random.u32(..config.vocabulary as u32)).collect();
         Tensor::from_slice(device, &tokens, [batch, config.context])
     };
-    let (ids, targets) = (tokens()?, tokens()?.cast()?);
+    let ids = tokens()?;
+    let targets = tokens()?.cast()?;
     let mut eager = move || model.step(&mut optimizer, &ids, &targets);
     let mut step: Box<dyn FnMut() -> Result<Tensor<f32>>> = if replayed {
         let graph = device.capture(&mut eager)?;
@@ -49,7 +51,8 @@ fn train(device: &Device, full: (Config, usize), replayed: bool) -> Result<Workl
     let peak = device.statistics().peak_bytes as f64 / f64::from(1 << 30);
     eprintln!("first step after {:.2} s, peak {peak:.2} GiB", start.elapsed().as_secs_f64());
     // Random targets start near the loss of a uniform guess, and one batch is soon learnt by heart.
-    let (uniform, later) = ((config.vocabulary as f32).ln(), (0..5).try_fold(first, |_, _| step()?.item())?);
+    let uniform = (config.vocabulary as f32).ln();
+    let later = (0..5).try_fold(first, |_, _| step()?.item())?;
     assert!((uniform..uniform + 0.5).contains(&(first + 0.05)) && later < first, "wrong losses: {first}, then {later}");
     Ok(on_wall(device, step))
 }

@@ -28,7 +28,8 @@ fn cumsum(device: &Device) -> Result<Workload> {
 
 /// Checks the first values of a row in order, and that their indices lead to them.
 fn check_order(row: &Tensor<f32>, values: &Tensor<f32>, indices: &Tensor<i32>, descending: bool) -> Result<()> {
-    let (row, values) = (host(row)?, host(values)?);
+    let row = host(row)?;
+    let values = host(values)?;
     check(&values, indices.to_vec()?.into_iter().map(|index| row[index as usize]), 0.0);
     let mut sorted = row;
     sorted.sort_unstable_by(|a, b| if descending { b.total_cmp(a) } else { a.total_cmp(b) });
@@ -71,7 +72,8 @@ fn embedding(device: &Device) -> Result<Workload> {
 
 fn embedding_backward(device: &Device) -> Result<Workload> {
     let (table, ids) = table_and_ids(device)?;
-    let (table, dy) = (table.requires_grad(), random(device, 3, [ids.numel(), WIDTH])?);
+    let table = table.requires_grad();
+    let dy = random(device, 3, [ids.numel(), WIDTH])?;
     let mut expected = vec![0.0; table.shape()[0]];
     ids.to_vec()?.into_iter().zip(host(&last(&dy, 1)?)?).for_each(|(id, dy)| expected[id as usize] += dy);
     let gradient = table.embedding(&ids)?.backward_with(&dy)?.get(&table).expect("the table is tracked");
@@ -80,7 +82,8 @@ fn embedding_backward(device: &Device) -> Result<Workload> {
 }
 
 fn normal(device: &Device) -> Result<Workload> {
-    let (rng, len) = (Rng::new(device, 1)?, sized(device, 1 << 28, 1 << 18));
+    let rng = Rng::new(device, 1)?;
+    let len = sized(device, 1 << 28, 1 << 18);
     let tail = host(&rng.normal::<f32>([len], 0.0, 1.0)?.slice(0, -(1 << 18).., 1)?)?;
     let moments = [tail.iter().sum(), dot(&tail, &tail)].map(|sum| sum / tail.len() as f64);
     check(&moments, [0.0, 1.0], 0.02);

@@ -15,9 +15,11 @@ pub fn all(x: &Tensor<f32>, rng: &Rng) -> Result<Cells> {
 }
 
 fn geometry(x: &Tensor<f32>, rng: &Rng) -> Result<Cells> {
-    let (device, size @ [height, width]) = (x.device(), [x.shape()[2], x.shape()[3]]);
+    let device = x.device();
+    let size @ [height, width] = [x.shape()[2], x.shape()[3]];
     let (part, [tall, broad]) = (|parts: usize| size.map(|side| side.div_ceil(parts)), size.map(|side| side as f32));
-    let (plain, half) = (WarpOptions::default(), image::resize(x, part(2), Sampling::Bilinear)?);
+    let plain = WarpOptions::default();
+    let half = image::resize(x, part(2), Sampling::Bilinear)?;
     let [above, beside] = [height / 4, width / 4];
 
     // Settings in tensors are drawn on the device, with a row for each image of the batch.
@@ -42,7 +44,8 @@ fn geometry(x: &Tensor<f32>, rng: &Rng) -> Result<Cells> {
 }
 
 fn colors(x: &Tensor<f32>) -> Result<Cells> {
-    let (grey, hsv) = (image::grayscale(x)?, image::convert_color(x, ColorSpace::Rgb, ColorSpace::Hsv)?);
+    let grey = image::grayscale(x)?;
+    let hsv = image::convert_color(x, ColorSpace::Rgb, ColorSpace::Hsv)?;
     let turned = image::color_twist(&hsv, [[1.0, 0.0, 0.0, 120.0], [0.0, 1.0, 0.0, 0.0], [0.0, 0.0, 1.0, 0.0]])?;
     let sepia = [[0.39, 0.77, 0.19, 0.0], [0.35, 0.69, 0.17, 0.0], [0.27, 0.53, 0.13, 0.0]];
     Ok(vec![
@@ -64,10 +67,12 @@ fn colors(x: &Tensor<f32>) -> Result<Cells> {
 }
 
 fn layers(x: &Tensor<f32>, rng: &Rng) -> Result<Cells> {
-    let (grey, [height, width]) = (image::grayscale(x)?, [2, 3].map(|axis| x.shape()[axis] as i32));
+    let grey = image::grayscale(x)?;
+    let [height, width] = [2, 3].map(|axis| x.shape()[axis] as i32);
     let left = image::erase(&Tensor::zeros(x.device(), grey.shape())?, [0, 0, height, width / 2], 1.0)?;
     let labels = grey.mul(2.99)?.cast::<u8>()?.squeeze(1)?;
-    let (palette, greys) = (Tensor::eye(x.device(), 3, 3)?, grey.expand(x.shape())?);
+    let palette = Tensor::eye(x.device(), 3, 3)?;
+    let greys = grey.expand(x.shape())?;
     Ok(vec![
         ("erase", image::erase(x, [height / 2, width / 4, height / 3, width / 2], 0.5)?),
         ("alpha_blend", image::alpha_blend(x, &image::flip(x, true, false)?, 0.6)?),
@@ -79,9 +84,11 @@ fn layers(x: &Tensor<f32>, rng: &Rng) -> Result<Cells> {
 }
 
 fn filters(x: &Tensor<f32>) -> Result<Cells> {
-    let (device, grey) = (x.device(), image::grayscale(x)?);
+    let device = x.device();
+    let grey = image::grayscale(x)?;
     let emboss = Tensor::from_slice(device, &[-2.0, -1.0, 0.0, -1.0, 1.0, 1.0, 0.0, 1.0, 2.0], [3, 3])?;
-    let (streak, still) = (Tensor::full(device, [15], 1.0 / 15.0)?, Tensor::ones(device, [1])?);
+    let streak = Tensor::full(device, [15], 1.0 / 15.0)?;
+    let still = Tensor::ones(device, [1])?;
     // Derivatives have both signs, so 0 is drawn as grey.
     let signed = |slopes: Tensor<f32>, range: f32| image::normalize(&slopes, &[-range / 2.0], &[range]);
     let disc = MorphologyOptions::default().structure(Structure::Ellipse);

@@ -54,7 +54,9 @@ fn run(args: &Args) -> Result<(), Box<dyn Error>> {
     let cells = gallery::all(&thumbnail, &Rng::new(&device, args.seed)?)?;
 
     let height = thumbnail.shape()[2] as u32;
-    let (across, down, rows) = (SIDE + GAP, LABEL + height + GAP, (cells.len() as u32).div_ceil(COLUMNS));
+    let across = SIDE + GAP;
+    let down = LABEL + height + GAP;
+    let rows = (cells.len() as u32).div_ceil(COLUMNS);
     let mut sheet = RgbImage::from_pixel(COLUMNS * across + GAP, rows * down + GAP, Rgb([32; 3]));
     for ((label, cell), at) in cells.iter().zip(0..) {
         let (left, top) = (GAP + at % COLUMNS * across, GAP + at / COLUMNS * down);

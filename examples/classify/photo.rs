@@ -32,7 +32,8 @@ type Taps = (Range<usize>, Vec<i32>);
 
 /// Those of the middle SIDE pixels of an axis that is resized from `len` to `resized`, with an antialiased bicubic.
 fn taps(len: usize, resized: usize) -> Vec<Taps> {
-    let (scale, first) = (len as f64 / resized as f64, ((resized - SIDE) as f64 / 2.0).round_ties_even());
+    let scale = len as f64 / resized as f64;
+    let first = ((resized - SIDE) as f64 / 2.0).round_ties_even();
     let stretch = scale.max(1.0);
     let taps = |at: usize| {
         let centre = (first + at as f64 + 0.5) * scale;

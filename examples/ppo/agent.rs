@@ -40,7 +40,8 @@ impl Network {
     }
 
     fn forward(&self, x: &Tensor<f32>) -> Result<Tensor<f32>> {
-        let ([first, second, last], tanh) = (&self.0, LinearOptions::default().activation(Activation::Tanh));
+        let [first, second, last] = &self.0;
+        let tanh = LinearOptions::default().activation(Activation::Tanh);
         last.forward(&second.forward_with(&first.forward_with(x, tanh)?, tanh)?)
     }
 }
@@ -58,8 +59,8 @@ pub struct Agent<E> {
 impl<E: Environment> Agent<E> {
     pub fn new(environment: E, settings: Settings, rng: &Rng) -> Result<Self> {
         let size = environment.observation_size();
-        let (actor, critic) =
-            (Network::new(rng, size, environment.action_count(), 0.01)?, Network::new(rng, size, 1, 1.0)?);
+        let actor = Network::new(rng, size, environment.action_count(), 0.01)?;
+        let critic = Network::new(rng, size, 1, 1.0)?;
         let parameters = [actor.0.parameters(), critic.0.parameters()].concat();
         let optimizer = Adam::new(parameters, AdamOptions::default().lr(settings.lr).eps(1e-5))?;
         let rollout = RolloutBuffer::new(rng.device(), [settings.steps, environment.count()], [size], [])?;
@@ -78,12 +79,15 @@ impl<E: Environment> Agent<E> {
         let Transition { observation, action, reward, next_observation, terminated, truncated, .. } =
             self.rollout.transitions();
         let worth = |observation| no_grad(|| self.critic.forward(observation)?.squeeze(-1));
-        let (reward, value, next_value) = (reward.mul(reward_scale)?, worth(observation)?, worth(next_observation)?);
+        let reward = reward.mul(reward_scale)?;
+        let value = worth(observation)?;
+        let next_value = worth(next_observation)?;
         let (advantage, returns) = gae(&reward, &value, &next_value, terminated, truncated, gamma, LAMBDA)?;
         let advantage = advantage.sub(advantage.mean(..)?)?.div(advantage.std(.., 1)?.add(1e-8)?)?;
 
         let log_prob = self.rollout.log_prob().clone();
-        let (floats, action) = ([observation.clone(), log_prob, advantage, returns], action.flatten(0, 1)?);
+        let floats = [observation.clone(), log_prob, advantage, returns];
+        let action = action.flatten(0, 1)?;
         for _ in 0..EPOCHS {
             for rows in self.rng.randperm(action.numel())?.chunk(MINIBATCHES, 0)? {
                 let [observation, log_prob, advantage, returns] =
@@ -96,7 +100,8 @@ impl<E: Environment> Agent<E> {
 
     fn collect(&self) -> Result<Tensor<f32>> {
         self.rollout.reset()?;
-        let (mut observation, mut returns) = (self.environment.observation()?, Vec::new());
+        let mut observation = self.environment.observation()?;
+        let mut returns = Vec::new();
         for _ in 0..self.settings.steps {
             let (actions, log_prob) = self.act(&observation)?;
             let step = self.environment.step(&actions)?;

@@ -54,9 +54,10 @@ fn main() -> ExitCode {
 }
 
 fn run(args: &Args) -> Result<(), Box<dyn Error>> {
-    let (start, device) = (Instant::now(), Device::new()?);
-    let (rng, suited) =
-        (Rng::new(&device, args.seed)?, if device.info().kind == DeviceKind::Software { 32 } else { 4096 });
+    let start = Instant::now();
+    let device = Device::new()?;
+    let rng = Rng::new(&device, args.seed)?;
+    let suited = if device.info().kind == DeviceKind::Software { 32 } else { 4096 };
     let count = args.envs.map_or(suited, NonZero::get);
     let iterations = |usual| args.iterations.map_or(usual, NonZero::get) as usize;
     let mean = match args.env {
@@ -73,7 +74,8 @@ fn learn(
     rng: &Rng,
     start: Instant,
 ) -> vulkern::Result<f32> {
-    let (device, count) = (rng.device(), environment.count());
+    let device = rng.device();
+    let count = environment.count();
     let mut agent = Agent::new(environment, settings, rng)?;
     eprintln!("{}: {count} environments, {iterations} iterations of {} steps", device.info().name, settings.steps);
     let mut schedule = Schedule::new(&agent.optimizer, ScheduleOptions::default().linear(iterations, 0.1))?;
@@ -86,7 +88,8 @@ fn learn(
         iteration.replay()?;
         // Only a report waits for the device.
         if done.is_multiple_of(iterations.div_ceil(REPORTS)) || done == iterations {
-            let (tally, steps) = (ended.to_vec()?, done * settings.steps * count);
+            let tally = ended.to_vec()?;
+            let steps = done * settings.steps * count;
             ended.write(&[0.0; 2])?;
             let mean =
                 if tally[1] > 0.0 { format!("return {:.1}", tally[0] / tally[1]) } else { "no episode ended".into() };

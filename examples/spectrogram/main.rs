@@ -55,7 +55,9 @@ fn run(args: &Args) -> Result<(), Box<dyn Error>> {
         audio::mel_normalize(&audio::mel_spectrogram(&speech, MelOptions::whisper())?, MelNormalization::Whisper)?;
 
     // Whisper's features span 2. Silence would put its floor at the top of the ramp.
-    let (levels, bands, frames) = (mel.to_vec()?, mel.shape()[2] as u32, mel.shape()[3] as u32);
+    let levels = mel.to_vec()?;
+    let bands = mel.shape()[2] as u32;
+    let frames = mel.shape()[3] as u32;
     let floor = levels.iter().copied().fold(0.5, f32::max) - 2.0;
     let level = |x: u32, y: u32| (levels[((bands - 1 - y / ZOOM) * frames + x) as usize] - floor) / 2.0;
     picture::write(&RgbImage::from_fn(frames, ZOOM * bands, |x, y| color(level(x, y))), &args.picture, format)?;
@@ -78,7 +80,8 @@ fn read(path: &Path) -> Result<Sound, Box<dyn Error>> {
     let track = format.default_track(TrackType::Audio).ok_or("it has no sound track")?.clone();
     let codec = track.codec_params.as_ref().and_then(|codec| codec.audio()).ok_or("its codec is unknown")?;
     let mut decoder = symphonia::default::get_codecs().make_audio_decoder(codec, &Default::default())?;
-    let (mut sound, mut block) = (Sound::default(), Vec::<f32>::new());
+    let mut sound = Sound::default();
+    let mut block = Vec::<f32>::new();
     loop {
         let packet = match format.next_packet() {
             Ok(Some(packet)) if packet.track_id != track.id => continue,

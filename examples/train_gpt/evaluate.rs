@@ -42,7 +42,8 @@ pub fn validate<T: Float>(
     ids: &Tensor<u32>,
     targets: &Tensor<i32>,
 ) -> vulkern::Result<f64> {
-    let (predicted, mut total) = (tokens.len() - 1, 0.0);
+    let predicted = tokens.len() - 1;
+    let mut total = 0.0;
     for start in (0..predicted).step_by(ids.numel()) {
         let context = ids.shape()[1];
         let (batch_ids, batch_targets) = windows(tokens, (start..start + ids.numel()).step_by(context), context);

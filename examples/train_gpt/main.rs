@@ -156,7 +156,8 @@ fn run(args: &Args) -> Result<(), Box<dyn Error>> {
 
 fn train<T: Float>(args: &Args, device: &Device, text: &Text, world: Option<World>) -> Result<(), Box<dyn Error>> {
     let plan = Plan::new(args, device, text.alphabet.len());
-    let (context, batch) = (plan.config.context, plan.batch);
+    let context = plan.config.context;
+    let batch = plan.batch;
     let (training, validation) = text.split(context)?;
     // Only the first rank prints and has files.
     let (rank, ranks) = world.as_ref().map_or((0, 1), |world| (world.rank(), world.size()));
@@ -165,7 +166,8 @@ fn train<T: Float>(args: &Args, device: &Device, text: &Text, world: Option<Worl
     let open = |path| File::options().append(true).create(true).open(path);
     let create = |path| open(path).map_err(|error| format!("cannot write {path:?}: {error}"));
     let was_saved = saved.is_some_and(|path| path.exists());
-    let (trace_path, was_traced) = (trace, trace.is_some_and(|path| path.exists()));
+    let trace_path = trace;
+    let was_traced = trace.is_some_and(|path| path.exists());
     let trace = trace.map(create).transpose()?;
     for (flag, other) in [("--checkpoint", saved), ("--text", args.text.as_ref())] {
         if let Some(path) = trace_path.zip(other).filter(|(a, b)| same_file::is_same_file(a, b).unwrap_or(false)) {
@@ -214,7 +216,9 @@ fn train<T: Float>(args: &Args, device: &Device, text: &Text, world: Option<Worl
     if rank == 0 {
         let tiers: Vec<String> = device.info().tiers.iter().map(Tier::to_string).collect();
         let parameters: usize = model.parameters().iter().map(AnyTensor::numel).sum();
-        let (name, tiers, dtype) = (&device.info().name, tiers.join(", "), T::DTYPE);
+        let name = &device.info().name;
+        let tiers = tiers.join(", ");
+        let dtype = T::DTYPE;
         eprintln!("{name} ({tiers}): {parameters} parameters in {dtype}, from step {}", steps.start);
     }
 

@@ -44,7 +44,8 @@ impl<T: Float> Module for Attention<T> {
 
 impl<T: Float> Mixer<T> for Attention<T> {
     fn mix(&self, x: &Tensor<T>) -> Result<Tensor<T>> {
-        let (qkv, shape) = (self.qkv.forward(x)?.chunk(3, -1)?, x.shape());
+        let qkv = self.qkv.forward(x)?.chunk(3, -1)?;
+        let shape = x.shape();
         let split =
             |part: usize| qkv[part].reshape([shape[0], shape[1], self.heads, shape[2] / self.heads])?.transpose(1, 2);
         let mixed = split(0)?.attention(&split(1)?, &split(2)?, AttentionOptions::default().causal(true))?;
@@ -71,7 +72,8 @@ impl<T: Float> Module for Block<T> {
 
 impl<T: Float> Block<T> {
     fn forward(&self, x: &Tensor<T>, mix: impl Fn(&Tensor<T>) -> Result<Tensor<T>>) -> Result<Tensor<T>> {
-        let (Self { first_norm, projection, second_norm, up, down, .. }, plain) = (self, LinearOptions::default());
+        let Self { first_norm, projection, second_norm, up, down, .. } = self;
+        let plain = LinearOptions::default();
         let middle = projection.forward_with(&mix(&first_norm.forward(x)?)?, plain.residual(x))?;
         let hidden = up.forward_with(&second_norm.forward(&middle)?, plain.activation(Activation::GeluTanh))?;
         down.forward_with(&hidden, plain.residual(&middle))
@@ -96,7 +98,8 @@ impl<T: Float> Module for Gpt<T> {
 impl<T: Float> Gpt<T> {
     /// With attention, unless there is another `mixer`.
     pub fn new(config: Config, rng: &Rng, mixer: Option<NewMixer<T>>) -> Result<Self> {
-        let (Config { vocabulary, context, width, heads, layers }, device) = (config, rng.device());
+        let Config { vocabulary, context, width, heads, layers } = config;
+        let device = rng.device();
         // GPT-2's 0.02 suits its width of 768. Layers that add to the residual stream start smaller.
         let std = 0.02 * (768.0 / width as f32).sqrt();
         let residual = std / (2.0 * layers as f32).sqrt();

@@ -26,7 +26,8 @@ impl<T: Float> Module for Mamba3<T> {
 
 impl<T: Float> Mamba3<T> {
     pub fn boxed(Config { width, heads, .. }: Config, rng: &Rng) -> Result<Box<dyn Mixer<T>>> {
-        let (device, size) = (rng.device(), width / heads);
+        let device = rng.device();
+        let size = width / heads;
         let (config, ones) =
             (Mamba3Config::new(heads, size, size), |len| Tensor::ones(device, [len]).map(Tensor::requires_grad));
         Ok(Box::new(Self {

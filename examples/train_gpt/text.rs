@@ -58,7 +58,8 @@ pub fn windows(tokens: &[u8], starts: impl Iterator<Item = usize>, context: usiz
 
 fn own_sources() -> Result<Vec<PathBuf>, String> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let (mut pending, mut files) = (vec![root.join("src"), root.join("shaders")], Vec::new());
+    let mut pending = vec![root.join("src"), root.join("shaders")];
+    let mut files = Vec::new();
     while let Some(path) = pending.pop() {
         if path.is_file() {
             files.push(path);

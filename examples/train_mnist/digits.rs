@@ -37,7 +37,8 @@ pub fn load(path: &Path, label_first: bool) -> Result<Vec<Digit>, String> {
         .flexible(true)
         .trim(csv::Trim::All)
         .from_reader(&text[..]);
-    let (mut label_at, mut digits) = (if label_first { 0 } else { COLUMNS - 1 }, Vec::new());
+    let mut label_at = if label_first { 0 } else { COLUMNS - 1 };
+    let mut digits = Vec::new();
     for row in rows.records() {
         let mut row = row.map_err(|error| unreadable(&error))?;
         if row.iter().skip(COLUMNS).all(str::is_empty) {

@@ -82,7 +82,8 @@ fn run(args: &Args) -> Result<(), Box<dyn Error>> {
         return Err(format!("{:?} has {} images, and training needs {}", args.data, digits.len(), 2 * BATCH).into());
     }
     // A file may be sorted by label.
-    let (mut random, held_out) = (fastrand::Rng::with_seed(args.seed), digits.len() / 5);
+    let mut random = fastrand::Rng::with_seed(args.seed);
+    let held_out = digits.len() / 5;
     random.shuffle(&mut digits);
     let (test, training) = digits.split_at_mut(held_out);
 

@@ -1,10 +1,13 @@
-// Attention of TOGETHER queries that share their keys, over one stretch of a packed cache. A team of TEAM lanes takes one
-// key at a time, a piece to a lane, and keeps its own running softmax. Scores are in units of log2.
+// Flash-Decoding (Dao et al., 2023): the keys of a packed cache are split among workgroups, each with its own online
+// softmax, and decode_attention_merge.comp joins the splits. Scores are in units of log2.
+//
+// A workgroup owns one split for TOGETHER query heads that share their keys. A team of TEAM lanes takes one key at a
+// time, 16 elements to a lane, and keeps its own maximum, sum and result until the end.
 #include "llm/formats.glsl"
 #include "reduce.glsl"
 
 const uint TEAMS = WORKGROUP / TEAM;
-const float NO_SCORE = -1e30, HIDDEN = -3e38;
+const float INITIAL_MAX = -1e30, MASKED = -3e38;
 shared vec4 merged[4u * WORKGROUP];
 
 void kernel(uint group, uint lane) {
@@ -12,52 +15,52 @@ void kernel(uint group, uint lane) {
     uint token = first / args.heads % args.tokens, sequence = first / args.heads / args.tokens;
     uint team = lane / TEAM, index = min(lane % TEAM, args.pieces - 1u);
     mat4 q[TOGETHER], y[TOGETHER];
-    float top[TOGETHER], sums[TOGETHER];
+    float row_max[TOGETHER], row_sum[TOGETHER];
     UNROLLED(h, TOGETHER) {
         UNROLLED(i, 4u) {
             uint column = 16u * (lane % TEAM) + 4u * i;
             q[h][i] = load4_q((first + h) * args.size + column, int(args.size - column)) * (args.scale * LOG2E);
         }
         y[h] = mat4(0.0);
-        top[h] = NO_SCORE;
-        sums[h] = 0.0;
+        row_max[h] = INITIAL_MAX;
+        row_sum[h] = 0.0;
     }
 
     // The queries are the last tokens, and each sees the keys up to its own.
     uint seen = uint(max(int(min(load_lengths(sequence) + args.ahead, args.capacity) + token + 1u - args.tokens), 0));
     uint stretch = ceil_div(seen, args.splits), end = min(split * stretch + stretch, seen);
-    uint base = sequence * args.capacity * 2u * args.groups + head / (args.heads / args.groups);
+    uint base = sequence * args.capacity * 2u * args.kv_heads + head / (args.heads / args.kv_heads);
     for (uint start = split * stretch; start < end; start += TEAMS * KEYS) {
         Piece keys[KEYS], weighted[KEYS];
         UNROLLED(j, KEYS) {
             // What lies past the end may be anything, so the last key stands in for it.
-            uint row = base + min(start + j * TEAMS + team, end - 1u) * 2u * args.groups;
+            uint row = base + min(start + j * TEAMS + team, end - 1u) * 2u * args.kv_heads;
             keys[j] = decode(row, index);
-            weighted[j] = decode(row + args.groups, index);
+            weighted[j] = decode(row + args.kv_heads, index);
         }
         UNROLLED(h, TOGETHER) {
-            float scores[KEYS], next = top[h];
+            float scores[KEYS], new_max = row_max[h];
             UNROLLED(j, KEYS) {
                 scores[j] = team_sum(dot16(q[h], values(keys[j])), lane, TEAM);
-                if (start + j * TEAMS + team >= end) scores[j] = HIDDEN;
-                next = max(next, scores[j]);
+                if (start + j * TEAMS + team >= end) scores[j] = MASKED;
+                new_max = max(new_max, scores[j]);
             }
-            float fade = exp2(top[h] - next);
-            top[h] = next;
-            sums[h] *= fade;
-            y[h] *= fade;
+            float rescale = exp2(row_max[h] - new_max);
+            row_max[h] = new_max;
+            row_sum[h] *= rescale;
+            y[h] *= rescale;
             UNROLLED(j, KEYS) {
-                float weight = exp2(scores[j] - next);
-                sums[h] += weight;
+                float weight = exp2(scores[j] - new_max);
+                row_sum[h] += weight;
                 y[h] += weight * values(weighted[j]);
             }
         }
     }
 
     UNROLLED(h, TOGETHER) {
-        float greatest = team_max(top[h], lane, WORKGROUP), fade = exp2(top[h] - greatest);
-        float sum = team_sum(lane % TEAM == 0u ? sums[h] * fade : 0.0, lane, WORKGROUP);
-        y[h] *= fade;
+        float greatest = team_max(row_max[h], lane, WORKGROUP), rescale = exp2(row_max[h] - greatest);
+        float sum = team_sum(lane % TEAM == 0u ? row_sum[h] * rescale : 0.0, lane, WORKGROUP);
+        y[h] *= rescale;
 #if HAS_SUBGROUPS
         [[unroll]] for (uint step = TEAM; step < SUBGROUP; step *= 2u) UNROLLED(i, 4u) y[h][i] += subgroupShuffleXor(y[h][i], step);
         const uint APART = TEAM > SUBGROUP ? TEAM : SUBGROUP;
@@ -75,6 +78,6 @@ void kernel(uint group, uint lane) {
             if (HAS_PARTIALS) store4_partials(at, int(args.size - 4u * quad), whole);
             else store4_y(at, int(args.size - 4u * quad), sum == 0.0 ? vec4(0.0) : whole / sum);
         }
-        if (HAS_PARTIALS && lane < 2u) store_norms(2u * row + lane, lane == 0u ? greatest : sum);
+        if (HAS_PARTIALS && lane < 2u) store_softmax_state(2u * row + lane, lane == 0u ? greatest : sum);
     }
 }

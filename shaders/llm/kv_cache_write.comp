@@ -10,17 +10,17 @@ float value(uint i) { return head[column + i]; }
 
 // Heads count the keys, then the values, then the queries.
 float element(uint sequence, uint token, uint own, uint i) {
-    if (own < args.groups) return load_k(sequence * args.k_strides[0] + own * args.k_strides[1] + token * args.k_strides[2] + i);
-    own -= args.groups;
-    if (own < args.groups) return load_v(sequence * args.v_strides[0] + own * args.v_strides[1] + token * args.v_strides[2] + i);
-    own -= args.groups;
+    if (own < args.kv_heads) return load_k(sequence * args.k_strides[0] + own * args.k_strides[1] + token * args.k_strides[2] + i);
+    own -= args.kv_heads;
+    if (own < args.kv_heads) return load_v(sequence * args.v_strides[0] + own * args.v_strides[1] + token * args.v_strides[2] + i);
+    own -= args.kv_heads;
     return load_q(sequence * args.q_strides[0] + own * args.q_strides[1] + token * args.q_strides[2] + i);
 }
 
 void kernel(uint group, uint lane) {
-    uint all = 2u * args.groups + args.heads, own = group % all, token = group / all % args.tokens, sequence = group / all / args.tokens;
+    uint all = 2u * args.kv_heads + args.heads, own = group % all, token = group / all % args.tokens, sequence = group / all / args.tokens;
     uint position = load_lengths(sequence) + token;
-    bool is_value = own - args.groups < args.groups, is_query = own >= 2u * args.groups;
+    bool is_value = own - args.kv_heads < args.kv_heads, is_query = own >= 2u * args.kv_heads;
     for (uint i = lane; i < 16u * args.pieces; i += WORKGROUP) {
         float x = i < args.size ? element(sequence, token, own, i) : 0.0;
         if (HAS_TABLE && !is_value && i < 2u * args.pairs) {
@@ -29,12 +29,12 @@ void kernel(uint group, uint lane) {
             x = x * turn.y + element(sequence, token, own, partner) * (partner > i ? -turn.x : turn.x);
         }
         head[i] = x;
-        if (is_query && i < args.size) store_turned((group / all * args.heads + own - 2u * args.groups) * args.size + i, x);
+        if (is_query && i < args.size) store_turned((group / all * args.heads + own - 2u * args.kv_heads) * args.size + i, x);
     }
     barrier();
     if (is_query || lane >= args.pieces / BLOCK || !check_index(position, args.capacity)) return;
     float peak = 0.0;
     if (FORMAT == FORMAT_INT8) for (uint i = 0u; i < args.size; ++i) peak = max_or_nan(peak, abs(head[i]));
     column = 16u * BLOCK * lane;
-    encode((sequence * args.capacity + position) * 2u * args.groups + own, lane, peak);
+    encode((sequence * args.capacity + position) * 2u * args.kv_heads + own, lane, peak);
 }

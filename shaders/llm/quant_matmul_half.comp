@@ -1,2 +1,2 @@
-#define SUMS_TYPE float16_t
+#define ACCUMULATOR_TYPE float16_t
 #include "llm/quant_matmul_matrix.comp"

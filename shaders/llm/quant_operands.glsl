@@ -1,4 +1,4 @@
-// A product with packed weights, for the cores: x · wᵀ if B_ALONG_K, and otherwise x · w. Pieces of w are fetched packed,
+// A product with packed weights, for the GEMM cores: x · wᵀ if B_ALONG_K, and otherwise x · w. Pieces of w are fetched packed,
 // and decoded on their way into shared memory. With `bounds`, each group of rows has its own matrix.
 #define PIECES_OF_B
 const bool A_ALONG_K = true, B_ALIGNED = true;
@@ -21,12 +21,12 @@ void find_job(uint group) {
         job.row = load_bounds(2u * matrix) + job.row - load_bounds(2u * matrix + 1u) * TILE_M;
         row_end = load_bounds(2u * matrix + 2u);
     }
-    job.begin = split * args.depth;
-    job.end = matrix < args.count ? min(job.begin + args.depth, args.k) : 0u;
+    job.k_begin = split * args.k_per_split;
+    job.k_end = matrix < args.count ? min(job.k_begin + args.k_per_split, args.k) : 0u;
     y_start = split * args.m * args.n;
 }
 
-Run run_a(uint row, uint k) { return Run(min(row, row_end - 1u) * args.k + k, int(job.end - k)); }
+Run run_a(uint row, uint k) { return Run(min(row, row_end - 1u) * args.k + k, int(job.k_end - k)); }
 
 // The line of the tile for piece `j` of a lane, and the element of that line at which it starts.
 uvec2 piece_place(uint lane, uint j) {
@@ -47,7 +47,7 @@ void fetch_pieces(uint lane, uint k) {
 
 mat4 piece_values(uint j) { return values(next_pieces[j]); }
 
-void store_sums(uint row, uint column, const uint step, vec4 sum) {
+void store_result(uint row, uint column, const uint step, vec4 sum) {
     uint i = y_start + row * args.n + column;
     int count = row < row_end ? columns_before(args.n, column, step) : 0;
     if (HAS_BIAS) sum += load4_bias(column, step, count);

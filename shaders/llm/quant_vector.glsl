@@ -1,4 +1,4 @@
-// A product with few rows, which is bound by reading the weights. A workgroup takes COLUMNS rows of them, and ROWS rows
+// The quantised GEMV, for few rows, where reading the weights sets the time. A workgroup owns COLUMNS rows of them, and ROWS rows
 // of x; each lane sums runs of RUN pieces. With GATED, half of those rows are gates, which lie n rows before the rest.
 #include "llm/formats.glsl"
 #include "nn/grouped_find.glsl"

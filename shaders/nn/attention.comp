@@ -1,4 +1,7 @@
-// The baseline's forward pass: a running maximum and sum for each query, to which its result is rescaled.
+// FlashAttention-2's forward pass (Dao, arXiv:2307.08691, algorithm 1), in scalar arithmetic.
+// Online softmax keeps a maximum m and a sum l for each query, so that the scores exist only a tile at a time.
+//
+// A workgroup owns OWN_TILE queries of one head, and walks over the keys. Eight lanes share four queries.
 const bool OWNS_KEYS = false;
 #include "nn/attention_products.glsl"
 
@@ -7,40 +10,44 @@ void kernel(uint group, uint lane) {
     seed_dropout();
     down = lane / 8u;
     part = lane % 8u;
-    vec4 y[CHUNKS][4], sums[4];
-    vec4 top = vec4(NO_SCORE);
+    vec4 o[CHUNKS][4], row_sum[4];
+    vec4 row_max = vec4(INITIAL_MAX);
     UNROLLED(r, 4u) {
-        sums[r] = vec4(0.0);
-        UNROLLED(chunk, CHUNKS) y[chunk][r] = vec4(0.0);
+        row_sum[r] = vec4(0.0);
+        UNROLLED(chunk, CHUNKS) o[chunk][r] = vec4(0.0);
     }
 
     uvec2 tile = first_tile();
     for (uint step = 0u; step < steps; tile = tile_after(tile, step++)) {
+        // S = scale · Q·Kᵀ + bias
         SCORES(p, load4_q, args.q_strides, load4_k, args.k_strides, tile)
-        UNROLLED(r, 4u) p[r] = mix(vec4(HIDDEN), scaled4(p[r], r, tile), visible4(r, tile));
+        UNROLLED(r, 4u) p[r] = mix(vec4(MASKED), scaled4(p[r], r, tile), visible4(r, tile));
+        // m′ = max(m, rowmax(S)), P = exp(S − m′), and l and O are rescaled by exp(m − m′).
         share(p);
         UNROLLED(r, 4u) {
-            float next = top[r];
-            UNROLLED(quad, 8u) next = max(next, max4(shared_quad(r, quad)));
-            float fade = exp2(top[r] - next);
-            top[r] = next;
-            p[r] = exp2(p[r] - next);
-            sums[r] = sums[r] * fade + p[r];
-            p[r] *= kept4(r, tile);
-            UNROLLED(chunk, CHUNKS) y[chunk][r] *= fade;
+            float new_max = row_max[r];
+            UNROLLED(quad, 8u) new_max = max(new_max, max4(shared_quad(r, quad)));
+            float rescale = exp2(row_max[r] - new_max);
+            row_max[r] = new_max;
+            p[r] = exp2(p[r] - new_max);
+            row_sum[r] = row_sum[r] * rescale + p[r];
+            p[r] *= dropout_factors(r, tile);
+            UNROLLED(chunk, CHUNKS) o[chunk][r] *= rescale;
         }
-        ACCUMULATE(y, p, load4_v, args.v_strides, tile)
+        // O += P·V
+        ACCUMULATE(o, p, load4_v, args.v_strides, tile)
     }
 
-    share(sums);
+    // L = m + log l, and O /= l
+    share(row_sum);
     vec4 inverse;
     UNROLLED(r, 4u) {
         float sum = 0.0;
         UNROLLED(quad, 8u) sum += sum4(shared_quad(r, quad));
         inverse[r] = sum == 0.0 ? 0.0 : 1.0 / sum;
         uint query = own_start + down + 16u * r;
-        vec2 norm = split_log_sum_exp(top[r], sum);
-        if (part == 0u && query < own_rows) UNROLLED(i, 2u) store_norms(i * all_queries() + query_index(own_head, query), norm[i]);
+        vec2 own_lse = split_log_sum_exp(row_max[r], sum);
+        if (part == 0u && query < own_rows) UNROLLED(i, 2u) store_log_sum_exp(i * all_queries() + query_index(own_head, query), own_lse[i]);
     }
-    STORE(store4_y, y, inverse[r])
+    STORE(store4_y, o, inverse)
 }

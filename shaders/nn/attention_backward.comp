@@ -1,4 +1,13 @@
-// The baseline's backward pass. With p the probabilities, the scores' gradient is p · (dy · vᵀ − delta).
+// FlashAttention-2's backward pass (Dao, arXiv:2307.08691, algorithm 2), in scalar arithmetic.
+//
+//   P = exp(S − L), from the forward pass's log-sum-exp L       dV += Pᵀ·dO
+//   dS = P ∘ (dO·Vᵀ − D), where D = rowsum(dO ∘ O)              dK += dSᵀ·Q       dQ += dS·K
+//
+// The paper adds into dQ with atomics. Here the kernel runs twice, so that every sum has one owner:
+//
+//                own   own_value   other   other_value   gradient   value_gradient
+//   OWNS_KEYS    K     V           Q       dO            dK         dV
+//   otherwise    Q     dO          K       V             dQ
 #include "nn/attention_products.glsl"
 
 void kernel(uint group, uint lane) {
@@ -12,33 +21,33 @@ void kernel(uint group, uint lane) {
     uvec2 tile = first_tile();
     for (uint step = 0u; step < steps; tile = tile_after(tile, step++)) {
         // For the lane's four queries, which are its columns or its rows.
-        vec4 norms, norm_rests, deltas;
+        vec4 lse, lse_rests, deltas;
         UNROLLED(j, 4u) {
             uint query = OWNS_KEYS ? tile.y + part + 8u * j : own_start + down + 16u * j;
             uint i = query_index(OWNS_KEYS ? tile.x : own_head, min(query, span.y - 1u));
-            norms[j] = load_norms(i);
-            norm_rests[j] = load_norms(all_queries() + i);
+            lse[j] = load_log_sum_exp(i);
+            lse_rests[j] = load_log_sum_exp(all_queries() + i);
             deltas[j] = load_deltas(i);
         }
         SCORES(p, load4_own, args.own_strides, load4_other, args.other_strides, tile)
-        SCORES(slopes, load4_own_value, args.own_value_strides, load4_other_value, args.other_value_strides, tile)
+        SCORES(ds, load4_own_value, args.own_value_strides, load4_other_value, args.other_value_strides, tile)
         UNROLLED(r, 4u) {
-            precise vec4 shifted = scaled4(p[r], r, tile) - (OWNS_KEYS ? norms : vec4(norms[r]));
-            p[r] = exp2(shifted - (OWNS_KEYS ? norm_rests : vec4(norm_rests[r])));
+            precise vec4 shifted = scaled4(p[r], r, tile) - (OWNS_KEYS ? lse : vec4(lse[r]));
+            p[r] = exp2(shifted - (OWNS_KEYS ? lse_rests : vec4(lse_rests[r])));
             p[r] = mix(vec4(0.0), p[r], visible4(r, tile));
-            vec4 factors = kept4(r, tile);
-            slopes[r] = p[r] * (slopes[r] * factors - (OWNS_KEYS ? deltas : vec4(deltas[r])));
+            vec4 factors = dropout_factors(r, tile);
+            ds[r] = p[r] * (ds[r] * factors - (OWNS_KEYS ? deltas : vec4(deltas[r])));
             p[r] *= factors;
             if (HAS_SCORE_GRADIENT) UNROLLED(c, 4u) {
                 Pair at = pair_at(r, c, tile);
-                if (exists(at)) store_score_gradient(score_index(at), slopes[r][c]);
+                if (exists(at)) store_score_gradient(score_index(at), ds[r][c]);
             }
         }
-        ACCUMULATE(gradient, slopes, load4_other, args.other_strides, tile)
+        ACCUMULATE(gradient, ds, load4_other, args.other_strides, tile)
         if (OWNS_KEYS) {
             ACCUMULATE(value_gradient, p, load4_other_value, args.other_value_strides, tile)
         }
     }
-    STORE(store4_gradient, gradient, args.scale)
-    if (OWNS_KEYS) STORE(store4_value_gradient, value_gradient, 1.0)
+    STORE(store4_gradient, gradient, vec4(args.scale))
+    if (OWNS_KEYS) STORE(store4_value_gradient, value_gradient, vec4(1.0))
 }

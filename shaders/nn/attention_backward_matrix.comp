@@ -1,8 +1,17 @@
-// The backward pass on cooperative matrices. With p the probabilities, the scores' gradient is p · (dy · vᵀ − delta).
+// FlashAttention-2's backward pass (Dao, arXiv:2307.08691, algorithm 2), on cooperative matrices.
+//
+//   P = exp(S − L), from the forward pass's log-sum-exp L       dV += Pᵀ·dO
+//   dS = P ∘ (dO·Vᵀ − D), where D = rowsum(dO ∘ O)              dK += dSᵀ·Q       dQ += dS·K
+//
+// The paper adds into dQ with atomics. Here the kernel runs twice, so that every sum has one owner:
+//
+//                own   own_value   other   other_value   gradient   value_gradient
+//   OWNS_KEYS    K     V           Q       dO            dK         dV
+//   otherwise    Q     dO          K       V             dQ
 #include "nn/attention_fragments.glsl"
 
-// The norms, the deltas and the norms' rests of the queries at hand: the own rows, or each tile's. Only a bias can
-// make the rests matter beside the rounding of halves.
+// L, D and the rounding error of L, for the queries at hand: the own rows, or each tile's. Only a bias can
+// make that error matter beside the rounding of halves.
 const uint QUERIES = OWNS_KEYS ? OTHER_TILE : OWN_TILE, QUERY_LOADS = (QUERIES + WORKGROUP - 1u) / WORKGROUP;
 const uint KINDS = HAS_BIAS ? 3u : 2u;
 shared vec4 per_query[KINDS * QUERIES / 4u];
@@ -12,7 +21,7 @@ void fetch_per_query(uint lane, uvec2 tile) {
     UNROLLED(j, QUERY_LOADS) {
         uint place = j * WORKGROUP + lane, i = query_index(tile.x, tile.y + place);
         bool is_there = place < QUERIES && tile.y + place < span.y;
-        next_per_query[j] = is_there ? vec3(load_norms(i), load_deltas(i), HAS_BIAS ? load_norms(all_queries() + i) : 0.0) : vec3(0.0);
+        next_per_query[j] = is_there ? vec3(load_log_sum_exp(i), load_deltas(i), HAS_BIAS ? load_log_sum_exp(all_queries() + i) : 0.0) : vec3(0.0);
     }
 }
 
@@ -24,13 +33,13 @@ void stage_per_query(uint lane) {
 }
 
 void fetch_other(uint lane, uvec2 tile) {
-    FETCH_OTHER(0, load16_other, args.other_strides, tile)
-    FETCH_OTHER(1, load16_other_value, args.other_value_strides, tile)
+    FETCH_OTHER(lane, 0, load16_other, args.other_strides, tile)
+    FETCH_OTHER(lane, 1, load16_other_value, args.other_value_strides, tile)
     if (OWNS_KEYS) fetch_per_query(lane, tile);
 }
 
 // The fragments of scores that share one branch for their mask. The keys of a large head leave registers for only one.
-const uint BUNCH = OWNS_KEYS && HEAD > 64u ? 1u : WIDTH;
+const uint BUNCH = OWNS_KEYS && HEAD > 64u ? 1u : TILE_FRAGMENTS;
 
 void kernel(uint group, uint lane) {
     if (!find_job(group)) return;
@@ -39,23 +48,23 @@ void kernel(uint group, uint lane) {
         fetch_per_query(lane, uvec2(own_head, own_start));
         stage_per_query(lane);
     }
-    LEFT own[DEEP], own_value[DEEP];
-    uvec2 following = first_tile();
+    FRAGMENT_A own[HEAD_FRAGMENTS], own_value[HEAD_FRAGMENTS];
+    uvec2 next_tile = first_tile();
     UNROLLED(part, OWN_TILE / OTHER_TILE) {
         uvec2 tile = uvec2(own_head, own_start + part * OTHER_TILE);
-        FETCH_OWN(0, load16_own, args.own_strides, tile)
-        FETCH_OWN(1, load16_own_value, args.own_value_strides, tile)
+        FETCH_OWN(lane, 0, load16_own, args.own_strides, tile)
+        FETCH_OWN(lane, 1, load16_own_value, args.own_value_strides, tile)
         UNROLLED(which, 2u) stage(lane, which);
-        if (part + 1u == OWN_TILE / OTHER_TILE && steps > 0u) fetch_other(lane, following);
+        if (part + 1u == OWN_TILE / OTHER_TILE && steps > 0u) fetch_other(lane, next_tile);
         barrier();
         take_strip(own, FIRST, tile.y, OTHER_TILE);
         take_strip(own_value, SECOND, tile.y, OTHER_TILE);
         barrier();
     }
-    SUMS gradient[DEEP], value_gradient[DEEP], norms, deltas;
-    UNROLLED(d, DEEP) gradient[d] = value_gradient[d] = SUMS(0.0);
+    ACCUMULATOR gradient[HEAD_FRAGMENTS], value_gradient[HEAD_FRAGMENTS], lse, deltas;
+    UNROLLED(d, HEAD_FRAGMENTS) gradient[d] = value_gradient[d] = ACCUMULATOR(0.0);
     if (!OWNS_KEYS) {
-        coopMatLoad(norms, per_query, (strip - own_start) / 4u, 0u, COLUMNS);
+        coopMatLoad(lse, per_query, (strip - own_start) / 4u, 0u, COLUMNS);
         coopMatLoad(deltas, per_query, (QUERIES + strip - own_start) / 4u, 0u, COLUMNS);
     }
 
@@ -63,39 +72,39 @@ void kernel(uint group, uint lane) {
         UNROLLED(which, 2u) stage(lane, which);
         if (OWNS_KEYS) stage_per_query(lane);
         barrier();
-        uvec2 tile = following;
-        following = tile_after(tile, step);
-        fetch_other(lane, following);
+        uvec2 tile = next_tile;
+        next_tile = tile_after(tile, step);
+        fetch_other(lane, next_tile);
         bool whole = OWNS_KEYS ? all_visible(strip, MMA_M, tile.y) : all_visible(own_start, OWN_TILE, tile.y);
-        UNROLLED(bunch, WIDTH / BUNCH) {
-            SUMS logs[BUNCH];
+        UNROLLED(bunch, TILE_FRAGMENTS / BUNCH) {
+            ACCUMULATOR log_p[BUNCH];
             UNROLLED(i, BUNCH) {
                 uint j = bunch * BUNCH + i;
-                if (OWNS_KEYS) coopMatLoad(norms, per_query, j * MMA_N / 4u, 0u, ROWS);
-                logs[i] = scaled(scores(own, FIRST, j), tile, j);
+                if (OWNS_KEYS) coopMatLoad(lse, per_query, j * MMA_N / 4u, 0u, ROWS);
+                log_p[i] = scaled(scores(own, FIRST, j), tile, j);
                 if (HAS_BIAS) {
-                    SUMS rests;
+                    ACCUMULATOR rests;
                     if (OWNS_KEYS) coopMatLoad(rests, per_query, (2u * QUERIES + j * MMA_N) / 4u, 0u, ROWS);
                     else coopMatLoad(rests, per_query, (2u * QUERIES + strip - own_start) / 4u, 0u, COLUMNS);
                     EACH(e, rests) {
-                        precise float shifted = logs[i][e] - norms[e];
-                        logs[i][e] = shifted - rests[e];
+                        precise float shifted = log_p[i][e] - lse[e];
+                        log_p[i][e] = shifted - rests[e];
                     }
                 } else {
-                    logs[i] = logs[i] - norms;
+                    log_p[i] = log_p[i] - lse;
                 }
             }
-            if (!whole) UNROLLED(i, BUNCH) hide(logs[i], tile, bunch * BUNCH + i);
+            if (!whole) UNROLLED(i, BUNCH) apply_mask(log_p[i], tile, bunch * BUNCH + i);
             UNROLLED(i, BUNCH) {
                 uint j = bunch * BUNCH + i;
                 if (OWNS_KEYS) coopMatLoad(deltas, per_query, (QUERIES + j * MMA_N) / 4u, 0u, ROWS);
-                SUMS p = logs[i], slopes = scores(own_value, SECOND, j), factors = SUMS(1.0);
+                ACCUMULATOR p = log_p[i], ds = scores(own_value, SECOND, j), factors = ACCUMULATOR(1.0);
                 EACH(e, p) p[e] = exp2(p[e]);
-                if (HAS_DRAW) EACH_PAIR(tile, j, factors[e] = kept(at))
+                if (HAS_DRAW) EACH_PAIR(e, at, tile, j, factors[e] = dropout_factor(at))
                 if (OWNS_KEYS) accumulate(value_gradient, p * factors, SECOND, j);
-                slopes = p * (slopes * factors - deltas);
-                if (HAS_SCORE_GRADIENT) EACH_PAIR(tile, j, if (exists(at)) store_score_gradient(score_index(at), slopes[e]))
-                accumulate(gradient, slopes, FIRST, j);
+                ds = p * (ds * factors - deltas);
+                if (HAS_SCORE_GRADIENT) EACH_PAIR(e, at, tile, j, if (exists(at)) store_score_gradient(score_index(at), ds[e]))
+                accumulate(gradient, ds, FIRST, j);
             }
         }
         barrier();

@@ -1,4 +1,4 @@
-// Heads vary fastest, since that is how results lie in memory.
+// D = rowsum(dO ∘ O), with LANES lanes to a query. Heads vary fastest, since that is how results lie in memory.
 #include "reduce.glsl"
 
 void kernel(uint group, uint lane) {

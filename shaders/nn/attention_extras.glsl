@@ -8,11 +8,11 @@ void seed_dropout() {
     if (HAS_DRAW) dropout_seed = random_words(uvec4(load_draw(0u), load_draw(1u), load_draw(2u), load_draw(3u)), 0u).xy;
 }
 
-// In units of log2. Only −∞ hides a key: any finite bias stays above NO_SCORE.
+// In units of log2. Only −∞ hides a key: any finite bias stays above INITIAL_MAX.
 float bias_of(Pair at) {
     if (!HAS_BIAS || !exists(at)) return 0.0;
     float bias = load_bias(strided(at, args.bias_strides));
-    return bias < -1e29 ? is_finite(bias) ? -1e29 : HIDDEN : min_or_nan(bias, is_finite(bias) ? 1e29 : bias) * LOG2E;
+    return bias < -1e29 ? is_finite(bias) ? -1e29 : MASKED : min_or_nan(bias, is_finite(bias) ? 1e29 : bias) * LOG2E;
 }
 
 // MurmurHash3's finaliser. A block of Philox for each score would cost several times the attention itself.
@@ -23,7 +23,7 @@ uint scrambled(uint word) {
 }
 
 // Dropout's factor on a probability.
-float kept(Pair at) {
+float dropout_factor(Pair at) {
     if (!HAS_DRAW) return 1.0;
     uint row = scrambled(query_index(at.head, at.query) ^ dropout_seed.x) + dropout_seed.y;
     float chance = float(scrambled(row + at.key * 0x9e3779b9u) >> 8) / 16777216.0;

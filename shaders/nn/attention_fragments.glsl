@@ -6,15 +6,15 @@
 #include "nn/attention_extras.glsl"
 #include "tensor/narrow.glsl"
 
-#define LEFT coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_M, MMA_K, gl_MatrixUseA>
-#define RIGHT coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_K, MMA_N, gl_MatrixUseB>
-#define SUMS coopmat<float, gl_ScopeSubgroup, MMA_M, MMA_N, gl_MatrixUseAccumulator>
+#define FRAGMENT_A coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_M, MMA_K, gl_MatrixUseA>
+#define FRAGMENT_B coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_K, MMA_N, gl_MatrixUseB>
+#define ACCUMULATOR coopmat<float, gl_ScopeSubgroup, MMA_M, MMA_N, gl_MatrixUseAccumulator>
 #define ROWS gl_CooperativeMatrixLayoutRowMajor
 #define COLUMNS gl_CooperativeMatrixLayoutColumnMajor
 #define EACH(e, fragment) [[unroll]] for (int e = 0; e < fragment.length(); ++e)
 
 // Fragments across the head and across a tile, and the 16-byte vectors of a row.
-const uint DEEP = HEAD / MMA_K, WIDTH = OTHER_TILE / MMA_N, LINE = HEAD / 8u, PITCH = LINE + 1u;
+const uint HEAD_FRAGMENTS = HEAD / MMA_K, TILE_FRAGMENTS = OTHER_TILE / MMA_N, LINE = HEAD / 8u, PITCH = LINE + 1u;
 const uint LOADS = (OTHER_TILE * LINE + WORKGROUP - 1u) / WORKGROUP;
 const uint FIRST = 0u, SECOND = OTHER_TILE * PITCH, SCRATCH_PITCH = MMA_N / 4u + 1u;
 shared uvec4 tiles[2u * SECOND], scratch[OWN_TILE * SCRATCH_PITCH];
@@ -22,7 +22,7 @@ shared vec4 counting[4];
 
 // The subgroup's first row, and where its scratch memory starts.
 uint strip, own_scratch;
-uvec4 next[2][LOADS];
+uvec4 prefetched[2][LOADS];
 
 void start(uint lane) {
     seed_dropout();
@@ -35,48 +35,48 @@ uvec2 place(uint lane, uint j) { return uvec2((j * WORKGROUP + lane) / LINE, (j 
 bool in_tile(uvec2 at) { return OTHER_TILE * LINE % WORKGROUP == 0u || at.x < OTHER_TILE; }
 
 // Fetches OTHER_TILE own rows from the head and row `tile` into registers. Outside the tensor there are zeros.
-#define FETCH_OWN(which, load16, strides, tile) \
+#define FETCH_OWN(lane, which, load16, strides, tile) \
     UNROLLED(j, LOADS) { \
         uvec2 at = place(lane, j); \
-        next[which][j] = uvec4(0u); \
+        prefetched[which][j] = uvec4(0u); \
         if (in_tile(at) && tile.y + at.x < own_rows && 8u * at.y < args.size) { \
-            next[which][j] = load16(row_start(strides, tile.x, tile.y + at.x) + 8u * at.y); \
+            prefetched[which][j] = load16(row_start(strides, tile.x, tile.y + at.x) + 8u * at.y); \
         } \
     }
 
 // The same for the other side, whose last row and vector repeat instead: they are hidden, or meet the own side's zeros.
-#define FETCH_OTHER(which, load16, strides, tile) \
+#define FETCH_OTHER(lane, which, load16, strides, tile) \
     UNROLLED(j, LOADS) { \
         uvec2 at = place(lane, j); \
-        next[which][j] = load16(row_start(strides, tile.x, min(tile.y + at.x, other_rows - 1u)) + min(8u * at.y, args.size - 8u)); \
+        prefetched[which][j] = load16(row_start(strides, tile.x, min(tile.y + at.x, other_rows - 1u)) + min(8u * at.y, args.size - 8u)); \
     }
 
 void stage(uint lane, const uint which) {
     UNROLLED(j, LOADS) {
         uvec2 at = place(lane, j);
-        if (in_tile(at)) tiles[which * SECOND + at.x * PITCH + at.y] = next[which][j];
+        if (in_tile(at)) tiles[which * SECOND + at.x * PITCH + at.y] = prefetched[which][j];
     }
 }
 
 // Takes the subgroup's own rows from the `rows` staged ones that start at row `first`, if they are among them.
-void take_strip(inout LEFT own[DEEP], const uint tile, uint first, const uint rows) {
+void take_strip(inout FRAGMENT_A own[HEAD_FRAGMENTS], const uint tile, uint first, const uint rows) {
     if (strip - first < rows) {
-        UNROLLED(d, DEEP) coopMatLoad(own[d], tiles, tile + (strip - first) * PITCH + d * MMA_K / 8u, PITCH, ROWS);
+        UNROLLED(d, HEAD_FRAGMENTS) coopMatLoad(own[d], tiles, tile + (strip - first) * PITCH + d * MMA_K / 8u, PITCH, ROWS);
     }
 }
 
 // own · tileᵀ, for the tile's fragment `j`.
-SUMS scores(LEFT own[DEEP], const uint tile, uint j) {
-    SUMS sums = SUMS(0.0);
-    UNROLLED(d, DEEP) {
-        RIGHT other;
+ACCUMULATOR scores(FRAGMENT_A own[HEAD_FRAGMENTS], const uint tile, uint j) {
+    ACCUMULATOR sums = ACCUMULATOR(0.0);
+    UNROLLED(d, HEAD_FRAGMENTS) {
+        FRAGMENT_B other;
         coopMatLoad(other, tiles, tile + j * MMA_N * PITCH + d * MMA_K / 8u, PITCH, COLUMNS);
         sums = coopMatMulAdd(own[d], other, sums);
     }
     return sums;
 }
 
-void spill(SUMS fragment) {
+void spill(ACCUMULATOR fragment) {
     subgroupBarrier();
     coopMatStore(fragment, scratch, own_scratch, SCRATCH_PITCH, ROWS);
     subgroupBarrier();
@@ -84,31 +84,33 @@ void spill(SUMS fragment) {
 
 vec4 spilled(uint row, uint quad) { return uintBitsToFloat(scratch[own_scratch + row * SCRATCH_PITCH + quad]); }
 
-#define EACH_OF_SUBGROUP(i, count) \
-    [[unroll]] for (uint base = 0u, i = gl_SubgroupInvocationID; base < count; base += SUBGROUP, i += SUBGROUP) if (i < count)
+// The subgroup's lanes share out `count` items.
+#define EACH_TRIP(trip, i, count) \
+    [[unroll]] for (uint trip = 0u, i = gl_SubgroupInvocationID; trip * SUBGROUP < count; ++trip, i += SUBGROUP) if (i < count)
+#define EACH_OF_SUBGROUP(i, count) EACH_TRIP(unused, i, count)
 
 // sums += weights · tile, for the tile's fragment `j`.
-void accumulate(inout SUMS sums[DEEP], SUMS weights, const uint tile, uint j) {
+void accumulate(inout ACCUMULATOR sums[HEAD_FRAGMENTS], ACCUMULATOR weights, const uint tile, uint j) {
 #if HAS_MATRIX2
     EACH(e, weights) weights[e] = rounded(weights[e]);
-    LEFT left = LEFT(weights);
+    FRAGMENT_A left = FRAGMENT_A(weights);
 #else
     // A device need not list accumulators of halves, so the lanes narrow the weights, eight each.
     const uint VECTORS = MMA_N / 8u, TRIPS = (MMA_M * VECTORS + SUBGROUP - 1u) / SUBGROUP;
     uvec4 narrow[TRIPS];
     spill(weights);
-    EACH_OF_SUBGROUP(i, MMA_M * VECTORS) {
+    EACH_TRIP(trip, i, MMA_M * VECTORS) {
         uint row = i / VECTORS, quad = i % VECTORS * 2u;
-        narrow[base / SUBGROUP] = uvec4(narrowed(spilled(row, quad)), narrowed(spilled(row, quad + 1u)));
+        narrow[trip] = uvec4(narrowed(spilled(row, quad)), narrowed(spilled(row, quad + 1u)));
     }
     subgroupBarrier();
-    EACH_OF_SUBGROUP(i, MMA_M * VECTORS) scratch[own_scratch + i / VECTORS * SCRATCH_PITCH + i % VECTORS] = narrow[base / SUBGROUP];
+    EACH_TRIP(trip, i, MMA_M * VECTORS) scratch[own_scratch + i / VECTORS * SCRATCH_PITCH + i % VECTORS] = narrow[trip];
     subgroupBarrier();
-    LEFT left;
+    FRAGMENT_A left;
     coopMatLoad(left, scratch, own_scratch, SCRATCH_PITCH, ROWS);
 #endif
-    UNROLLED(d, DEEP) {
-        RIGHT other;
+    UNROLLED(d, HEAD_FRAGMENTS) {
+        FRAGMENT_B other;
         coopMatLoad(other, tiles, tile + j * MMA_K * PITCH + d * MMA_N / 8u, PITCH, ROWS);
         sums[d] = coopMatMulAdd(left, other, sums[d]);
     }
@@ -116,8 +118,8 @@ void accumulate(inout SUMS sums[DEEP], SUMS weights, const uint tile, uint j) {
 
 // Runs `body` for each element `e`, with its pair as `at`, of fragment `j` of a tile. Loads with a stride of 0 tell
 // each element its row and its column.
-#define EACH_PAIR(tile, j, body) { \
-    SUMS rows, columns; \
+#define EACH_PAIR(e, at, tile, j, body) { \
+    ACCUMULATOR rows, columns; \
     coopMatLoad(rows, counting, 0u, 0u, COLUMNS); \
     coopMatLoad(columns, counting, 0u, 0u, ROWS); \
     EACH(e, rows) { \
@@ -127,21 +129,21 @@ void accumulate(inout SUMS sums[DEEP], SUMS weights, const uint tile, uint j) {
 }
 
 // Scores in units of log2.
-SUMS scaled(SUMS products, uvec2 tile, uint j) {
+ACCUMULATOR scaled(ACCUMULATOR products, uvec2 tile, uint j) {
     if (!HAS_BIAS) return products * (args.scale * LOG2E);
     // Both passes must round these alike.
-    EACH_PAIR(tile, j, precise float score = fma(products[e], args.scale * LOG2E, bias_of(at)); products[e] = score)
+    EACH_PAIR(e, at, tile, j, precise float score = fma(products[e], args.scale * LOG2E, bias_of(at)); products[e] = score)
     return products;
 }
 
 // Replaces the elements that may not be seen.
-void hide(inout SUMS fragment, uvec2 tile, uint j) {
-    EACH_PAIR(tile, j, if (!visible(at)) fragment[e] = HIDDEN)
+void apply_mask(inout ACCUMULATOR fragment, uvec2 tile, uint j) {
+    EACH_PAIR(e, at, tile, j, if (!visible(at)) fragment[e] = MASKED)
 }
 
 #define STORE(store4, sums, factor) \
-    ROLLED(d, DEEP) { \
-        PICK(picked, d, DEEP) spill(sums[picked] * factor); \
+    ROLLED(d, HEAD_FRAGMENTS) { \
+        PICK(picked, d, HEAD_FRAGMENTS) spill(sums[picked] * factor); \
         EACH_OF_SUBGROUP(i, MMA_M * MMA_N / 4u) { \
             uint row = i / (MMA_N / 4u), quad = i % (MMA_N / 4u), column = d * MMA_N + 4u * quad; \
             store4(result_start(strip + row) + column, strip + row < own_rows ? int(args.size - column) : 0, spilled(row, quad)); \

@@ -2,8 +2,8 @@
 // in tiles of OTHER_TILE. Scores are in units of log2, so that an exponential is one instruction.
 #include "math.glsl"
 
-// A running maximum starts at NO_SCORE, far enough above HIDDEN that a hidden score's exponential is 0.
-const float NO_SCORE = -1e30, HIDDEN = -3e38;
+// A running maximum starts at INITIAL_MAX, far enough above MASKED that a hidden score's exponential is 0.
+const float INITIAL_MAX = -1e30, MASKED = -3e38;
 
 uint batch, sequence, own_head, own_start, own_heads, own_rows, other_rows;
 // The first query and the end of them, then the same of the keys. With `spans`, all sequences lie in one batch.
@@ -15,7 +15,7 @@ uint other_first, steps;
 
 // Whether there are rows to own: the grid gives each sequence as many tiles as the longest needs.
 bool find_job(uint group) {
-    own_heads = OWNS_KEYS ? args.groups : args.heads;
+    own_heads = OWNS_KEYS ? args.kv_heads : args.heads;
     uint tiles = ceil_div(OWNS_KEYS ? args.most_keys : args.most_queries, OWN_TILE);
     sequence = group / tiles / own_heads;
     batch = HAS_SPANS ? 0u : sequence;
@@ -29,7 +29,7 @@ bool find_job(uint group) {
     own_start = sides.x + OWN_TILE * (OWNS_KEYS ? group % tiles : tiles - 1u - group % tiles);
     other_first = CAUSAL && OWNS_KEYS ? clamp(int(own_start) - lead, int(sides.z), int(other_rows)) : sides.z;
     uint end = CAUSAL && !OWNS_KEYS ? clamp(int(own_start + OWN_TILE) + lead, int(sides.z), int(other_rows)) : other_rows;
-    steps = ceil_div(end - other_first, OTHER_TILE) * (OWNS_KEYS ? args.heads / args.groups : 1u);
+    steps = ceil_div(end - other_first, OTHER_TILE) * (OWNS_KEYS ? args.heads / args.kv_heads : 1u);
     return !HAS_SPANS || own_start < own_rows;
 }
 
@@ -38,7 +38,7 @@ bool in_order(uint query, uint key) { return int(key - query) <= lead; }
 
 // The head and the first row of the first step's tile, and of the one after `step`'s. After the last step the rows are
 // out of range.
-uvec2 first_tile() { return uvec2(OWNS_KEYS ? own_head * (args.heads / args.groups) : own_head / (args.heads / args.groups), other_first); }
+uvec2 first_tile() { return uvec2(OWNS_KEYS ? own_head * (args.heads / args.kv_heads) : own_head / (args.heads / args.kv_heads), other_first); }
 
 uvec2 tile_after(uvec2 tile, uint step) {
     if (step + 1u >= steps) return uvec2(tile.x, other_rows);

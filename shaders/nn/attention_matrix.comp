@@ -1,15 +1,19 @@
-// The forward pass on cooperative matrices: a running maximum and sum for each query, to which its result is rescaled.
+// FlashAttention-2's forward pass (Dao, arXiv:2307.08691, algorithm 1), on cooperative matrices.
+// Online softmax keeps a maximum m and a sum l for each query, so that the scores exist only a tile at a time.
+//
+// A workgroup owns OWN_TILE queries of one head, and walks over the keys. A subgroup holds MMA_M rows of Q and O in
+// registers, and all share the tiles of K and V in shared memory.
 const bool OWNS_KEYS = false;
 #include "nn/attention_fragments.glsl"
 
 float greater(const in float a, const in float b) { return max(a, b); }
-float plus(const in float a, const in float b) { return a + b; }
+float add(const in float a, const in float b) { return a + b; }
 
 // Each row's maximum or sum, in all its elements.
-SUMS fold_rows(SUMS fragment, const bool sum) {
+ACCUMULATOR reduce_rows(ACCUMULATOR fragment, const bool sum) {
 #if HAS_MATRIX2
-    SUMS folded;
-    if (sum) coopMatReduceNV(folded, fragment, gl_CooperativeMatrixReduceRowNV, plus);
+    ACCUMULATOR folded;
+    if (sum) coopMatReduceNV(folded, fragment, gl_CooperativeMatrixReduceRowNV, add);
     else coopMatReduceNV(folded, fragment, gl_CooperativeMatrixReduceRowNV, greater);
     return folded;
 #else
@@ -32,64 +36,69 @@ const uint PARTS = OWN_TILE / OTHER_TILE, AT_ONCE = PARTS % 2u == 0u ? 2u : 1u;
 void kernel(uint group, uint lane) {
     if (!find_job(group)) return;
     start(lane);
-    LEFT q[DEEP];
-    uvec2 following = first_tile();
+    FRAGMENT_A q[HEAD_FRAGMENTS];
+    uvec2 next_tile = first_tile();
     UNROLLED(trip, PARTS / AT_ONCE) {
         uint first = own_start + trip * AT_ONCE * OTHER_TILE;
         UNROLLED(which, AT_ONCE) {
             uvec2 tile = uvec2(own_head, first + which * OTHER_TILE);
-            FETCH_OWN(which, load16_q, args.q_strides, tile)
+            FETCH_OWN(lane, which, load16_q, args.q_strides, tile)
         }
         UNROLLED(which, AT_ONCE) stage(lane, which);
-        if (trip + 1u == PARTS / AT_ONCE && steps > 0u) FETCH_OTHER(0, load16_k, args.k_strides, following)
+        if (trip + 1u == PARTS / AT_ONCE && steps > 0u) FETCH_OTHER(lane, 0, load16_k, args.k_strides, next_tile)
         barrier();
         take_strip(q, FIRST, first, AT_ONCE * OTHER_TILE);
         barrier();
     }
-    SUMS y[DEEP], top = SUMS(NO_SCORE), sums = SUMS(0.0);
-    UNROLLED(d, DEEP) y[d] = SUMS(0.0);
+    ACCUMULATOR o[HEAD_FRAGMENTS], row_max = ACCUMULATOR(INITIAL_MAX), row_sum = ACCUMULATOR(0.0);
+    UNROLLED(d, HEAD_FRAGMENTS) o[d] = ACCUMULATOR(0.0);
 
     // The values arrive while the keys are in use and the next keys while the values are, so they share registers.
     if (steps > 0u) stage(lane, 0u);
     barrier();
     for (uint step = 0u; step < steps; ++step) {
-        uvec2 tile = following;
-        following = tile_after(tile, step);
-        FETCH_OTHER(1, load16_v, args.v_strides, tile)
-        SUMS p[WIDTH], next_top = top, fade;
-        UNROLLED(j, WIDTH) p[j] = scaled(scores(q, FIRST, j), tile, j);
-        if (!all_visible(own_start, OWN_TILE, tile.y)) UNROLLED(j, WIDTH) hide(p[j], tile, j);
-        UNROLLED(j, WIDTH) EACH(e, top) next_top[e] = max(next_top[e], p[j][e]);
-        next_top = fold_rows(next_top, false);
-        EACH(e, top) fade[e] = exp2(top[e] - next_top[e]);
-        top = next_top;
-        sums = sums * fade;
-        UNROLLED(d, DEEP) y[d] = y[d] * fade;
+        uvec2 tile = next_tile;
+        next_tile = tile_after(tile, step);
+        FETCH_OTHER(lane, 1, load16_v, args.v_strides, tile)
+        // S = scale · Q·Kᵀ + bias
+        ACCUMULATOR p[TILE_FRAGMENTS], new_max = row_max, rescale;
+        UNROLLED(j, TILE_FRAGMENTS) p[j] = scaled(scores(q, FIRST, j), tile, j);
+        if (!all_visible(own_start, OWN_TILE, tile.y)) UNROLLED(j, TILE_FRAGMENTS) apply_mask(p[j], tile, j);
+        // m′ = max(m, rowmax(S))
+        UNROLLED(j, TILE_FRAGMENTS) EACH(e, row_max) new_max[e] = max(new_max[e], p[j][e]);
+        new_max = reduce_rows(new_max, false);
+        // l and O are rescaled by exp(m − m′).
+        EACH(e, row_max) rescale[e] = exp2(row_max[e] - new_max[e]);
+        row_max = new_max;
+        row_sum = row_sum * rescale;
+        UNROLLED(d, HEAD_FRAGMENTS) o[d] = o[d] * rescale;
         stage(lane, 1u);
         barrier();
-        FETCH_OTHER(0, load16_k, args.k_strides, following)
-        UNROLLED(j, WIDTH) {
-            EACH(e, top) p[j][e] = exp2(p[j][e] - top[e]);
-            sums = sums + p[j];
-            if (HAS_DRAW) EACH_PAIR(tile, j, p[j][e] *= kept(at))
-            accumulate(y, p[j], SECOND, j);
+        FETCH_OTHER(lane, 0, load16_k, args.k_strides, next_tile)
+        // P = exp(S − m′), l += rowsum(P), O += P·V
+        UNROLLED(j, TILE_FRAGMENTS) {
+            EACH(e, row_max) p[j][e] = exp2(p[j][e] - row_max[e]);
+            row_sum = row_sum + p[j];
+            if (HAS_DRAW) EACH_PAIR(e, at, tile, j, p[j][e] *= dropout_factor(at))
+            accumulate(o, p[j], SECOND, j);
         }
         stage(lane, 0u);
         barrier();
     }
 
-    sums = fold_rows(sums, true);
-    SUMS norms[2];
-    EACH(e, top) {
-        vec2 norm = split_log_sum_exp(top[e], sums[e]);
-        UNROLLED(i, 2u) norms[i][e] = norm[i];
-        sums[e] = sums[e] == 0.0 ? 0.0 : 1.0 / sums[e];
+    // L = m + log l, and O /= l
+    row_sum = reduce_rows(row_sum, true);
+    ACCUMULATOR lse[2];
+    EACH(e, row_max) {
+        vec2 own_lse = split_log_sum_exp(row_max[e], row_sum[e]);
+        UNROLLED(i, 2u) lse[i][e] = own_lse[i];
+        row_sum[e] = row_sum[e] == 0.0 ? 0.0 : 1.0 / row_sum[e];
     }
     UNROLLED(i, 2u) {
-        if (i == 0u || HAS_BIAS) spill(norms[i]);
+        if (i == 0u || HAS_BIAS) spill(lse[i]);
         EACH_OF_SUBGROUP(row, MMA_M) if (strip + row < own_rows) {
-            store_norms(i * all_queries() + query_index(own_head, strip + row), i == 0u || HAS_BIAS ? spilled(row, 0u).x : 0.0);
+            store_log_sum_exp(i * all_queries() + query_index(own_head, strip + row), i == 0u || HAS_BIAS ? spilled(row, 0u).x : 0.0);
         }
     }
-    STORE(store4_y, y, sums)
+    STORE(store4_y, o, row_sum)
 }

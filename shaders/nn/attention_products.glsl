@@ -62,10 +62,10 @@ void add_weighted(inout vec4 sums[4]) {
         add_weighted(sums[chunk]); \
     }
 
-#define STORE(store4, sums, factor) \
+#define STORE(store4, sums, row_factors) \
     ROLLED(chunk, CHUNKS) { \
         mat4 rows = mat4(0.0); \
-        PICK(picked, chunk, CHUNKS) UNROLLED(r, 4u) rows[r] = sums[picked][r] * factor; \
+        PICK(picked, chunk, CHUNKS) UNROLLED(r, 4u) rows[r] = sums[picked][r] * row_factors[r]; \
         UNROLLED(r, 4u) { \
             uint row = own_start + down + 16u * r, column = 32u * chunk + 4u * part; \
             store4(result_start(row) + column, row < own_rows ? int(args.size - column) : 0, rows[r]); \
@@ -82,9 +82,9 @@ vec4 scaled4(vec4 products, uint r, uvec2 tile) {
     return scores;
 }
 
-vec4 kept4(uint r, uvec2 tile) {
+vec4 dropout_factors(uint r, uvec2 tile) {
     vec4 factors;
-    UNROLLED(c, 4u) factors[c] = kept(pair_at(r, c, tile));
+    UNROLLED(c, 4u) factors[c] = dropout_factor(pair_at(r, c, tile));
     return factors;
 }
 

@@ -1,4 +1,5 @@
-// A convolution as a product, for the cores. Patches are gathered as the tiles load:
+// A convolution as an implicit GEMM (Chetlur et al., arXiv:1410.0759): im2col happens as the tiles load. A workgroup owns
+// one tile of one group's result:
 //
 //               m         n                k
 //   forward     pixels    filters          taps, channels
@@ -6,7 +7,7 @@
 //   OF_WEIGHT   filters   taps, channels   pixels
 //
 // Transposed, only some taps reach a pixel, and which ones depends on its place modulo the stride. Each such phase is
-// a product of its own, so no time goes on zeros.
+// a GEMM of its own, so no time goes on zeros.
 #include "nn/conv_pixels.glsl"
 #include "tensor/gemm_job.glsl"
 
@@ -35,7 +36,7 @@ void find_job(uint group) {
     uint pixels = args.batch * grid.x * grid.y, patch_size = taps.x * taps.y * args.channels;
     m = OF_WEIGHT ? args.filters : pixels;
     n = OF_WEIGHT ? patch_size : TRANSPOSED ? args.channels : args.filters;
-    uint rest = find_tile(group, m, n), split = rest / args.groups % args.splits;
+    uint rest = find_tile(group, m, n), split = rest / args.groups % args.split_k;
     part = rest % args.groups;
     y_start = split * args.groups * (TRANSPOSED ? args.batch * image.x * image.y : m) * n;
 
@@ -44,7 +45,7 @@ void find_job(uint group) {
     reach = PAIR(args.dilation);
     origin = -PAIR(args.padding);
     if (TRANSPOSED) {
-        rest /= args.groups * args.splits;
+        rest /= args.groups * args.split_k;
         phase = uvec2(rest / phases.y, rest % phases.y);
         uvec3 down = find_taps(0u), across = find_taps(1u);
         first_tap = uvec2(down.x, across.x);
@@ -59,8 +60,8 @@ void find_job(uint group) {
     columns = divisor(grid.y);
     tap_columns = divisor(taps.y);
     inner = divisor(TRANSPOSED ? args.filters : args.channels);
-    job.begin = split * args.depth;
-    job.end = min(job.begin + args.depth, OF_WEIGHT ? pixels : taps.x * taps.y * inner.value);
+    job.k_begin = split * args.k_per_split;
+    job.k_end = min(job.k_begin + args.k_per_split, OF_WEIGHT ? pixels : taps.x * taps.y * inner.value);
 }
 
 // Channels are padded to whole vectors, so a run is whole or empty.
@@ -77,19 +78,19 @@ Run patch_run(uint number, uint place, bool live) {
 }
 
 Run run_a(uint row, uint k) {
-    if (OF_WEIGHT) return whole_run((k * args.groups + part) * m + row, k < job.end && row < m);
-    return patch_run(min(row, m - 1u), k, k < job.end);
+    if (OF_WEIGHT) return whole_run((k * args.groups + part) * m + row, k < job.k_end && row < m);
+    return patch_run(min(row, m - 1u), k, k < job.k_end);
 }
 
 Run run_b(uint column, uint k) {
-    if (OF_WEIGHT) return patch_run(k, column, k < job.end && column < n);
+    if (OF_WEIGHT) return patch_run(k, column, k < job.k_end && column < n);
     uvec2 taps = PAIR(args.taps);
-    if (!TRANSPOSED) return whole_run((part * n + min(column, n - 1u)) * taps.x * taps.y * args.channels + k, k < job.end);
+    if (!TRANSPOSED) return whole_run((part * n + min(column, n - 1u)) * taps.x * taps.y * args.channels + k, k < job.k_end);
     uvec2 tap_and_filter = divide(k, inner), tap = first_tap + divide(tap_and_filter.x, tap_columns) * tap_step;
-    return whole_run(pixel_number(part * args.filters + tap_and_filter.y, tap, taps) * n + column, k < job.end && column < n);
+    return whole_run(pixel_number(part * args.filters + tap_and_filter.y, tap, taps) * n + column, k < job.k_end && column < n);
 }
 
-void store_sums(uint row, uint column, const uint step, vec4 sum) {
+void store_result(uint row, uint column, const uint step, vec4 sum) {
     int count = row < m ? columns_before(n, column, step) : 0;
     if (TRANSPOSED) {
         uvec3 at = pixel(row, rows, columns);

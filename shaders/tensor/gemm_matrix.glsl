@@ -1,20 +1,27 @@
-// The product on VK_KHR_cooperative_matrix. Tiles keep their layout on the way through shared memory, in padded
-// lines of 16-byte vectors. The next tiles are fetched into registers while these are used.
+// The GEMM on VK_KHR_cooperative_matrix, blocked by workgroup, subgroup and fragment.
+//
+//   for each TILE_K of k:   stage A[TILE_M, TILE_K] and B[TILE_K, TILE_N] in shared memory
+//                           prefetch the next two tiles into registers
+//                           for each MMA_K of those:   accumulator[i][j] += a[i] · b[j]
+//   epilogue:               each row of fragments goes through shared memory to store_result
+//
+// A workgroup owns a TILE_M by TILE_N tile of the result, and a subgroup a BLOCK_M by BLOCK_N block of it. Staged tiles
+// keep their operand's layout, in lines of 16-byte vectors with one of padding against bank conflicts.
 #include "tensor/gemm_job.glsl"
 #include "tensor/narrow.glsl"
 
-#define LEFT coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_M, MMA_K, gl_MatrixUseA>
-#define RIGHT coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_K, MMA_N, gl_MatrixUseB>
-#ifndef SUMS_TYPE
-#define SUMS_TYPE float
+#define FRAGMENT_A coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_M, MMA_K, gl_MatrixUseA>
+#define FRAGMENT_B coopmat<T_MATRIX, gl_ScopeSubgroup, MMA_K, MMA_N, gl_MatrixUseB>
+#ifndef ACCUMULATOR_TYPE
+#define ACCUMULATOR_TYPE float
 #endif
-#define SUMS_OF(type) coopmat<type, gl_ScopeSubgroup, MMA_M, MMA_N, gl_MatrixUseAccumulator>
-#define SUMS SUMS_OF(SUMS_TYPE)
+#define ACCUMULATOR_OF(type) coopmat<type, gl_ScopeSubgroup, MMA_M, MMA_N, gl_MatrixUseAccumulator>
+#define ACCUMULATOR ACCUMULATOR_OF(ACCUMULATOR_TYPE)
 
-// Each subgroup sums a block of DOWN by ACROSS fragments.
+// Each subgroup sums a block of FRAGMENTS_M by FRAGMENTS_N fragments.
 const uint SUBGROUPS = WORKGROUP / SUBGROUP, SUBGROUPS_N = SUBGROUPS > SUBGROUPS_M ? SUBGROUPS / SUBGROUPS_M : 1u;
 const uint BLOCK_M = TILE_M / SUBGROUPS_M, BLOCK_N = TILE_N / SUBGROUPS_N;
-const uint DOWN = (BLOCK_M + MMA_M - 1u) / MMA_M, ACROSS = BLOCK_N / MMA_N;
+const uint FRAGMENTS_M = (BLOCK_M + MMA_M - 1u) / MMA_M, FRAGMENTS_N = BLOCK_N / MMA_N;
 
 // The vectors in a line of each tile, and its lines.
 const uint A_LINE = (A_ALONG_K ? TILE_K : TILE_M) / 8u, A_LINES = A_ALONG_K ? TILE_M : TILE_K;
@@ -44,13 +51,13 @@ uvec2 place(uint lane, uint j, const uint line) { return uvec2(j * (WORKGROUP / 
 uvec2 oriented(uint side, uint k, const bool along_k) { return along_k ? uvec2(side, k) : uvec2(k, side); }
 bool in_tile(uvec2 at, const uint line, const uint lines) { return line * lines % WORKGROUP == 0u || at.x < lines; }
 
-uvec4 next_a[A_LOADS], next_b[B_LOADS];
+uvec4 prefetched_a[A_LOADS], prefetched_b[B_LOADS];
 
-void fetch(uint lane, uint k) {
+void prefetch(uint lane, uint k) {
     UNROLLED(j, A_LOADS) {
         uvec2 at = place(lane, j, A_LINE);
         at = oriented(at.x, 8u * at.y, A_ALONG_K);
-        next_a[j] = fetch_a(run_a(job.row + at.x, k + at.y));
+        prefetched_a[j] = fetch_a(run_a(job.row + at.x, k + at.y));
     }
 #ifdef PIECES_OF_B
     fetch_pieces(lane, k);
@@ -58,7 +65,7 @@ void fetch(uint lane, uint k) {
     UNROLLED(j, B_LOADS) {
         uvec2 at = place(lane, j, B_LINE);
         at = oriented(at.x, 8u * at.y, B_ALONG_K);
-        next_b[j] = fetch_b(run_b(job.column + at.x, k + at.y));
+        prefetched_b[j] = fetch_b(run_b(job.column + at.x, k + at.y));
     }
 #endif
 }
@@ -76,7 +83,7 @@ void stage(uvec4 next, uvec2 at, const uint start, const uint line, const uint l
 const uint STEP = WIDE ? 1u : STRIP_LINE;
 
 // Whether a lane has all its quads of a strip in flight together. With stores of single elements that is too much code.
-const bool AT_ONCE = WIDE;
+const bool UNROLLS_EPILOGUE = WIDE;
 
 vec4 strip_quad(uint strip, uint quad) {
     uint line = strip + quad / STRIP_LINE * STRIP_PITCH, place = quad % STRIP_LINE;
@@ -86,7 +93,7 @@ vec4 strip_quad(uint strip, uint quad) {
     return uintBitsToFloat(bits);
 }
 
-// The first three arguments of `store_sums`, for a quad of the strip at `corner`.
+// The first three arguments of `store_result`, for a quad of the strip at `corner`.
 #define PLACE(corner, quad) corner.x + quad / STRIP_LINE, corner.y + (WIDE ? 4u : 1u) * (quad % STRIP_LINE), STEP
 #define EACH_QUAD(j, quad) \
     [[unroll]] for (uint j = 0u, quad = gl_SubgroupInvocationID; j < LANE_QUADS; ++j, quad += SUBGROUP) \
@@ -95,12 +102,12 @@ vec4 strip_quad(uint strip, uint quad) {
 void kernel(uint group, uint lane) {
     find_job(group);
     uint top = gl_SubgroupID / SUBGROUPS_N * BLOCK_M, left = gl_SubgroupID % SUBGROUPS_N * BLOCK_N;
-    SUMS sums[DOWN][ACROSS];
-    UNROLLED(i, DOWN) UNROLLED(j, ACROSS) sums[i][j] = SUMS(0.0);
+    ACCUMULATOR accumulator[FRAGMENTS_M][FRAGMENTS_N];
+    UNROLLED(i, FRAGMENTS_M) UNROLLED(j, FRAGMENTS_N) accumulator[i][j] = ACCUMULATOR(0.0);
 
-    fetch(lane, job.begin);
-    for (uint k = job.begin; k < job.end; k += TILE_K) {
-        UNROLLED(j, A_LOADS) stage(next_a[j], place(lane, j, A_LINE), 0u, A_LINE, A_LINES);
+    prefetch(lane, job.k_begin);
+    for (uint k = job.k_begin; k < job.k_end; k += TILE_K) {
+        UNROLLED(j, A_LOADS) stage(prefetched_a[j], place(lane, j, A_LINE), 0u, A_LINE, A_LINES);
 #ifdef PIECES_OF_B
         UNROLLED(j, LANE_PIECES) if (has_piece(lane, j)) {
             mat4 quads = piece_values(j);
@@ -108,21 +115,21 @@ void kernel(uint group, uint lane) {
             UNROLLED(i, 2u) tiles[B_START + at.x * (B_LINE + 1u) + at.y / 8u + i] = uvec4(narrowed(quads[2u * i]), narrowed(quads[2u * i + 1u]));
         }
 #else
-        UNROLLED(j, B_LOADS) stage(next_b[j], place(lane, j, B_LINE), B_START, B_LINE, B_LINES);
+        UNROLLED(j, B_LOADS) stage(prefetched_b[j], place(lane, j, B_LINE), B_START, B_LINE, B_LINES);
 #endif
         barrier();
-        fetch(lane, k + TILE_K);
+        prefetch(lane, k + TILE_K);
         UNROLLED(step, TILE_K / MMA_K) {
-            LEFT a[DOWN];
-            UNROLLED(i, DOWN) {
+            FRAGMENT_A a[FRAGMENTS_M];
+            UNROLLED(i, FRAGMENTS_M) {
                 uvec2 at = oriented(top + i * MMA_M, step * MMA_K, A_ALONG_K);
                 LOAD(a[i], 0u, A_LINE, at, A_ALONG_K);
             }
-            UNROLLED(j, ACROSS) {
-                RIGHT b;
+            UNROLLED(j, FRAGMENTS_N) {
+                FRAGMENT_B b;
                 uvec2 at = oriented(left + j * MMA_N, step * MMA_K, B_ALONG_K);
                 LOAD(b, B_START, B_LINE, at, !B_ALONG_K);
-                UNROLLED(i, DOWN) sums[i][j] = coopMatMulAdd(a[i], b, sums[i][j]);
+                UNROLLED(i, FRAGMENTS_M) accumulator[i][j] = coopMatMulAdd(a[i], b, accumulator[i][j]);
             }
         }
         barrier();
@@ -130,25 +137,25 @@ void kernel(uint group, uint lane) {
 
     // Which lane holds which element is the driver's secret, so the epilogue reads them back by rows.
     uint strip = gl_SubgroupID * STRIP;
-    ROLLED(pass, DOWN) {
+    ROLLED(pass, FRAGMENTS_M) {
         uvec2 corner = uvec2(job.row + top + pass * MMA_M, job.column + left);
 #ifdef FETCHES_EXTRAS
         Extras extras[LANE_QUADS];
-        if (AT_ONCE) EACH_QUAD(j, quad) extras[j] = fetch_extras(PLACE(corner, quad));
+        if (UNROLLS_EPILOGUE) EACH_QUAD(j, quad) extras[j] = fetch_extras(PLACE(corner, quad));
 #endif
-        PICK(i, pass, DOWN) UNROLLED(j, ACROSS) {
-            coopMatStore(SUMS_OF(float)(sums[i][j]), tiles, strip + j * MMA_N / 4u, STRIP_PITCH, gl_CooperativeMatrixLayoutRowMajor);
+        PICK(i, pass, FRAGMENTS_M) UNROLLED(j, FRAGMENTS_N) {
+            coopMatStore(ACCUMULATOR_OF(float)(accumulator[i][j]), tiles, strip + j * MMA_N / 4u, STRIP_PITCH, gl_CooperativeMatrixLayoutRowMajor);
         }
         subgroupBarrier();
 #ifdef FETCHES_EXTRAS
-        if (AT_ONCE) {
+        if (UNROLLS_EPILOGUE) {
             vec4 quads[LANE_QUADS];
             EACH_QUAD(j, quad) quads[j] = strip_quad(strip, quad);
-            EACH_QUAD(j, quad) store_sums(PLACE(corner, quad), quads[j], extras[j]);
+            EACH_QUAD(j, quad) store_result(PLACE(corner, quad), quads[j], extras[j]);
         } else
 #endif
         for (uint quad = gl_SubgroupInvocationID; quad < MMA_M * STRIP_LINE; quad += SUBGROUP) {
-            store_sums(PLACE(corner, quad), strip_quad(strip, quad));
+            store_result(PLACE(corner, quad), strip_quad(strip, quad));
         }
         subgroupBarrier();
     }

@@ -45,7 +45,8 @@ impl Staged {
             Err(_) => model.and_then(|model| model.metadata().ok()),
         };
         let name = target.file_name().ok_or_else(|| failure(path, "is not the name of a file"))?;
-        let (folder, prefix) = (folder_of(&target), OsString::from_iter([name, ".".as_ref()]));
+        let folder = folder_of(&target);
+        let prefix = OsString::from_iter([name, ".".as_ref()]);
         remove_abandoned(folder, &prefix);
 
         let mut builder = tempfile::Builder::new();

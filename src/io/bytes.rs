@@ -27,7 +27,7 @@ macro_rules! with_typed {
 pub fn read_into(op: &'static str, any: &AnyTensor, sink: Sink) -> Result<()> {
     let (size, len) = (any.dtype().bytes(), any.numel() * any.dtype().bytes());
     let (dense, offset) =
-        with_typed!(any, tensor => tensor.dense(op).map(|x| (AnyTensor::from(&x), x.layout().offset)))?;
+        with_typed!(any, tensor => tensor.untracked_contiguous(op).map(|x| (AnyTensor::from(&x), x.layout().offset)))?;
     let mut bytes = zeroed(op, len.min(READ_BYTES))?;
     for start in (0..len).step_by(READ_BYTES) {
         let piece = &mut bytes[..(len - start).min(READ_BYTES)];

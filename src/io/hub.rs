@@ -142,7 +142,9 @@ impl Repository {
 
     /// Whether it is the hub that answers, in time. The crate itself would wait on a dead network for minutes.
     fn answers(&self, path: &str) -> bool {
-        let (hub, path, revision) = (self.hub.clone(), path.to_owned(), self.revision.clone());
+        let hub = self.hub.clone();
+        let path = path.to_owned();
+        let revision = self.revision.clone();
         let (sender, receiver) = mpsc::channel();
         let ask = move || {
             let answer = hub.get_file_metadata().filepath(path).revision(&revision).send();
@@ -165,7 +167,8 @@ impl Repository {
             }
         };
         // The crate caches whatever body it gets, be it that of a login page or of an error.
-        let (promised, got) = (progress.promised.load(Relaxed), found.metadata()?.len());
+        let promised = progress.promised.load(Relaxed);
+        let got = found.metadata()?.len();
         if promised != 0 && promised != got {
             let _ = found.canonicalize().and_then(fs::remove_file);
             let _ = fs::remove_file(&found);

@@ -63,7 +63,8 @@ impl Snapshot {
         let infos = tensors.iter().scan(0, |end, &(name, tensor)| {
             let data_offsets = (*end, *end + size(tensor));
             *end = data_offsets.1;
-            let (dtype, shape) = (convert::stored_as(tensor.dtype()), tensor.shape().to_vec());
+            let dtype = convert::stored_as(tensor.dtype());
+            let shape = tensor.shape().to_vec();
             Some((name.clone(), TensorInfo { dtype, shape, data_offsets }))
         });
         let header =

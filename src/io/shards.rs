@@ -24,12 +24,14 @@ const INTERIM: [&str; 2] = [".next", ".after-next"];
 /// As [`save`](super::save), and [`Error::File`](crate::Error::File) if the folder has a `model.safetensors`, which
 /// readers would take instead.
 pub fn save_sharded(folder: impl AsRef<Path>, state: &StateDict, max_shard_bytes: u64) -> Result<()> {
-    let (folder, snapshot) = (folder.as_ref(), Snapshot::of(state)?);
+    let folder = folder.as_ref();
+    let snapshot = Snapshot::of(state)?;
     std::fs::create_dir_all(folder).map_err(|error| failure(folder, format_args!("cannot be made: {error}")))?;
     if folder.join(SINGLE).exists() {
         return Err(failure(&folder.join(SINGLE), "would hide the shards: remove it, or save to another folder"));
     }
-    let (index, shards) = (folder.join(INDEX), cut(state, max_shard_bytes));
+    let index = folder.join(INDEX);
+    let shards = cut(state, max_shard_bytes);
     let name = |at: usize, mark: &str| format!("model-{:05}-of-{:05}{mark}{EXTENSION}", at + 1, shards.len());
     let write_index = |mark: &str| {
         let places =

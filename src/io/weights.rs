@@ -64,7 +64,8 @@ impl Weights {
             let beside = beside.ok_or_else(|| foreign(&format_args!("{shard} is not the name of a file beside it")))?;
             shards.entry(beside).or_default().push(name);
         }
-        let (mut files, mut places) = (Vec::new(), BTreeMap::new());
+        let mut files = Vec::new();
+        let mut places = BTreeMap::new();
         for (shard, names) in shards {
             let file = SafetensorsFile::open(&path.with_file_name(shard))?;
             if let Some(name) = names.iter().find(|name| file.header.info(name).is_none()) {
@@ -103,7 +104,7 @@ impl Weights {
             return Ok(false);
         }
         for piece in a.pieces() {
-            if a.converted(piece.clone())? != b.converted(piece)? {
+            if a.untracked_copy(piece.clone())? != b.untracked_copy(piece)? {
                 return Ok(false);
             }
         }
@@ -182,7 +183,8 @@ impl Weights {
         if let Some(why) = origins::owners(state).iter().find_map(|owner| owner.mismatch(|key| self.metadata(key))) {
             return Err(failure(&self.path, why));
         }
-        let (mut checked, mut first_names) = (Vec::new(), HashMap::new());
+        let mut checked = Vec::new();
+        let mut first_names = HashMap::new();
         for (name, tensor) in state {
             let Some(stored) = self.stored(name, tensor.dtype())? else { continue };
             stored.check()?;
@@ -194,7 +196,7 @@ impl Weights {
             }
         }
         for (tensor, stored) in checked {
-            bytes::write(OP, tensor, |elements| stored.converted(elements))?;
+            bytes::write(OP, tensor, |elements| stored.untracked_copy(elements))?;
             stored.file.file.expect_unchanged()?;
         }
         Ok(())
@@ -227,7 +229,7 @@ impl Stored<'_> {
         })
     }
 
-    fn converted(&self, elements: Range<usize>) -> Result<Vec<u8>> {
+    fn untracked_copy(&self, elements: Range<usize>) -> Result<Vec<u8>> {
         let bytes = self.file.read(self.info, elements)?;
         Ok(self.conversion.as_ref().map(|conversion| conversion.apply(&bytes)).unwrap_or(bytes))
     }

@@ -61,8 +61,8 @@ impl<T: Float> Bert<T> {
             return Err(json.refuse("is_decoder", "false"));
         }
         let (width, hidden) = (json.count("hidden_size", None)?, json.count("intermediate_size", None)?);
-        let (heads, activation) =
-            (json.count("num_attention_heads", None)?, json.choice("hidden_act", Some("gelu"), ACTIVATIONS)?);
+        let heads = json.count("num_attention_heads", None)?;
+        let activation = json.choice("hidden_act", Some("gelu"), ACTIVATIONS)?;
         if width % heads != 0 {
             return Err(json.refuse("num_attention_heads", format_args!("a divisor of {width}")));
         }
@@ -86,7 +86,7 @@ impl<T: Float> Bert<T> {
             let own = |name: &str, shape: &[usize]| affine(&format!("encoder.layer.{index}.{name}"), shape);
             let part = |name| own(&format!("attention.self.{name}"), &[width, width]);
             let parts = [part("query")?, part("key")?, part("value")?];
-            let joined = |i: usize| Tensor::join(OP, &parts.each_ref().map(|part| &part[i]), 0);
+            let joined = |i: usize| Tensor::untracked_concat(OP, &parts.each_ref().map(|part| &part[i]), 0);
             Ok(Layer {
                 qkv: [joined(0)?.flipped(), joined(1)?],
                 output: own("attention.output.dense", &[width, width])?,
@@ -129,8 +129,10 @@ impl<T: Float> Bert<T> {
     /// # Errors
     /// [`Error::Limit`] for a sequence that is longer than the context, and [`Error::Argument`] for an empty one.
     pub fn forward(&self, sequences: &[impl AsRef<[i32]>]) -> Result<Tensor<T>> {
-        let (device, lengths) = (self.words.device(), sequences.iter().map(|sequence| sequence.as_ref().len()));
-        let (longest, context) = (lengths.clone().max().unwrap_or(0), self.positions.shape()[0]);
+        let device = self.words.device();
+        let lengths = sequences.iter().map(|sequence| sequence.as_ref().len());
+        let longest = lengths.clone().max().unwrap_or(0);
+        let context = self.positions.shape()[0];
         Error::within(OP, longest, context, "tokens in the model's context")?;
         if let Some(index) = lengths.clone().position(|length| length == 0) {
             return Err(Error::argument(
@@ -145,7 +147,8 @@ impl<T: Float> Bert<T> {
         let places = upload(lengths.clone().flat_map(|length| 0..length as i32).collect())?;
         let mut ends = vec![0];
         lengths.for_each(|length| ends.push(ends[ends.len() - 1] + length as i32));
-        let (cumulative, padded) = (upload(ends)?, Tensor::zeros(device, [])?.expand([sequences.len(), longest])?);
+        let cumulative = upload(ends)?;
+        let padded = Tensor::zeros(device, [])?.expand([sequences.len(), longest])?;
 
         let norm = |x: Tensor<T>, [weight, bias]: &Affine<T>| x.layer_norm(weight, bias, self.eps);
         let linear = |x: &Tensor<T>, [weight, bias]: &Affine<T>, residual: &Tensor<T>| {

@@ -78,7 +78,8 @@ impl Pooling {
 
     /// From [tokens, width] to [sequences, modes · width].
     pub fn apply(&self, x: &Tensor<f32>, lengths: &[usize]) -> Result<Tensor<f32>> {
-        let (device, count) = (x.device(), lengths.len());
+        let device = x.device();
+        let count = lengths.len();
         let owners: Vec<i32> = lengths.iter().zip(0..).flat_map(|(&length, index)| vec![index; length]).collect();
         let owners = Tensor::from_slice(device, &owners, [owners.len(), 1])?.expand(x.shape())?;
         let zeros = Tensor::zeros(device, [count, x.shape()[1]])?;

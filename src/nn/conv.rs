@@ -34,7 +34,8 @@ impl<T: Float> Conv2d<T> {
         kernel: impl PerAxis,
         options: ConvOptions,
     ) -> Result<Self> {
-        let (groups, [rows, columns]) = (options.groups, kernel.pair());
+        let groups = options.groups;
+        let [rows, columns] = kernel.pair();
         if groups == 0 || !inputs.is_multiple_of(groups) || !outputs.is_multiple_of(groups) {
             return Err(Error::argument(
                 "Conv2d",

@@ -16,7 +16,8 @@ pub trait Module {
 
     /// The parameters with their dotted names, in the order of [`members`](Self::members). A tied one comes once.
     fn named_parameters(&self) -> Vec<(String, AnyTensor)> {
-        let (mut parameters, mut seen) = (Members::of(self).parameters, HashSet::new());
+        let mut parameters = Members::of(self).parameters;
+        let mut seen = HashSet::new();
         parameters.retain(|(_, parameter)| parameter.leaf_id().is_none_or(|id| seen.insert(id)));
         parameters
     }

@@ -95,7 +95,8 @@ impl Items<'_> {
         expected: impl Display,
         valid: impl Fn(V) -> bool,
     ) -> Result<Tensor<V::Element>> {
-        let (op, shape) = (self.op, V::shape());
+        let op = self.op;
+        let shape = V::shape();
         match setting.given() {
             Given::Plain(value) if valid(value) => Tensor::from_slice(self.device, &value.elements(), shape),
             Given::Plain(value) => Err(Error::argument(op, name, expected, value)),
@@ -133,7 +134,7 @@ impl Items<'_> {
     pub fn operand<T: Element>(self, name: &'static str, tensor: &Tensor<T>) -> Result<Tensor<T>> {
         tensor.expect_device(self.op, name, self.device)?;
         tensor.expect_untracked(self.op)?;
-        tensor.dense(self.op)
+        tensor.untracked_contiguous(self.op)
     }
 
     /// An error that names the argument, unless its value is `valid`.

@@ -16,7 +16,7 @@ pub fn clip_grad_norm(gradients: &mut Gradients, max_norm: f32) -> Result<Tensor
     if max_norm.is_nan() || max_norm < 0.0 {
         return Err(Error::argument(OP, "max_norm", "0 or more", max_norm));
     }
-    let dense = |gradient: &mut AnyTensor| with_float!(gradient.dtype(), T => gradient.typed::<T>().dense(OP).map(AnyTensor::from));
+    let dense = |gradient: &mut AnyTensor| with_float!(gradient.dtype(), T => gradient.typed::<T>().untracked_contiguous(OP).map(AnyTensor::from));
     let mut all: Vec<AnyTensor> = gradients.values_mut().map(dense).collect::<Result<_>>()?;
     let device = all.first().ok_or_else(|| Error::argument(OP, "gradients", "at least one", 0))?.device().clone();
 
@@ -27,7 +27,7 @@ pub fn clip_grad_norm(gradients: &mut Gradients, max_norm: f32) -> Result<Tensor
     for dtype in super::FLOATS {
         with_float!(dtype, T => sum_squares::<T>(&all, &parts))?;
     }
-    let norm = squares.sum_to(OP, &[])?.sqrt()?;
+    let norm = squares.untracked_sum_to(OP, &[])?.sqrt()?;
     for dtype in super::FLOATS {
         with_float!(dtype, T => scale::<T>(&mut all, &norm, max_norm))?;
     }

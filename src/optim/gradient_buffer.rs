@@ -73,7 +73,8 @@ impl GradientBuffer {
     /// [`LossScaler`](super::LossScaler) has unscaled only some of the gradients that this buffer has been given.
     pub fn accumulate(&mut self, gradients: &Gradients) -> Result<()> {
         let scaling = gradients.scaling.added_to(self.scaling.get().copied(), OP)?;
-        let dense = |x: &AnyTensor| with_float!(x.dtype(), T => x.typed::<T>().dense(OP).map(AnyTensor::from));
+        let dense =
+            |x: &AnyTensor| with_float!(x.dtype(), T => x.typed::<T>().untracked_contiguous(OP).map(AnyTensor::from));
         let found = self.sums.iter().filter_map(|(parameter, sum)| Some((gradients.of(parameter)?, sum)));
         let pairs: Vec<_> = found.map(|(x, sum)| Ok((dense(x)?, sum))).collect::<Result<_>>()?;
         if pairs.is_empty() && self.sums.iter().any(|(parameter, _)| parameter.is_tracked()) {
@@ -102,10 +103,8 @@ impl GradientBuffer {
         let all = training.filter_map(|(parameter, sum)| Some((parameter.leaf_id()?, sum.into()))).collect();
         let scaling = self.scaling.get().copied().unwrap_or_default();
         on_replay(|| {
-            let (given, reason) = (
-                self.scaling.clone(),
-                "it was captured before its `GradientBuffer` got unscaled gradients: capture it again",
-            );
+            let given = self.scaling.clone();
+            let reason = "it was captured before its `GradientBuffer` got unscaled gradients: capture it again";
             move |_| {
                 if given.get().is_some_and(|given| *given != scaling) {
                     Err(Error::Capture { op: "replay", reason })

@@ -175,7 +175,7 @@ fn divide_those_of<T: Float>(
     overflow: &Tensor<u32>,
 ) -> Result<()> {
     let typed = gradients.values_mut().zip(results).filter_map(|(x, y)| Some((x.downcast::<T>()?, y)));
-    let pairs: Vec<_> = typed.map(|(x, y)| Ok((x.dense(OP)?, y))).collect::<Result<_>>()?;
+    let pairs: Vec<_> = typed.map(|(x, y)| Ok((x.untracked_contiguous(OP)?, y))).collect::<Result<_>>()?;
     kernels::Unscale::launch_all(
         OP,
         pairs.iter().map(|(x, y)| kernels::Unscale { x, scale, y, overflow, count: x.numel() }),

@@ -87,12 +87,14 @@ impl MuonOptions {
     fn orthogonalise(&self, x: &Tensor<f32>) -> Result<Tensor<bf16>> {
         // Frobenius's norm bounds the singular values, and the iteration converges from below 1.
         let mut x = x.div(x.square()?.sum_keepdim([1, 2])?.sqrt()?.maximum(self.eps)?)?.cast::<bf16>()?;
-        let (tall, (a, b, c)) = (x.shape()[1] > x.shape()[2], self.ns_coefficients);
+        let tall = x.shape()[1] > x.shape()[2];
+        let (a, b, c) = self.ns_coefficients;
         let [a, b, c] = [a, b, c].map(|coefficient| coefficient as f32);
         for _ in 0..self.ns_steps {
             // The smaller of the two Gram matrices.
             let gram = &if tall { x.flipped().matmul(&x) } else { x.matmul(&x.flipped()) }?;
-            let (gram_squared, y) = (&gram.matmul(gram)?, &gram.uninit_like(OP)?);
+            let gram_squared = &gram.matmul(gram)?;
+            let y = &gram.uninit_like(OP)?;
             kernels::MuonPolynomial { gram, gram_squared, y, count: y.numel(), size: y.shape()[1], a, b, c }
                 .launch_as(OP)?;
             x = if tall { x.matmul(y) } else { y.matmul(&x) }?;
@@ -161,7 +163,8 @@ impl Algorithm for MuonOptions {
 }
 
 fn find_directions<T: Float>(batch: &mut [&mut Update<MuonOptions, T>], rows: usize, columns: usize) -> Result<()> {
-    let (options, ones) = (batch[0].options, vec![1; batch.len()]);
+    let options = batch[0].options;
+    let ones = vec![1; batch.len()];
     let stack = Tensor::uninit(OP, batch[0].lr.device(), [batch.len(), rows, columns])?;
     let places = stack.split(&ones, 0)?;
     // Nesterov's form takes the mean one more step towards the gradient.

@@ -106,7 +106,8 @@ impl<O: Options> Optimizer<O> {
             .lock()
             .expect_unscheduled(O::NAME, "its `Schedule` would not reach a new group: add groups first")?;
         let lr = options.check()?;
-        let (mut known, mut states) = (self.known.clone(), Vec::new());
+        let mut known = self.known.clone();
+        let mut states = Vec::new();
         let parameters = super::listed(O::NAME, parameters, &mut known)?;
         let device = parameters[0].device().clone();
         self.skip.expect_device(O::NAME, "parameters", &device)?;
@@ -120,7 +121,9 @@ impl<O: Options> Optimizer<O> {
             });
         }
         let new_rate = || Tensor::full(&device, [], lr as f32);
-        let (lr, base, rates) = (new_rate()?, new_rate()?, &mut *self.rates.lock());
+        let lr = new_rate()?;
+        let base = new_rate()?;
+        let rates = &mut *self.rates.lock();
         rates.current.push(lr.clone());
         rates.base.iter_mut().for_each(|bases| bases.push(base.clone()));
         self.groups.push(Group { options, lr, states });
@@ -140,7 +143,8 @@ impl<O: Options> Optimizer<O> {
     pub fn set_group_lr(&mut self, group: usize, lr: f64) -> Result<()> {
         super::expect_sizes(O::NAME, [("lr", lr)])?;
         let missing = || Error::argument(O::NAME, "group", format_args!("below {}", self.groups.len()), group);
-        let (rate, rates) = (&self.groups.get(group).ok_or_else(missing)?.lr, self.rates.lock());
+        let rate = &self.groups.get(group).ok_or_else(missing)?.lr;
+        let rates = self.rates.lock();
         refuse_in_capture(
             "set_lr",
             "every replay would set this rate again: set it between replays, or use a `Schedule`",
@@ -220,7 +224,8 @@ impl<O: Options> Optimizer<O> {
         on_replay(|| {
             let parameters: Vec<_> =
                 self.states().map(|(_, state)| (state.parameter.clone(), state.parameter.is_tracked())).collect();
-            let (rates, groups) = (self.rates.clone(), self.groups.len());
+            let rates = self.rates.clone();
+            let groups = self.groups.len();
             move |_| {
                 let reason = if rates.lock().current.len() != groups {
                     "a group has been added to its optimiser since the capture: capture the step again"
@@ -249,11 +254,13 @@ impl<O: Options> Optimizer<O> {
 
     /// The updates of the parameters of type `T`, since a list kernel takes one type at a time.
     fn prepared<'a, T: Float>(&'a self, gradients: &'a Gradients) -> Result<Vec<Update<'a, O, T>>> {
-        let (mut updates, skip) = (Vec::new(), &self.skip);
+        let mut updates = Vec::new();
+        let skip = &self.skip;
         for (Group { options, lr, .. }, state, any) in self.stepping(gradients) {
             let Some(parameter) = state.parameter.downcast() else { continue };
-            let gradient = any.downcast::<T>().map(|gradient| gradient.dense(O::NAME)).transpose()?;
-            let gradient_f32 = gradient.is_none().then(|| any.typed::<f32>().dense(O::NAME)).transpose()?;
+            let gradient = any.downcast::<T>().map(|gradient| gradient.untracked_contiguous(O::NAME)).transpose()?;
+            let gradient_f32 =
+                gradient.is_none().then(|| any.typed::<f32>().untracked_contiguous(O::NAME)).transpose()?;
             updates.push(Update { options, lr, skip, state, parameter, gradient, gradient_f32, direction: None });
         }
         O::prepare(&mut updates).map(|()| updates)

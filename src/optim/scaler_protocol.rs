@@ -69,7 +69,8 @@ impl Protocol {
         self.captured.take_if(|(known, _)| *known != capture);
         let start = || {
             let calls = Arc::<Mutex<Vec<Call>>>::default();
-            let (round, replayed) = (self.round.clone(), calls.clone());
+            let round = self.round.clone();
+            let replayed = calls.clone();
             on_replay(|| {
                 move |has_run| {
                     let mut round = round.lock();

@@ -112,7 +112,7 @@ impl Schedule {
             let rates = optimizer.rates.lock();
             (rates.current.clone(), rates.base.clone())
         };
-        let base = base.map_or_else(|| current.iter().map(|lr| lr.converted(OP)).collect(), Ok)?;
+        let base = base.map_or_else(|| current.iter().map(|lr| lr.untracked_copy(OP)).collect(), Ok)?;
         let schedule = Self {
             options,
             steps: Tensor::zeros(optimizer.device(), [])?,
@@ -162,7 +162,8 @@ impl Schedule {
     }
 
     fn set_rates(&self) -> Result<()> {
-        let (ScheduleOptions { warmup, decay, period, factor }, steps) = (self.options, &self.steps);
+        let ScheduleOptions { warmup, decay, period, factor } = self.options;
+        let steps = &self.steps;
         let factor = factor as f32;
         let items =
             self.rates.iter().map(|[base, lr]| kernels::Schedule { steps, base, lr, warmup, period, factor, decay });

@@ -1,46 +1,33 @@
-//! Runs kernels on a device: checks each launch against its contract, orders it, and finds it memory.
-//!
-//! A launch ([`launch`]) becomes a [`command::Command`]. That goes to the calling thread's capture if there is one,
-//! and otherwise to the [`stream`]. Both end in a [`recorder`], which places the barriers.
+//! Runs kernels on a device, in stages: launch, rewrite (in a capture only), lower, plan (likewise) and record.
 
-mod audit;
-mod binding;
-mod cache_file;
-mod capture;
-mod command;
-mod cores;
-mod device;
-mod encode;
-mod faults;
-mod graph;
-mod groups;
-mod hazards;
-mod launch;
-mod options;
+// Each module uses only those above it.
+mod memory;
+
 mod pipelines;
-mod plan;
-mod pool;
-mod profile;
-#[cfg(feature = "wgsl")]
-mod program;
-mod recorder;
-mod secret;
-mod storage;
-mod stream;
-mod verify;
 
-pub use binding::{Binding, Item};
-pub(crate) use capture::fence as capture_fence;
-pub use capture::{id as capture_id, on_replay, refuse as refuse_in_capture};
-#[cfg(feature = "crypto")]
-pub use cores::on_cores;
-pub use device::{Device, Statistics};
-pub use faults::Verdict;
-pub use graph::Graph;
-pub use launch::{launch, launch_trusting};
-pub use options::{DeviceOptions, Mode};
-pub use profile::{Profile, Span};
+mod command;
+
+mod faults;
+
+mod record;
+
+mod launch;
+
+mod rewrite;
+
+mod lower;
+
+mod plan;
+
+mod device;
+
 #[cfg(feature = "wgsl")]
-pub use program::Program;
-pub use secret::SecretRows;
-pub use storage::{Hold, Storage};
+pub use command::Program;
+pub use device::{
+    Binding, Device, DeviceOptions, Graph, Hold, Item, Mode, Profile, SecretRows, Span, Statistics, Storage, launch,
+    launch_trusting,
+};
+pub use faults::Verdict;
+pub use launch::capture::{id as capture_id, on_replay, refuse as refuse_in_capture};
+#[cfg(feature = "crypto")]
+pub use memory::cores::on_cores;

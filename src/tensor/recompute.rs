@@ -6,7 +6,7 @@ use std::sync::{Arc, Weak};
 
 use super::autograd::{self, Add, Edge, Key, Slots};
 use super::{AnyTensor, Float, Tensor};
-use crate::runtime::{Storage, capture_fence};
+use crate::runtime::Storage;
 use crate::{Error, Result};
 
 const OP: &str = "recompute";
@@ -99,8 +99,9 @@ pub fn recompute<T: Float>(body: impl Fn() -> Result<Tensor<T>> + Send + 'static
             return Err(Error::Gradient { op: OP, reason: "a tensor that the closure reads was overwritten in place" });
         }
         // A graph would otherwise run this as early as its inputs allow, and hold all its results until now.
-        capture_fence(OP, dy.device())?;
-        let (start, run) = (autograd::next_id(), Run { again: true, draws, ..Run::default() });
+        dy.device().fence(OP)?;
+        let start = autograd::next_id();
+        let run = Run { again: true, draws, ..Run::default() };
         let (y, run) = run.around(|| autograd::with_recording(true, body))?;
         let same = y.shape() == dy.shape() && run.draws.is_empty();
         let root = y.any.edge.clone().filter(|_| same).ok_or(DIFFERS)?;

@@ -169,7 +169,8 @@ impl Adapter {
     }
 
     fn flexible_dimensions(&self) -> Vec<FlexibleDimensions> {
-        let (Instance { entry, raw }, name) = (self.instance, ext::GET_FLEXIBLE_DIMENSIONS);
+        let Instance { entry, raw } = self.instance;
+        let name = ext::GET_FLEXIBLE_DIMENSIONS;
         // SAFETY: the device has the extension, the registry gives the function this type, and it fills at most
         // `count` entries.
         unsafe {
@@ -266,17 +267,20 @@ impl Offer {
             tensor_bytes: v11.max_memory_allocation_size.min(v13.max_buffer_size).min(u32::MAX.into()) / 256 * 256,
             // SPIR-V reads an array index as signed.
             kernel_elements: i32::MAX as u32,
-            work: if kind == DeviceKind::Discrete { 1 << 38 } else { 1 << 35 },
+            // The tuning sets it.
+            work: u64::MAX,
         };
         let name = text(core.device_name_as_c_str().ok());
         let driver = format!("{} {}", text(v12.driver_name_as_c_str().ok()), text(v12.driver_info_as_c_str().ok()));
         let tiers = tiers.iter().filter(|(_, has)| *has).map(|(tier, _)| *tier).collect();
-        let (bits, uuid) = (queues.timestamp_valid_bits, u128::from_be_bytes(core.pipeline_cache_uuid));
+        let bits = queues.timestamp_valid_bits;
+        let uuid = u128::from_be_bytes(core.pipeline_cache_uuid);
         let lavapipe = v12.driver_id == vk::DriverId::MESA_LLVMPIPE;
         // Mesa 22.3 has the cap and 26.2 does not. The versions between are presumed to have it.
         let loop_cap = lavapipe && core.driver_version < vk::make_api_version(0, 26, 2, 0);
         Capabilities {
             info: DeviceInfo { index, name, driver, kind, tiers, subgroup_size, limits },
+            vendor: core.vendor_id,
             matrix: MatrixShape::default(),
             f16_sums: false,
             multiprocessors: match (self.nvidia.shader_sm_count.max(self.amd.active_compute_unit_count), kind) {

@@ -4,33 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::Error;
-
-/// A set of device features that some kernels have a faster variant for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Tier {
-    /// Vulkan's guaranteed limits. Every op has such a kernel, so this tier cannot be switched off.
-    Baseline,
-    /// Arithmetic, shuffles, votes and ballots in subgroups of a known size. The tiers below need it.
-    Subgroup,
-    /// Accelerated dot products of packed 8-bit integers.
-    IntegerDot,
-    /// `VK_KHR_cooperative_matrix`, with f16 operands and f32 sums.
-    CooperativeMatrix,
-    /// `VK_NV_cooperative_matrix2`: matrices that span a workgroup.
-    CooperativeMatrix2,
-    /// `VK_KHR_shader_bfloat16`: bf16 operands on the two matrix tiers.
-    Bfloat16,
-}
-
-const TIER_NAMES: [(Tier, &str); 6] = [
-    (Tier::Baseline, "baseline"),
-    (Tier::Subgroup, "subgroup"),
-    (Tier::IntegerDot, "integer_dot"),
-    (Tier::CooperativeMatrix, "cooperative_matrix"),
-    (Tier::CooperativeMatrix2, "cooperative_matrix2"),
-    (Tier::Bfloat16, "bfloat16"),
-];
+use crate::abi::TIER_NAMES;
+pub use crate::abi::Tier;
 
 impl Tier {
     fn needs(self) -> Option<Self> {
@@ -158,6 +133,8 @@ pub struct WgslLimits {
 #[derive(Debug, Clone)]
 pub struct Capabilities {
     pub info: DeviceInfo,
+    /// The PCI vendor id.
+    pub vendor: u32,
     pub matrix: MatrixShape,
     /// Whether matrices of that shape also have sums in f16.
     #[cfg_attr(not(feature = "llm"), allow(dead_code))]

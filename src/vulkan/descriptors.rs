@@ -111,7 +111,8 @@ impl CommandBuffer {
         let infos: Vec<_> = buffers.iter().map(describe).collect();
         let write = vk::WriteDescriptorSet::default().dst_set(set).descriptor_type(KIND);
         let writes: Vec<_> = infos.iter().zip(0..).map(|(info, at)| write.dst_binding(at).buffer_info(info)).collect();
-        let (device, point) = (&self.gpu.raw, vk::PipelineBindPoint::COMPUTE);
+        let device = &self.gpu.raw;
+        let point = vk::PipelineBindPoint::COMPUTE;
         self.bound = pipeline.raw;
         // SAFETY: the buffer is recording, the set is new and of the pipeline's layout, and the ranges were checked.
         unsafe {

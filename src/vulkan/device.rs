@@ -91,7 +91,8 @@ impl Gpu {
     }
 
     pub fn wait(&self, serial: u64) -> Result<()> {
-        let (semaphores, values) = ([self.timeline], [serial]);
+        let semaphores = [self.timeline];
+        let values = [serial];
         let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
         // SAFETY: the semaphore is this device's timeline.
         unsafe { self.raw.wait_semaphores(&info, u64::MAX) }.map_err(failed("vkWaitSemaphores"))

@@ -27,7 +27,8 @@ pub fn candidates(table: &vk::PhysicalDeviceMemoryProperties, allowed: u32, usag
         .filter(|&at| types[at].property_flags.contains(required) && ordinary.contains(types[at].property_flags))
         .collect();
     found.sort_by_key(|&at| {
-        let (flags, heap) = (types[at].property_flags, table.memory_heaps[types[at].heap_index as usize].size);
+        let flags = types[at].property_flags;
+        let heap = table.memory_heaps[types[at].heap_index as usize].size;
         (!flags.contains(preferred), flags.intersects(avoided), std::cmp::Reverse(heap))
     });
     if usage == Usage::Device {

@@ -54,7 +54,8 @@ impl PipelineCache {
         constants: &[u32],
         subgroups: bool,
     ) -> Result<Pipeline> {
-        let (device, capabilities) = (&self.gpu.raw, &self.gpu.capabilities);
+        let device = &self.gpu.raw;
+        let capabilities = &self.gpu.capabilities;
         // SAFETY: by the module's contract the SPIR-V is valid for this device.
         let module = unsafe { device.create_shader_module(&vk::ShaderModuleCreateInfo::default().code(words), None) }
             .map_err(failed("vkCreateShaderModule"))?;

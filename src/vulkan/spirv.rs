@@ -58,11 +58,13 @@ pub fn without_dead_calls(module: &[u32], constants: &[u32]) -> Vec<u32> {
         |wanted: fn(Op) -> bool, word: usize| head.iter().filter(move |i| wanted(opcode(i))).map(move |i| i[word]);
     let (types, void): (HashSet<_>, _) = (ids(Op::is_type, 1).collect(), ids(|op| op == Op::TypeVoid, 1).next());
 
-    let (mut bodies, mut gone) = (vec![Vec::new(); functions.len()], HashSet::new());
+    let mut bodies = vec![Vec::new(); functions.len()];
+    let mut gone = HashSet::new();
     let mut wanted: Vec<u32> = ids(|op| op == Op::EntryPoint, 2).collect();
     while let Some(id) = wanted.pop() {
         let Some(&place) = places.get(&id).filter(|&&place| bodies[place].is_empty()) else { continue };
-        let (reached, mut live) = (reached_blocks(functions[place], &known), true);
+        let reached = reached_blocks(functions[place], &known);
+        let mut live = true;
         for &instruction in functions[place] {
             live = if opcode(instruction) == Op::Label { reached.contains(&instruction[1]) } else { live };
             if live || opcode(instruction) != Op::FunctionCall {
@@ -119,7 +121,9 @@ fn evaluate(operation: Op, operands: &[u32], known: &HashMap<u32, u32>) -> Optio
 
 /// The labels of a function's blocks that can run.
 fn reached_blocks(function: &[&[u32]], known: &HashMap<u32, u32>) -> HashSet<u32> {
-    let (mut edges, mut label, mut wanted) = (HashMap::new(), 0, Vec::new());
+    let mut edges = HashMap::new();
+    let mut label = 0;
+    let mut wanted = Vec::new();
     for instruction in function {
         let targets = match (opcode(instruction), &instruction[1..]) {
             (Op::Label, &[own]) => {
@@ -172,7 +176,8 @@ mod tests {
             let _ = std::io::Write::write_all(&mut std::io::stderr(), b"skipped: spirv-val is not installed\n");
             return;
         }
-        let (file, mut rng) = (tempfile::NamedTempFile::new().unwrap(), fastrand::Rng::with_seed(1));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut rng = fastrand::Rng::with_seed(1);
         for kernel in ALL {
             for variant in kernel.variants.chunk_by(|a, b| a.tier == b.tier).map(|tier| &tier[0]) {
                 let artifact = if rng.bool() { &variant.plain } else { &variant.checked };

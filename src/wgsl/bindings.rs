@@ -78,7 +78,7 @@ impl<T: Element> Operand for Tensor<T> {
     }
 
     fn copied(&self, op: &'static str) -> Result<Box<dyn Operand>> {
-        Ok(Box::new(self.converted::<T>(op)?))
+        Ok(Box::new(self.untracked_copy::<T>(op)?))
     }
 
     fn restore(&self, op: &'static str, copy: &dyn Operand) -> Result<()> {
@@ -180,7 +180,8 @@ impl<'a> Bindings<'a> {
 
     fn check(&self, arguments: &[&Argument]) -> Result<()> {
         let Kernel { program, resources, device, .. } = self.kernel;
-        let (op, mut earlier) = (program.name, Vec::<(Binding, &Resource)>::new());
+        let op = program.name;
+        let mut earlier = Vec::<(Binding, &Resource)>::new();
         for (argument, resource) in arguments.iter().zip(resources) {
             let bytes = match argument {
                 Argument::Value(..) if resource.writes => {

@@ -15,7 +15,8 @@ pub fn parse_with_probe(source: &str, tag: u32) -> Result<naga::Module> {
     while source.contains(&name) {
         name = name.repeat(2);
     }
-    let (slot, code) = (format!("{name}_slot"), FaultCode::LoopCap.code());
+    let slot = format!("{name}_slot");
+    let code = FaultCode::LoopCap.code();
     let mut module = parse(&format!(
         "{source}
 @group({}) @binding({}) var<storage, read_write> {slot}: array<u32, 4>;

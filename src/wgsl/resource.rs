@@ -120,7 +120,9 @@ impl Resource {
 
 /// The distinct types that `root` is made of, other than arrays and structs.
 fn leaves(module: &naga::Module, root: Handle<Type>) -> Vec<&TypeInner> {
-    let (mut found, mut seen, mut next) = (Vec::new(), HashSet::new(), vec![root]);
+    let mut found = Vec::new();
+    let mut seen = HashSet::new();
+    let mut next = vec![root];
     while let Some(handle) = next.pop() {
         match &module.types[handle].inner {
             _ if !seen.insert(handle) => {}

@@ -29,7 +29,8 @@ fn depth(source: &str) -> usize {
         deepest_item: usize,
     }
     let close = |level: Level| level.deepest_item.max(level.operators + level.deepest_inside);
-    let (mut outer, mut level) = (Vec::new(), Level::default());
+    let mut outer = Vec::new();
+    let mut level = Level::default();
     for byte in source.lines().flat_map(|line| line.split("//").next().unwrap_or_default().bytes()) {
         match byte {
             b'(' | b'[' => outer.push(std::mem::take(&mut level)),

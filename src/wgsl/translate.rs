@@ -70,7 +70,9 @@ impl Module {
         let at = module.entry_points.iter().position(|entry| entry.name == op).expect("the caller has found it");
         let uses = info.get_entry_point(at);
 
-        let (mut resources, mut binding_map, mut shared) = (Vec::new(), spv::BindingMap::default(), 0);
+        let mut resources = Vec::new();
+        let mut binding_map = spv::BindingMap::default();
+        let mut shared = 0;
         let bytes = |ty: naga::Handle<naga::Type>| {
             u128::from(module.types[ty].inner.try_size(module.to_ctx()).unwrap_or(u32::MAX))
         };
@@ -113,7 +115,8 @@ impl Module {
 
         binding_map.extend(slot.map(|slot| (slot, descriptor(resources.len()))));
 
-        let (limits, own) = (device.info().limits, device.capabilities().wgsl);
+        let limits = device.info().limits;
+        let own = device.capabilities().wgsl;
         let workgroup_size = module.entry_points[at].workgroup_size;
         let invocations: u128 = workgroup_size.iter().map(|&size| u128::from(size)).product();
         Error::within(op, invocations, limits.invocations, "invocations in a workgroup")?;

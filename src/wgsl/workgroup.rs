@@ -18,7 +18,9 @@ const OFFSET: u32 = Decoration::Offset as u32;
 /// Takes the layout off the types in workgroup memory. One that a buffer has too must keep it, which drivers accept.
 pub fn without_layouts(module: &[u32]) -> Vec<u32> {
     let instructions = instructions(module);
-    let (mut parts, mut in_workgroups, mut in_buffers) = (HashMap::new(), Vec::new(), Vec::new());
+    let mut parts = HashMap::new();
+    let mut in_workgroups = Vec::new();
+    let mut in_buffers = Vec::new();
     for instruction in &instructions {
         match (opcode(instruction), &instruction[1..]) {
             (Op::TypeArray | Op::TypeRuntimeArray | Op::TypeStruct, [id, operands @ ..]) => {

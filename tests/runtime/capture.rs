@@ -143,3 +143,22 @@ fn a_replay_makes_what_the_tape_saved_stale() -> Result<()> {
     refused(loss.backward(), &["square", "overwritten"]);
     Ok(())
 }
+
+#[test]
+fn work_that_nothing_reads_is_left_out() {
+    on(both_modes(), |device| {
+        let device = &open(|options| options.mode(device.mode()))?;
+        let (x, outside) = (vector(device, &[1.0f32, 4.0])?, vector(device, &[0.0f32; 2])?);
+        let graph = device.capture(|| {
+            let root = x.sqrt()?;
+            root.exp()?.cumsum(0)?;
+            outside.copy_from(&root)?;
+            x.softmax(0)
+        })?;
+        let ((), profile) = device.profile(|| graph.replay())?;
+        let ran = |op| profile.spans().iter().any(|span| span.op == op);
+        assert!(ran("softmax") && !ran("exp") && !ran("cumsum"), "{profile}");
+        assert_eq!(outside.to_vec()?, [1.0, 2.0]);
+        Ok(())
+    });
+}

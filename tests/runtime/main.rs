@@ -16,6 +16,7 @@ mod faults;
 mod gpt;
 #[cfg(feature = "hub")]
 mod hub;
+mod layers;
 mod lifecycle;
 mod limits;
 mod memory;

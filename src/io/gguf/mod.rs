@@ -104,7 +104,8 @@ impl Gguf {
             listed.push((u128::from(offset), name, shape, kind));
         }
         listed.sort();
-        let (data, mut end) = ((reader.at as u128).next_multiple_of(alignment), 0);
+        let data = (reader.at as u128).next_multiple_of(alignment);
+        let mut end = 0;
         for (offset, name, shape, kind) in listed {
             let (&width, outer) = shape.split_last().unwrap_or((&1, &[]));
             let row = format_of(kind).map_or(Some(0), |format| format.row_bytes(width));
@@ -161,7 +162,8 @@ impl Gguf {
             failure(&self.file.path, format_args!("holds {name:?} in ggml's type {kind}, which vulkern does not read"))
         };
         let shape = if shape.is_empty() { &[1] } else { &shape[..] };
-        let (format, bytes) = (format_of(*kind).ok_or_else(unknown)?, self.file.read(bytes.clone())?);
+        let format = format_of(*kind).ok_or_else(unknown)?;
+        let bytes = self.file.read(bytes.clone())?;
         self.file.expect_unchanged()?;
         QuantTensor::from_bytes(device, format, shape, &bytes)
     }

@@ -124,7 +124,8 @@ impl LlamaConfig {
             expect_no_window(json, "sliding_window", context)?;
         }
         expect_causal(json, "is_causal")?;
-        let (width, heads) = (json.count("hidden_size", None)?, json.count("num_attention_heads", None)?);
+        let width = json.count("hidden_size", None)?;
+        let heads = json.count("num_attention_heads", None)?;
         let (groups, head_size) = head_sizes(json, ["num_key_value_heads", "head_dim"], width, heads)?;
         // Version 5 of `transformers` renamed the scaling, and moved the base into it.
         let scaling = json.within("rope_scaling")?.or(json.within("rope_parameters")?);

@@ -54,7 +54,9 @@ impl<T: Float> Llama<T> {
     /// [`Error::Limit`] for a prompt that is longer than the context, and [`Error::Argument`] for no prompt, an empty
     /// one, or a token outside the vocabulary.
     pub fn decoder(&self, prompts: &[impl AsRef<[i32]>], options: DecoderOptions) -> Result<Decoder<T>> {
-        let (config, device, prompts) = (&self.config, self.device(), prompts.iter().map(AsRef::as_ref));
+        let config = &self.config;
+        let device = self.device();
+        let prompts = prompts.iter().map(AsRef::as_ref);
         if prompts.clone().map(<[_]>::len).min().unwrap_or(0) == 0 {
             return Err(Error::argument(
                 OP,
@@ -63,7 +65,8 @@ impl<T: Float> Llama<T> {
                 format_args!("an empty one"),
             ));
         }
-        let (batch, longest) = (prompts.len(), prompts.clone().map(<[_]>::len).max().unwrap_or(0));
+        let batch = prompts.len();
+        let longest = prompts.clone().map(<[_]>::len).max().unwrap_or(0);
         self.expect_context(longest)?;
         if let Some(bad) = prompts.clone().flatten().find(|&&token| token as usize >= config.vocabulary) {
             return Err(Error::argument(OP, "prompts", format_args!("tokens below {}", config.vocabulary), bad));
@@ -71,7 +74,8 @@ impl<T: Float> Llama<T> {
         let capacity = longest.saturating_add(options.steps).min(config.context);
         let format =
             options.cache.unwrap_or(if T::DTYPE == DType::Bf16 { QuantFormat::Bf16 } else { QuantFormat::F16 });
-        let (lengths, rng) = (Tensor::<u32>::zeros(device, [batch])?, Rng::new(device, options.seed)?);
+        let lengths = Tensor::<u32>::zeros(device, [batch])?;
+        let rng = Rng::new(device, options.seed)?;
         let new_cache = |_| {
             let mut cache = KvCache::new(device, format, [batch, config.groups, capacity, config.head_size])?;
             cache.lengths = lengths.clone();
@@ -96,12 +100,13 @@ impl<T: Float> Llama<T> {
     /// Fills one sequence of the caches, and gives the last layer's row for the last token.
     fn prefill(&self, prompt: &[i32], caches: &[KvCache], index: usize, lengths: &Tensor<u32>) -> Result<Tensor<T>> {
         let own: Vec<_> = caches.iter().map(|cache| cache.sequence(index)).collect::<Result<_>>()?;
-        let (mut last, mut length) = (None, 0);
+        let mut last = None;
+        let mut length = 0;
         for chunk in prompt.chunks(CHUNK) {
             let x = self.extend(&Tensor::from_slice(self.device(), chunk, [1, chunk.len()])?, &own, false)?;
             length += chunk.len() as u32;
             lengths.narrow(0, index, 1)?.write(&[length])?;
-            last = Some(x.narrow(0, chunk.len() - 1, 1)?.converted(OP)?);
+            last = Some(x.narrow(0, chunk.len() - 1, 1)?.untracked_copy(OP)?);
         }
         Ok(last.expect("no prompt is empty"))
     }

@@ -1,6 +1,6 @@
 //! One layer of a Llama. The same code serves training, prefill and the decode step.
 
-use super::lora::Adapters;
+use super::adapters::Adapters;
 use super::{LlamaConfig, OP};
 use crate::ops::llm::Fused;
 use crate::{Float, QuantOptions, QuantTensor, Result, Tensor};
@@ -70,24 +70,33 @@ impl<T: Float> Projection<T> {
             let biases: Option<Vec<_>> = same.iter().map(|(_, bias)| bias.as_ref()).collect();
             Ok(Joined {
                 weight: QuantTensor::stacked(OP, &weights)?,
-                bias: biases.map(|biases| Tensor::join(OP, &biases, 0)).transpose()?,
+                bias: biases.map(|biases| Tensor::untracked_concat(OP, &biases, 0)).transpose()?,
                 outputs: weights.iter().map(QuantTensor::rows).collect(),
             })
         });
         Ok(Self { norm, parts: parts.collect::<Result<_>>()?, first })
     }
 
-    /// Each layer's result for the contiguous matrix `x`. With `gated`, the one result is silu(first) · second.
-    pub fn run(
-        &self,
-        x: &Tensor<T>,
-        residual: Option<&Tensor<T>>,
-        gated: bool,
-        pass: Pass<T>,
-    ) -> Result<Vec<Tensor<T>>> {
+    /// Each layer's result for the contiguous matrix `x`.
+    pub fn each(&self, x: &Tensor<T>, pass: Pass<T>) -> Result<Vec<Tensor<T>>> {
+        self.run(x, None, false, pass)
+    }
+
+    /// silu(the first layer's result) · the second's.
+    fn gated(&self, x: &Tensor<T>, pass: Pass<T>) -> Result<Tensor<T>> {
+        Ok(self.run(x, None, true, pass)?.remove(0))
+    }
+
+    /// `residual` + the only layer's result.
+    fn added_to(&self, residual: &Tensor<T>, x: &Tensor<T>, pass: Pass<T>) -> Result<Tensor<T>> {
+        Ok(self.run(x, Some(residual), false, pass)?.remove(0))
+    }
+
+    fn run(&self, x: &Tensor<T>, residual: Option<&Tensor<T>>, gated: bool, pass: Pass<T>) -> Result<Vec<Tensor<T>>> {
         let mut own = self.first..self.first + self.parts.iter().map(|part| part.outputs.len()).sum::<usize>();
         let adapters = pass.adapters.filter(|adapters| own.any(|linear| adapters.has(linear)));
-        let (joined, mut results) = (gated && adapters.is_none() && self.parts.len() == 1, Vec::new());
+        let joined = gated && adapters.is_none() && self.parts.len() == 1;
+        let mut results = Vec::new();
         let mut norm = self.norm.as_ref().map(|(gain, eps)| (gain, *eps));
         let x = match norm.take_if(|_| !pass.fused || adapters.is_some() || !Fused::<T>::takes(x.shape()[1])) {
             Some((gain, eps)) => x.rms_norm(gain, eps)?,
@@ -125,7 +134,8 @@ impl<T: Float> Layer<T> {
         let mut projection = |norm: Option<&str>, linears: std::ops::Range<usize>| {
             let gain = norm.map(|name| read(&format!("{name}.weight"), &[config.width])?.dequantize()).transpose()?;
             let read_linear = |linear: usize| {
-                let (name, shape) = (LINEARS[linear], config.linear_shapes()[linear]);
+                let name = LINEARS[linear];
+                let shape = config.linear_shapes()[linear];
                 let weight = read(&format!("{name}.weight"), &shape)?;
                 let bias = config.biased[linear / 4].then(|| read(&format!("{name}.bias"), &shape[..1])?.dequantize());
                 Ok((weight, bias.transpose()?))
@@ -148,10 +158,10 @@ impl<T: Float> Layer<T> {
         pass: Pass<T>,
         attend: impl FnOnce([&Tensor<T>; 3]) -> Result<Tensor<T>>,
     ) -> Result<Tensor<T>> {
-        let qkv = self.qkv.run(x, None, false, pass)?;
+        let qkv = self.qkv.each(x, pass)?;
         let attended = attend([&qkv[0], &qkv[1], &qkv[2]])?;
-        let x = self.output.run(&attended, Some(x), false, pass)?.remove(0);
-        let hidden = self.gate_up.run(&x, None, true, pass)?.remove(0);
-        Ok(self.down.run(&hidden, Some(&x), false, pass)?.remove(0))
+        let x = self.output.added_to(x, &attended, pass)?;
+        let hidden = self.gate_up.gated(&x, pass)?;
+        self.down.added_to(&x, &hidden, pass)
     }
 }

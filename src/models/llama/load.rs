@@ -80,7 +80,8 @@ impl<T: Float> Llama<T> {
         let [has_head, has_embedding] = [HEAD, EMBEDDING].map(|name| weights.shape(name).is_some());
         config.tied = config.tied
             && (!has_head || !has_embedding || weights.are_equal([HEAD, EMBEDDING], weights.float_type(HEAD))?);
-        let (mut taken, tied) = (Taken::new(&path), config.tied);
+        let mut taken = Taken::new(&path);
+        let tied = config.tied;
         let model = Self::from_weights(config, |name, shape| {
             let name = if name == EMBEDDING && tied && has_head && !has_embedding { HEAD } else { name };
             taken.take(name, weights.shape(name), shape)?;
@@ -95,7 +96,8 @@ impl<T: Float> Llama<T> {
 
     fn of_gguf(device: &Device, path: &Path, options: LlamaOptions) -> Result<Self> {
         let gguf = Gguf::open(path)?;
-        let (header, mut taken) = (Settings::of_gguf(path, &gguf), Taken::new(path));
+        let header = Settings::of_gguf(path, &gguf);
+        let mut taken = Taken::new(path);
         let mut config = LlamaConfig { end_tokens: end_tokens(&gguf, &header)?, ..LlamaConfig::of_gguf(&header)? };
         let mut read = |name: &str, shape: &[usize]| -> Result<QuantTensor> {
             let name = GGUF_NAMES.iter().fold(name.to_owned(), |name, (theirs, ours)| name.replace(theirs, ours));

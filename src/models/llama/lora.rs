@@ -6,6 +6,7 @@ use std::path::Path;
 use serde_json::json;
 
 use super::Llama;
+use super::adapters::Adapters;
 use super::layer::LINEARS;
 use super::peft::AdapterSettings;
 use crate::io::atomic::Staged;
@@ -13,7 +14,7 @@ use crate::io::{Weights, failure, save};
 use crate::models::source::{Folder, Source, Taken};
 use crate::nn::{Members, Module};
 use crate::ops::setters;
-use crate::{Error, Float, LinearOptions, Result, Rng, RopePairing, Tensor};
+use crate::{Error, Float, Result, Rng, RopePairing, Tensor};
 
 const OP: &str = "Lora";
 const SETTINGS: &str = "adapter_config.json";
@@ -55,34 +56,6 @@ pub struct Lora<T: Float> {
     alpha: f64,
     /// The name or the path of the model that it was made for.
     base: Option<String>,
-}
-
-/// One layer's A and B, for each of its linear layers that has them.
-#[derive(Debug, Clone)]
-pub(super) struct Adapters<T: Float> {
-    pairs: [Option<[Tensor<T>; 2]>; 7],
-    scale: f32,
-    /// The size of a head, if the model's queries and keys have their pairs side by side.
-    interleaved: Option<usize>,
-}
-
-impl<T: Float> Adapters<T> {
-    pub fn has(&self, linear: usize) -> bool {
-        self.pairs[linear].is_some()
-    }
-
-    /// y + scale · x · Aᵀ · Bᵀ
-    pub fn apply(&self, linear: usize, x: &Tensor<T>, y: &Tensor<T>) -> Result<Tensor<T>> {
-        let Some([a, b]) = &self.pairs[linear] else { return Ok(y.clone()) };
-        // B keeps Hugging Face's order of rows, so that adapters move between a GGUF file and its original.
-        let b = match (self.interleaved.filter(|_| linear < 2), b.shape()) {
-            (Some(size), &[rows, rank]) => {
-                b.reshaped(OP, [rows / size, 2, size / 2, rank])?.transposed(1, 2).reshaped(OP, [rows, rank])?
-            }
-            _ => b.clone(),
-        };
-        x.linear(a, None)?.mul(self.scale)?.linear_with(&b, LinearOptions::default().residual(y))
-    }
 }
 
 fn prefix(layer: usize, linear: usize) -> String {
@@ -127,8 +100,11 @@ impl<T: Float> Lora<T> {
     /// # Errors
     /// [`Error::File`] for another kind of adapter, such as DoRA or PiSSA, and [`Error::Weights`] if it does not fit `model`.
     pub fn load(model: &Llama<T>, folder: impl AsRef<Path>) -> Result<Self> {
-        let (settings, path) = (AdapterSettings::read(&folder.as_ref().join(SETTINGS))?, folder.as_ref().join(WEIGHTS));
-        let (weights, rank, mut taken) = (Weights::open(&path)?, settings.rank, Taken::new(&path));
+        let settings = AdapterSettings::read(&folder.as_ref().join(SETTINGS))?;
+        let path = folder.as_ref().join(WEIGHTS);
+        let weights = Weights::open(&path)?;
+        let rank = settings.rank;
+        let mut taken = Taken::new(&path);
         let lora = Self::build(model, rank, settings.alpha, |layer, linear, [outputs, inputs]| {
             let [a, b] = ["A", "B"].map(|part| format!("{}.lora_{part}.weight", prefix(layer, linear)));
             let mut read = |name: &str, shape: [usize; 2]| {
@@ -205,7 +181,8 @@ impl<T: Float> Llama<T> {
     /// # Errors
     /// [`Error::Argument`] if `lora` was made for a model of other sizes.
     pub fn with_lora(&self, lora: &Lora<T>) -> Result<Self> {
-        let (config, mut lora) = (&self.config, lora.clone());
+        let config = &self.config;
+        let mut lora = lora.clone();
         let fits = |(_, linear, [a, b]): (_, usize, &[Tensor<T>; 2])| {
             [b.shape()[0], a.shape()[1]] == config.linear_shapes()[linear]
         };

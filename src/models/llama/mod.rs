@@ -1,5 +1,6 @@
 //! Llama (arXiv:2302.13971), and the models that share its architecture.
 
+mod adapters;
 mod config;
 mod decoder;
 mod layer;
@@ -124,8 +125,9 @@ impl<T: Float> Llama<T> {
         fused: bool,
         attend: impl Fn(usize, [Tensor<T>; 3]) -> Result<Tensor<T>>,
     ) -> Result<Tensor<T>> {
-        let (batch, tokens, LlamaConfig { width, heads, head_size, .. }) =
-            (ids.shape()[0], ids.shape()[1], &self.config);
+        let batch = ids.shape()[0];
+        let tokens = ids.shape()[1];
+        let LlamaConfig { width, heads, head_size, .. } = &self.config;
         let split =
             |x: &Tensor<T>| Ok(x.reshaped(OP, [batch, tokens, x.shape()[1] / head_size, *head_size])?.transposed(1, 2));
         let mut x = self.embedding.quant_embedding(ids)?.reshaped(OP, [batch * tokens, *width])?;
@@ -140,7 +142,7 @@ impl<T: Float> Llama<T> {
     }
 
     fn logits(&self, x: &Tensor<T>, fused: bool) -> Result<Tensor<T>> {
-        Ok(self.head.run(x, None, false, Pass { fused, adapters: None })?.remove(0))
+        Ok(self.head.each(x, Pass { fused, adapters: None })?.remove(0))
     }
 
     fn expect_context(&self, tokens: usize) -> Result<()> {

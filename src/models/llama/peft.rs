@@ -62,14 +62,16 @@ impl AdapterSettings {
                             `path_initial_model_for_weight_conversion`";
             return Err(json.refuse("init_lora_weights", expected));
         }
-        let (rank, alpha) = (json.count("r", 8)?, json.positive("lora_alpha", 8.0)?);
+        let rank = json.count("r", 8)?;
+        let alpha = json.positive("lora_alpha", 8.0)?;
         let alpha = if json.flag("use_rslora", false)? { alpha * (rank as f64).sqrt() } else { alpha };
         Ok(Self { rank, alpha, json })
     }
 
     /// Whether PEFT gives this linear layer an adapter, unless the settings do not say.
     pub fn adapts(&self, layer: usize, linear: &str) -> Result<Option<bool>> {
-        let (module, targets) = (format!("model.layers.{layer}.{linear}"), self.json.get("target_modules"));
+        let module = format!("model.layers.{layer}.{linear}");
+        let targets = self.json.get("target_modules");
         if targets.is_null() || targets == "all-linear" {
             return Ok(None);
         }

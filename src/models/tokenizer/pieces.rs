@@ -46,7 +46,8 @@ impl Pieces {
             }
         }
 
-        let (mut start, first) = (0, ids.len());
+        let mut start = 0;
+        let first = ids.len();
         while start < text.len() {
             let symbol = &text[start..ends[start]];
             let as_bytes = || symbol.bytes().map(|byte| self.bytes[usize::from(byte)]).collect();

@@ -51,7 +51,8 @@ impl Section {
         if ![b0, b1, b2].iter().all(|&b| (b as f32).is_finite()) {
             return Err(Error::argument(op, names[0], "finite", b));
         }
-        let (centre, first) = (-a1 / 2.0, b1 - b0 * a1);
+        let centre = -a1 / 2.0;
+        let first = b1 - b0 * a1;
         Ok(Self { centre, gap: centre * centre - a2, direct: b0, outputs: [first, b2 - b0 * a2 + first * centre] })
     }
 
@@ -65,9 +66,11 @@ impl Section {
 }
 
 fn cascade(clips: &Clips, sections: &[Section]) -> Result<Tensor<f32>> {
-    let (&Clips { op, rows, samples, .. }, mut x) = (clips, clips.x.clone());
+    let &Clips { op, rows, samples, .. } = clips;
+    let mut x = clips.x.clone();
     let table = &clips.upload(&sections.iter().flat_map(Section::table).collect::<Vec<_>>())?;
-    let (tiles, sections) = (samples.div_ceil(TILE), sections.len());
+    let tiles = samples.div_ceil(TILE);
+    let sections = sections.len();
     // Each pass applies the section before `next`, and measures for `next` what each tile adds to the state.
     let mut starts = None;
     for next in usize::from(tiles == 1)..=sections {

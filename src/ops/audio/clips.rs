@@ -35,7 +35,7 @@ impl Clips {
         }
         x.expect_untracked(op)?;
         let (rows, samples) = x.rows_and_width(op)?;
-        Ok(Self { op, x: x.dense(op)?, rows, samples })
+        Ok(Self { op, x: x.untracked_contiguous(op)?, rows, samples })
     }
 
     pub fn items(&self) -> Items<'_> {

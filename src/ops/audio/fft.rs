@@ -11,12 +11,6 @@ pub const MAX_SIZE: usize = 1 << 24;
 /// The radices that fft.comp has, and its passes.
 const RADICES: [usize; 5] = [8, 4, 2, 5, 3];
 const PASSES: usize = 6;
-/// A workgroup's most frames and bytes of shared memory. More memory would leave too few workgroups resident.
-const FRAMES: usize = 16;
-const SHARED: usize = 32 << 10;
-/// Its lanes, which double from this many bytes, so that the few workgroups that fit still fill a multiprocessor.
-const LANES: usize = 128;
-const LARGE: usize = 20 << 10;
 /// The largest radix of a pass over device memory.
 const LONG_RADIX: usize = 16;
 
@@ -63,13 +57,14 @@ impl Frames<'_> {
 
     /// Each band's weighted sum of the bins' sizes to a `power`, as […, bands, frames].
     pub fn bands(&self, bands: &[Band], power: f32) -> Result<Tensor<f32>> {
-        let (clips, bins) = (self.clips, self.bins());
+        let clips = self.clips;
+        let bins = self.bins();
         if let Some(tile) = self.tile() {
             let y = clips.result(&[bands.len(), self.count])?;
             return self.in_tiles(tile, &y, bands, power).map(|()| y);
         }
-        let (powers, matrix) =
-            (clips.result(&[bins, self.count])?, Tensor::uninit(clips.op, clips.x.device(), [bands.len(), bins])?);
+        let powers = clips.result(&[bins, self.count])?;
+        let matrix = Tensor::uninit(clips.op, clips.x.device(), [bands.len(), bins])?;
         self.in_passes(&powers, Some(power))?;
         let mut weights = vec![0.0; matrix.numel()];
         for (row, band) in weights.chunks_mut(bins).zip(bands) {
@@ -89,15 +84,19 @@ impl Frames<'_> {
         // With an even radix last, the reversed order has an odd stride wherever it can, and so meets in no bank.
         radices.reverse();
         let radices = std::array::from_fn(|pass| radices.get(pass).copied().unwrap_or(1));
-        let (pitch, limits) = ((points + 1) | 1, &self.clips.x.device().info().limits);
+        let pitch = (points + 1) | 1;
+        let limits = &self.clips.x.device().info().limits;
+        let tuning = &self.clips.x.device().tuning().fft;
         let bytes = 8 * (pitch + 1);
-        let frames = 1 << (SHARED.min(limits.shared_bytes as usize) / bytes).min(FRAMES).checked_ilog2()?;
-        let doubled = frames * bytes >= LARGE && limits.invocations as usize >= 2 * LANES;
-        Some(Tile { radices, frames, pitch, lanes: if doubled { 2 * LANES } else { LANES } })
+        let frames = 1 << (tuning.shared_bytes / bytes).min(tuning.max_frames).checked_ilog2()?;
+        let doubled = frames * bytes >= tuning.doubling_bytes && limits.invocations as usize >= 2 * tuning.workgroup;
+        Some(Tile { radices, frames, pitch, lanes: if doubled { 2 * tuning.workgroup } else { tuning.workgroup } })
     }
 
     fn in_tiles(&self, tile: Tile, y: &Tensor<f32>, bands: &[Band], power: f32) -> Result<()> {
-        let (clips, points, [r0, r1, r2, r3, r4, r5]) = (self.clips, self.size / 2, tile.radices);
+        let clips = self.clips;
+        let points = self.size / 2;
+        let [r0, r1, r2, r3, r4, r5] = tile.radices;
         let roots = (0..points).flat_map(|k| [k, 2 * k]).flat_map(|k| unit(-TAU * k as f64 / self.size as f64, 1.0));
         let table: Vec<f32> = roots.chain((0..self.size).map(|at| self.weight(at) as f32 / 2.0)).collect();
         let (mut places, mut weights) = (Vec::new(), Vec::new());
@@ -138,7 +137,10 @@ impl Frames<'_> {
 
     /// Fills `y` with the spectra, or with their sizes to a `power`.
     fn in_passes(&self, y: &Tensor<f32>, power: Option<f32>) -> Result<()> {
-        let (clips, size, frames, bins) = (self.clips, self.size, self.count, self.bins());
+        let clips = self.clips;
+        let size = self.size;
+        let frames = self.count;
+        let bins = self.bins();
         let &Clips { op, ref x, rows, samples } = clips;
         let direct = long_radices(size).is_some();
         let points = if direct { size } else { (2 * size - 1).next_power_of_two() };
@@ -151,10 +153,14 @@ impl Frames<'_> {
 
         let weighs = self.window.is_some() || !direct;
         let factors = weighs.then(|| table(size, &|at| unit(chirp(at), self.weight(at)))).transpose()?;
-        let (factors, hop, padding, reflects) = (factors.as_ref(), self.hop, self.padding, self.reflects.into());
+        let factors = factors.as_ref();
+        let hop = self.hop;
+        let padding = self.padding;
+        let reflects = self.reflects.into();
         kernels::AudioFftFrames { x, factors, y: &cut, rows, samples, frames, hop, padding, reflects, size, points }
             .launch_as(op)?;
-        let (mut spectra, mut factors) = (transform(op, cut, points, None)?, None);
+        let mut spectra = transform(op, cut, points, None)?;
+        let mut factors = None;
         if !direct {
             let away = |at: usize| at.min(points - at);
             let filter = table(points, &|at| unit(-chirp(away(at)), f64::from(away(at) < size)))?;
@@ -162,7 +168,9 @@ impl Frames<'_> {
             spectra = transform(op, spectra, points, Some(&transform(op, filter, points, None)?))?;
             factors = Some(table(bins, &|at| unit(chirp(at), (points as f64).recip()))?);
         }
-        let (factors, powers, power) = (factors.as_ref(), power.is_some(), power.unwrap_or(0.0));
+        let factors = factors.as_ref();
+        let powers = power.is_some();
+        let power = power.unwrap_or(0.0);
         kernels::AudioFftBins { x: &spectra, factors, y, rows, frames, points, bins, power, powers }.launch_as(op)
     }
 }
@@ -174,7 +182,8 @@ fn transform(
     points: usize,
     mut factors: Option<&Tensor<f32>>,
 ) -> Result<Tensor<f32>> {
-    let (count, mut done) = (x.numel() / (2 * points), 1);
+    let count = x.numel() / (2 * points);
+    let mut done = 1;
     for radix in long_radices(points).expect("the caller chose a size with small factors") {
         let y = x.uninit_like(op)?;
         kernels::AudioFftPass { x: &x, factors: factors.take(), y: &y, count, points, done, radix }.launch_as(op)?;

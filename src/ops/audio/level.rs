@@ -86,7 +86,9 @@ impl Clips {
     pub(super) fn shaped(&self, shaping: Shaping, operands: Operands) -> Result<Tensor<f32>> {
         let &Self { op, ref x, rows, samples } = self;
         let Operands { other, a, b, fades, curve, least, scale, shift, range } = operands;
-        let (y, a, b) = (x.uninit_like(op)?, a.as_ref(), b.as_ref());
+        let y = x.uninit_like(op)?;
+        let a = a.as_ref();
+        let b = b.as_ref();
         kernels::AudioShape {
             x,
             other,
@@ -164,7 +166,7 @@ pub fn mix(
     let clips = Clips::new("mix", clips)?;
     let items = clips.items();
     let (a, b) = (items.finite("weight", weight)?, items.finite("other_weight", other_weight)?);
-    let other = items.operand("other", &other.broadcast(clips.op, "other", clips.x.shape())?)?;
+    let other = items.operand("other", &other.untracked_broadcast(clips.op, "other", clips.x.shape())?)?;
     clips.shaped(Shaping::Mix, Operands::new(a, Some(b), Some(&other)))
 }
 
@@ -186,7 +188,8 @@ pub fn pre_emphasis(clips: &Tensor<f32>, coefficient: impl PerItem<f32>) -> Resu
 /// Reference: librosa.
 pub fn normalize(clips: &Tensor<f32>, loudness: Loudness, target: impl PerItem<f32>) -> Result<Tensor<f32>> {
     let clips = Clips::new("normalize", clips)?;
-    let (target, whole) = (clips.items().not_negative("target", target)?, clips.x.flatten(1, -1)?);
+    let target = clips.items().not_negative("target", target)?;
+    let whole = clips.x.flatten(1, -1)?;
     let (level, scale) = match loudness {
         Loudness::Peak => (whole.norm(f32::INFINITY, 1)?, 1.0),
         Loudness::Rms => (whole.norm(2.0, 1)?, (whole.shape()[1] as f32).sqrt().recip()),

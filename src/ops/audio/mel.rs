@@ -61,7 +61,8 @@ impl MelOptions {
     /// librosa's defaults, for clips of `sample_rate` Hz. The hop is that of [`StftOptions`], 512 for the default
     /// frame.
     pub fn new(sample_rate: u32) -> Self {
-        let (stft, scale) = (StftOptions::default(), MelScale::Slaney);
+        let stft = StftOptions::default();
+        let scale = MelScale::Slaney;
         Self { sample_rate, stft, bands: 128, f_min: 0.0, f_max: None, scale, equal_areas: true, power: 2.0 }
     }
 
@@ -90,7 +91,8 @@ impl MelOptions {
     }
 
     fn spectrogram(self, clips: &Clips) -> Result<Tensor<f32>> {
-        let (items, Self { bands, f_min, power, scale, .. }) = (clips.items(), self);
+        let items = clips.items();
+        let Self { bands, f_min, power, scale, .. } = self;
         let f_max = self.f_max.unwrap_or(self.sample_rate as f32 / 2.0);
         clips.expect_rate("sample_rate", self.sample_rate)?;
         items.expect((1..=MAX_BANDS).contains(&bands), "bands", format_args!("from 1 to {MAX_BANDS}"), bands)?;
@@ -149,7 +151,8 @@ pub fn mel_normalize(mel: &Tensor<f32>, normalization: MelNormalization) -> Resu
 ///
 /// Those reach 80 dB below their own clip's greatest, where librosa takes the greatest of its whole input.
 pub fn mfcc(clips: &Tensor<f32>, count: usize, options: MelOptions) -> Result<Tensor<f32>> {
-    let (clips, bands) = (Clips::new("mfcc", clips)?, options.bands);
+    let clips = Clips::new("mfcc", clips)?;
+    let bands = options.bands;
     clips.items().expect((1..=bands).contains(&count), "count", format_args!("from 1 to the {bands} bands"), count)?;
     let decibels =
         Clips::any(clips.op, "clips", &options.spectrogram(&clips)?, 4)?.logarithm(FLOOR, 10.0, 0.0, Some(80.0))?;

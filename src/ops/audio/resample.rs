@@ -23,13 +23,14 @@ pub fn resample(clips: &Tensor<f32>, from: u32, to: u32) -> Result<Tensor<f32>> 
     clips.expect_rate("to", to)?;
     clips.items().expect(to >= from.div_ceil(MAX_RATIO), "to", format_args!("at least `from` / {MAX_RATIO}"), to)?;
     if from == to {
-        return x.converted(op);
+        return x.untracked_copy(op);
     }
     let outputs = usize::try_from((samples as u64 * u64::from(to)).div_ceil(from.into())).unwrap_or(usize::MAX);
     let y = clips.result(&[outputs])?;
 
     // Places count inputs. Only the taps inside each phase's window are kept, and only the phases that occur.
-    let (common, step) = (gcd(from, to), f64::from(from) / f64::from(to));
+    let common = gcd(from, to);
+    let step = f64::from(from) / f64::from(to);
     let (stride, phases) = ((from / common) as usize, outputs.min((to / common) as usize));
     let cutoff = ROLLOFF * step.recip().min(1.0);
     let taps = (2.0 * ZEROS / cutoff) as usize + 1;
@@ -40,8 +41,8 @@ pub fn resample(clips: &Tensor<f32>, from: u32, to: u32) -> Result<Tensor<f32>> 
         let sinc = if angle == 0.0 { 1.0 } else { angle.sin() / angle };
         (cutoff * sinc * (angle / (2.0 * ZEROS)).cos().powi(2)) as f32
     };
-    let (weights, starts) =
-        (&clips.upload(&(0..taps * phases).map(weight).collect::<Vec<_>>())?, &clips.upload(&starts)?);
+    let weights = &clips.upload(&(0..taps * phases).map(weight).collect::<Vec<_>>())?;
+    let starts = &clips.upload(&starts)?;
     kernels::AudioResample { x, starts, weights, y: &y, rows, samples, outputs, stride, phases, taps }.launch_as(op)?;
     Ok(y)
 }

@@ -22,7 +22,8 @@ pub fn reverb(clips: &Tensor<f32>, sample_rate: u32, decay: f32, wet: impl PerIt
     let clips = Clips::new("reverb", clips)?;
     clips.expect_rate("sample_rate", sample_rate)?;
     clips.items().expect(decay.is_finite() && decay > 0.0, "decay", "finite and above 0", decay)?;
-    let (wet, rate) = (clips.items().fraction("wet", wet)?, f64::from(sample_rate));
+    let wet = clips.items().fraction("wet", wet)?;
+    let rate = f64::from(sample_rate);
     let in_samples = |seconds: f64| (seconds * rate).round().max(1.0);
 
     let mut echoes = None;

@@ -72,11 +72,14 @@ impl StftOptions {
     }
 
     pub(super) fn frames(self, clips: &Clips) -> Result<Frames<'_>> {
-        let (items, size, samples) = (clips.items(), self.n_fft, clips.samples);
+        let items = clips.items();
+        let size = self.n_fft;
+        let samples = clips.samples;
         items.expect((1..=MAX_SIZE).contains(&size), "n_fft", format_args!("from 1 to {MAX_SIZE}"), size)?;
         let len = self.win_length.unwrap_or(size);
         items.expect((1..=size).contains(&len), "win_length", format_args!("from 1 to `n_fft`, {size}"), len)?;
-        let (hop, padding) = (self.hop_length.unwrap_or((len / 4).max(1)), if self.center { size / 2 } else { 0 });
+        let hop = self.hop_length.unwrap_or((len / 4).max(1));
+        let padding = if self.center { size / 2 } else { 0 };
         items.expect(hop > 0, "hop_length", "at least 1", hop)?;
         let Some(spare) = (samples + 2 * padding).checked_sub(size) else {
             let expected = format_args!("at least the {size} samples of a frame, without `center`");

@@ -44,7 +44,7 @@ pub trait Rows: Sized {
     ) -> Result<Tensor<U>> {
         let distinct = if self.stride() == 0 { self.count().min(1) } else { self.count() };
         let mapped = each(&self.rows(0..distinct))?;
-        mapped.broadcast(op, "keys", &[&[count], &mapped.shape()[1..]].concat())
+        mapped.untracked_broadcast(op, "keys", &[&[count], &mapped.shape()[1..]].concat())
     }
 }
 
@@ -68,7 +68,7 @@ impl<T: Element> Rows for Tensor<T> {
 
 /// A caller's view as `count` rows that kernels can take: each is contiguous, and they are packed or all the same.
 pub fn packed(op: &'static str, view: &Tensor<u8>, count: usize) -> Result<Tensor<u8>> {
-    view.map_distinct(op, count, |rows| rows.dense(op))
+    view.map_distinct(op, count, |rows| rows.untracked_contiguous(op))
 }
 
 /// Whether each row of `a` equals that of `b`.

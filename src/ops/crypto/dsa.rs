@@ -99,8 +99,11 @@ impl MlDsa {
     /// Whether each signature is valid for its public key and its item of `payload`.
     pub fn verify(self, keys: &Tensor<u8>, payload: Payload, signatures: &Tensor<u8>) -> Result<Tensor<bool>> {
         const OP: &str = "MlDsa::verify";
-        let (Self { k, l, eta, tau, omega, gamma2, z_bits, c_words }, device) = (self, keys.device());
-        let (count, c_bytes, w1_bits) = (payload.count(OP, device)?, 4 * c_words, self.w1_bits());
+        let Self { k, l, eta, tau, omega, gamma2, z_bits, c_words } = self;
+        let device = keys.device();
+        let count = payload.count(OP, device)?;
+        let c_bytes = 4 * c_words;
+        let w1_bits = self.w1_bits();
         expect_keys(OP, keys.shape(), count, self.public_key_len())?;
         signatures.expect_shape(OP, "signatures", [count, self.signature_len()])?;
         signatures.expect_device(OP, "signatures", device)?;
@@ -154,20 +157,26 @@ impl MlDsa {
 
     fn generate(self, device: &Device, count: usize, seeds: Option<&Secret>) -> Result<KeyPairs> {
         const OP: &str = "MlDsa::keygen";
-        let (Self { k, l, eta, .. }, eta_bits, polys) = (self, self.eta_bits(), self.k + self.l);
+        let Self { k, l, eta, .. } = self;
+        let eta_bits = self.eta_bits();
+        let polys = self.k + self.l;
         let keys = SecretRows::uninit(OP, device, count, self.secret_key_len() / 4)?;
         let public = Tensor::uninit(OP, device, [count, self.public_key_len()])?;
         let seeds = Secret::given_or_fresh(OP, seeds, device, [count, 32])?;
-        let (fields, sizes, key_stride, public_stride) =
-            (Fields::of(&keys), k | l << 8, keys.stride(), public.stride());
+        let fields = Fields::of(&keys);
+        let sizes = k | l << 8;
+        let key_stride = keys.stride();
+        let public_stride = public.stride();
         let expanded = SHAKE256.derive(OP, &seeds, Suffix::nonces(sizes..sizes + 1, 2), 32)?;
         let rho = public_part(OP, &expanded.columns(0, 8))?;
         for part in parts(device, count, k * l * POLY_BYTES + 4 * polys * BOUNDED_WORDS) {
-            let (count, vectors) = (part.len(), &fields.vectors.rows(part.clone()));
+            let count = part.len();
+            let vectors = &fields.vectors.rows(part.clone());
             let sigma = expanded.columns(8, 16).rows(part.clone());
             let streams = &SHAKE256.derive(OP, &sigma, Suffix::nonces(0..polys, 2), BOUNDED_WORDS)?;
             kernels::CryptoDsaBounded { streams, small: vectors, count, polys, eta_bits, key_stride }.launch_as(OP)?;
-            let (matrix, t1) = (&self.matrix(OP, &rho.rows(part.clone()))?, &public.rows(part).columns(32, 320 * k));
+            let matrix = &self.matrix(OP, &rho.rows(part.clone()))?;
+            let t1 = &public.rows(part).columns(32, 320 * k);
             kernels::CryptoDsaKeygen { matrix, vectors, t1, count, k, l, eta, eta_bits, key_stride, public_stride }
                 .launch_as(OP)?;
         }

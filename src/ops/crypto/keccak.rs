@@ -13,8 +13,6 @@ const STATE_BYTES: usize = 200;
 const STEPS: usize = 1024;
 /// The same under a cap on loop trips, of which a step in `Audit` can take a thousand.
 const CAPPED_STEPS: usize = 32;
-/// Up to this many items a multiprocessor, each has a workgroup and not an invocation.
-const TEAMS: usize = 6;
 /// Fewer items than this for each multiprocessor take no less time.
 const SATURATING: usize = 128;
 
@@ -41,7 +39,8 @@ pub fn keccak_f1600(states: &Tensor<u8>) -> Result<Tensor<u8>> {
     if states.shape().last() != Some(&STATE_BYTES) {
         return Err(Error::shape(OP, "states", "a last axis of 200 bytes", states.shape()));
     }
-    let (x, y) = (states.dense(OP)?, states.uninit_like(OP)?);
+    let x = states.untracked_contiguous(OP)?;
+    let y = states.uninit_like(OP)?;
     kernels::CryptoPermute { x: &x, y: &y, count: x.numel() / STATE_BYTES }.launch_as(OP)?;
     Ok(y)
 }
@@ -77,15 +76,18 @@ impl Sponge {
         if digests.numel() == 0 {
             return Ok(());
         }
-        let (Self { rate, suffix }, device, count, out_len) =
-            (self, digests.device(), digests.count(), digests.shape()[1]);
+        let Self { rate, suffix } = self;
+        let device = digests.device();
+        let count = digests.count();
+        let out_len = digests.shape()[1];
         let Placed { bytes, spans, stride, width, total } = messages.placed(op)?;
         // What is absent is an empty buffer and not an optional one, which would cost a pipeline.
         let (head_len, head_stride) = prefix.heads.map_or((0, 0), |heads| (heads.shape()[1], heads.stride()));
         let label_len = prefix.label.map_or(0, Tensor::numel);
         let (heads, label) = (prefix.heads.unwrap_or(digests), prefix.label.unwrap_or(digests));
 
-        let (capabilities, block) = (device.capabilities(), 4 * rate);
+        let capabilities = device.capabilities();
+        let block = 4 * rate;
         let most = (head_len + label_len + width) / block + out_len.div_ceil(block);
         let all = (total + count * (head_len + label_len + out_len)) / block + count;
         let steps = most.min(if capabilities.loop_cap { CAPPED_STEPS } else { STEPS });
@@ -113,7 +115,7 @@ impl Sponge {
             steps,
             saved,
             permutations: all.min(count * steps).max(SATURATING * capabilities.multiprocessors * steps),
-            team: count <= TEAMS * capabilities.multiprocessors,
+            team: count <= device.tuning().keccak.teams_per_multiprocessor * capabilities.multiprocessors,
         };
         (0..most).step_by(steps).try_for_each(|first| kernels::CryptoSponge { first, ..launch }.launch_as(op))
     }

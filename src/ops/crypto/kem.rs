@@ -109,40 +109,44 @@ impl MlKem {
     /// only for tests.
     pub fn encapsulate_with_randomness(self, keys: &Tensor<u8>, randomness: &Secret) -> Result<Encapsulation> {
         const OP: &str = "MlKem::encapsulate";
-        let (count, device) = (count_rows(OP, "keys", keys.shape(), self.public_key_len())?, keys.device());
+        let count = count_rows(OP, "keys", keys.shape(), self.public_key_len())?;
+        let device = keys.device();
         randomness.expect_randomness(OP, device, count)?;
         let ciphertexts = Tensor::uninit(OP, device, [count, self.ciphertext_len()])?;
         let keys = packed(OP, keys, count)?;
         let to = Recipients { hashes: SHA3_256.hash_rows(OP, &keys, 32)?, valid: self.reduced(OP, &keys)?, keys };
         let secrets = self.encrypt(OP, &to, &randomness.0, Ciphertexts::Write(&ciphertexts))?;
-        Ok(Encapsulation { ciphertexts, secrets, valid: to.valid.dense(OP)? })
+        Ok(Encapsulation { ciphertexts, secrets, valid: to.valid.untracked_contiguous(OP)? })
     }
 
     /// Checks each decapsulation key, and recovers the secret of its ciphertext. One key may serve all of them.
     pub fn decapsulate(self, keys: &Secret, ciphertexts: &Tensor<u8>) -> Result<Decapsulation> {
         const OP: &str = "MlKem::decapsulate";
-        let (Self { k, du, dv, .. }, device) = (self, keys.device());
+        let Self { k, du, dv, .. } = self;
+        let device = keys.device();
         let count = count_rows(OP, "ciphertexts", ciphertexts.shape(), self.ciphertext_len())?;
         expect_keys(OP, &keys.shape(), count, self.secret_key_len())?;
         ciphertexts.expect_device(OP, "ciphertexts", device)?;
         let messages = &SecretRows::uninit(OP, device, count, SEED)?;
-        let (keys, ciphertexts) = (&keys.0.repeated(count), &packed(OP, ciphertexts, count)?);
+        let keys = &keys.0.repeated(count);
+        let ciphertexts = &packed(OP, ciphertexts, count)?;
 
-        let (key_stride, ciphertext_stride) = (keys.stride(), ciphertexts.stride());
+        let key_stride = keys.stride();
+        let ciphertext_stride = ciphertexts.stride();
         kernels::CryptoKemDecrypt { keys, ciphertexts, messages, count, k, du, dv, key_stride, ciphertext_stride }
             .launch_as(OP)?;
         let [.., z] = self.fields(keys);
         let rejections = &SHAKE256.derive(OP, &z, Suffix::known(ciphertexts), SEED)?;
         let to = self.embedded(OP, keys)?;
         let secrets = self.encrypt(OP, &to, messages, Ciphertexts::Compare { received: ciphertexts, rejections })?;
-        Ok(Decapsulation { secrets, valid: to.valid.dense(OP)? })
+        Ok(Decapsulation { secrets, valid: to.valid.untracked_contiguous(OP)? })
     }
 
     /// Whether each encapsulation key passes the modulus check.
     pub fn check_public_keys(self, keys: &Tensor<u8>) -> Result<Tensor<bool>> {
         const OP: &str = "MlKem::check_public_keys";
         let count = count_rows(OP, "keys", keys.shape(), self.public_key_len())?;
-        self.reduced(OP, &packed(OP, keys, count)?)?.dense(OP)
+        self.reduced(OP, &packed(OP, keys, count)?)?.untracked_contiguous(OP)
     }
 
     /// Whether each decapsulation key passes the hash check.
@@ -154,7 +158,8 @@ impl MlKem {
 
     /// The parts of decapsulation keys after s: the encapsulation key, its hash, and z.
     fn fields(self, keys: &SecretRows) -> [SecretRows; 3] {
-        let (s, public) = (96 * self.k, self.public_key_len() / 4);
+        let s = 96 * self.k;
+        let public = self.public_key_len() / 4;
         [keys.columns(s, public), keys.columns(s + public, SEED), keys.columns(s + public + SEED, SEED)]
     }
 
@@ -166,7 +171,8 @@ impl MlKem {
 
     fn reduced(self, op: &'static str, keys: &Tensor<u8>) -> Result<Tensor<bool>> {
         keys.map_distinct(op, keys.count(), |keys| {
-            let (count, key_stride) = (keys.count(), keys.stride());
+            let count = keys.count();
+            let key_stride = keys.stride();
             let valid = Tensor::uninit(op, keys.device(), [count])?;
             kernels::CryptoKemCheck { keys, valid: &valid, count, k: self.k, key_stride }.launch_as(op)?;
             Ok(valid)
@@ -184,7 +190,8 @@ impl MlKem {
         let keys = SecretRows::uninit(OP, device, count, self.secret_key_len() / 4)?;
         let seeds = Secret::given_or_fresh(OP, seeds, device, [count, 64])?;
         let expanded = SHA3_512.derive(OP, &seeds.columns(0, SEED), Suffix::nonces(k..k + 1, 1), 2 * SEED)?;
-        let (rho, sigma) = (public_part(OP, &expanded.columns(0, SEED))?, expanded.columns(SEED, SEED));
+        let rho = public_part(OP, &expanded.columns(0, SEED))?;
+        let sigma = expanded.columns(SEED, SEED);
         for part in parts(device, count, self.scratch_bytes()) {
             let matrix = &matrix::expand(OP, &rho.rows(part.clone()), [k, k], Q)?;
             let noise = &SHAKE256.derive(OP, &sigma.rows(part.clone()), Suffix::nonces(0..2 * k, 1), 16 * eta)?;
@@ -201,7 +208,8 @@ impl MlKem {
 
     /// Encrypts each message under randomness derived from it, and gives the shared secrets.
     fn encrypt(self, op: &'static str, to: &Recipients, messages: &SecretRows, fate: Ciphertexts) -> Result<Secret> {
-        let (Self { k, eta, du, dv }, device) = (self, messages.device());
+        let Self { k, eta, du, dv } = self;
+        let device = messages.device();
         let secrets = SecretRows::uninit(op, device, messages.count(), SEED)?;
         let derived = SHA3_512.derive(op, messages, Suffix::known(&to.hashes), 2 * SEED)?;
         for part in parts(device, messages.count(), self.scratch_bytes()) {

@@ -14,7 +14,8 @@ pub fn expand(
     modulus: usize,
 ) -> Result<Tensor<u32>> {
     seeds.map_distinct(op, seeds.count(), |seeds| {
-        let (count, stride) = (seeds.count(), seeds.stride());
+        let count = seeds.count();
+        let stride = seeds.stride();
         let matrix = Tensor::uninit(op, seeds.device(), [count, rows * columns * 256])?;
         kernels::CryptoMatrix { seeds, matrix: &matrix, count, stride, rows, columns, modulus }.launch_as(op)?;
         Ok(matrix)

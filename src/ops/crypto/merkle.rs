@@ -23,7 +23,8 @@ pub fn merkle_root(leaves: &Messages) -> Result<Tensor<u8>> {
     let mut level = SHAKE256.hash(OP, Prefix { heads: None, label: Some(&leaf) }, leaves, HASH_BYTES)?;
     // Pairing from the left, with an odd node passed up as it is, gives the RFC's split at a power of two.
     while let count @ 2.. = level.count() {
-        let (above, pairs) = (Tensor::uninit(OP, device, [count.div_ceil(2), HASH_BYTES])?, count / 2);
+        let above = Tensor::uninit(OP, device, [count.div_ceil(2), HASH_BYTES])?;
+        let pairs = count / 2;
         let children = Messages::of_rows(&level.rows(0..2 * pairs).reshaped(OP, [pairs, 2 * HASH_BYTES])?);
         SHAKE256.hash_into(OP, Prefix { heads: None, label: Some(&node) }, &children, &above.rows(0..pairs))?;
         if count % 2 == 1 {

@@ -105,9 +105,9 @@ impl Messages {
                 total: bytes.numel(),
             }),
             Form::Rows { rows, lengths } => {
-                let bytes = if rows.strides()[1] == 1 { rows.clone() } else { rows.dense(op)? };
+                let bytes = if rows.strides()[1] == 1 { rows.clone() } else { rows.untracked_contiguous(op)? };
                 let spans = match lengths {
-                    Some(lengths) => lengths.dense(op)?.unsqueezed(op, 0)?,
+                    Some(lengths) => lengths.untracked_contiguous(op)?.unsqueezed(op, 0)?,
                     None => Tensor::uninit(op, rows.device(), [0, 0])?,
                 };
                 Ok(Placed { stride: bytes.stride(), bytes, spans, width: rows.shape()[1], total: rows.numel() })

@@ -78,7 +78,8 @@ impl MlDsa {
     }
 
     fn sign_checked(self, keys: &Secret, payload: Payload, randomness: &SecretRows) -> Result<Signatures> {
-        let (device, count) = (keys.device(), randomness.count());
+        let device = keys.device();
+        let count = randomness.count();
         let hedged = SecretRows::uninit(OP, device, count, 16)?;
         let signatures = Tensor::filled(OP, device, &[count, self.signature_len()], 0)?;
         let valid = Tensor::filled(OP, device, &[count], false)?;
@@ -135,11 +136,11 @@ impl MlDsa {
     /// Makes these attempts for each pending item, writes the signatures that they yield, and gives their verdicts.
     fn round(self, of: &Items, scratch: &Scratch, pending: &[u32], numbers: Range<usize>) -> Result<Tensor<u32>> {
         let Self { k, l, eta, tau, omega, gamma2, z_bits, c_words } = self;
-        let (
-            Items { vectors, matrix, mu, out, .. },
-            Scratch { masks, w, commitments, challenges, streams, candidates, .. },
-        ) = (of, scratch);
-        let (count, attempts, items) = (pending.len(), numbers.len(), mu.count());
+        let Items { vectors, matrix, mu, out, .. } = of;
+        let Scratch { masks, w, commitments, challenges, streams, candidates, .. } = scratch;
+        let count = pending.len();
+        let attempts = numbers.len();
+        let items = mu.count();
         let pending = &Tensor::from_slice(mu.device(), pending, [count])?;
         let verdicts = &Tensor::uninit(OP, mu.device(), [count * attempts])?;
 

@@ -31,8 +31,11 @@ impl<'a> Operands<'a> {
 
 impl Batch {
     pub(super) fn adjust(&self, adjustment: Adjustment, operands: Operands) -> Result<Tensor<f32>> {
-        let (&Self { op, ref x, channels, width, .. }, Operands { other, mask, a, b }) = (self, operands);
-        let (y, planes, pixels) = (x.uninit_like(op)?, self.planes(), self.pixels());
+        let &Self { op, ref x, channels, width, .. } = self;
+        let Operands { other, mask, a, b } = operands;
+        let y = x.uninit_like(op)?;
+        let planes = self.planes();
+        let pixels = self.pixels();
         let [a, b] = [a, b].map(|setting| setting.map(|setting| setting.reinterpret()));
         let (a, b) = (a.as_ref(), b.as_ref());
         let [a_len, b_len] = [a, b].map(|setting| setting.map_or(0, Tensor::numel));

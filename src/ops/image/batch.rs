@@ -66,7 +66,7 @@ impl Batch {
         };
         within(op, [height, width])?;
         images.expect_untracked(op)?;
-        Ok(Self { op, x: images.dense(op)?, batch, channels, height, width })
+        Ok(Self { op, x: images.untracked_contiguous(op)?, batch, channels, height, width })
     }
 
     /// As [`new`](Self::new), for an op that takes only these numbers of channels.
@@ -111,7 +111,8 @@ impl Batch {
         expected: &str,
         valid: fn(f32) -> bool,
     ) -> Result<Vec<f32>> {
-        let (items, channels) = (self.items(), self.channels);
+        let items = self.items();
+        let channels = self.channels;
         let fits = values.len() == 1 || values.len() == channels;
         items.expect(fits, name, format_args!("one value, or one for each of {channels} channels"), values)?;
         items.expect(values.iter().copied().all(valid), name, expected, values)?;

@@ -11,7 +11,8 @@ use crate::{Error, Index, PerItem, Result, Rng, Tensor};
 /// `alpha` · `images` + (1 − `alpha`) · `background`, for two batches of one shape.
 pub fn alpha_blend(images: &Tensor<f32>, background: &Tensor<f32>, alpha: impl PerItem<f32>) -> Result<Tensor<f32>> {
     let images = Batch::new("alpha_blend", images)?;
-    let (background, alpha) = (behind(&images, background)?, images.items().finite("alpha", alpha)?);
+    let background = behind(&images, background)?;
+    let alpha = images.items().finite("alpha", alpha)?;
     images.adjust(Adjustment::Blend, Operands::one(alpha).beside(&background))
 }
 
@@ -20,7 +21,8 @@ pub fn composite(images: &Tensor<f32>, background: &Tensor<f32>, mask: &Tensor<f
     let images = Batch::new("composite", images)?;
     let masks = if mask.shape().first() == Some(&1) { 1 } else { images.batch };
     mask.expect_shape(images.op, "mask", [masks, 1, images.height, images.width])?;
-    let (background, mask) = (behind(&images, background)?, images.items().operand("mask", mask)?);
+    let background = behind(&images, background)?;
+    let mask = images.items().operand("mask", mask)?;
     images.adjust(Adjustment::Composite, Operands { mask: Some(&mask), ..Operands::default() }.beside(&background))
 }
 
@@ -43,14 +45,18 @@ pub fn segmentation_overlay<I: Index>(
     alpha: impl PerItem<f32>,
 ) -> Result<Tensor<f32>> {
     let images = Batch::with_channels("segmentation_overlay", images, &[3])?;
-    let (&Batch { op, ref x, batch, height, width, .. }, items) = (&images, images.items());
+    let &Batch { op, ref x, batch, height, width, .. } = &images;
+    let items = images.items();
     labels.expect_shape(op, "labels", [batch, height, width])?;
     let &[classes, columns @ (3 | 4)] = palette.shape() else {
         return Err(Error::shape(op, "palette", "the axes [classes, 3] or [classes, 4]", palette.shape()));
     };
-    let (palette, alpha) = (&items.operand("palette", palette)?, &items.fraction("alpha", alpha)?);
+    let palette = &items.operand("palette", palette)?;
+    let alpha = &items.fraction("alpha", alpha)?;
     let labels = &checked_labels("segmentation_overlay `labels`", &items.operand("labels", labels)?, classes, None)?;
-    let (y, pixels, alpha_len) = (x.uninit_like(op)?, images.pixels(), alpha.numel());
+    let y = x.uninit_like(op)?;
+    let pixels = images.pixels();
+    let alpha_len = alpha.numel();
     kernels::ImageOverlay { x, labels, palette, alpha, y: &y, batch, pixels, classes, columns, alpha_len }
         .launch_as(op)?;
     Ok(y)

@@ -71,8 +71,10 @@ fn suppress(
     classes: Option<&Tensor<i32>>,
     threshold: f32,
 ) -> Result<(Tensor<i32>, Tensor<i32>)> {
-    let ((leading, count), device) = (axes(op, "boxes", boxes)?, boxes.device());
-    let (batch, shape) = (leading.iter().product(), &boxes.shape()[..=leading.len()]);
+    let (leading, count) = axes(op, "boxes", boxes)?;
+    let device = boxes.device();
+    let batch = leading.iter().product();
+    let shape = &boxes.shape()[..=leading.len()];
     let items = Items { op, device, count: batch };
     Error::within(op, count, MAX_BOXES, "boxes in an image")?;
     items.expect((0.0..=1.0).contains(&threshold), "threshold", "from 0 to 1", threshold)?;
@@ -80,7 +82,9 @@ fn suppress(
     classes.map_or(Ok(()), |classes| classes.expect_shape(op, "classes", shape))?;
     let classes = classes.map(|classes| items.operand("classes", classes)).transpose()?;
     // Indices have no gradient to lose, so a detector's tracked outputs are welcome.
-    let (boxes, scores, classes) = (&boxes.dense(op)?, items.operand("scores", &scores.detach())?, classes.as_ref());
+    let boxes = &boxes.untracked_contiguous(op)?;
+    let scores = items.operand("scores", &scores.detach())?;
+    let classes = classes.as_ref();
 
     let order = &scores.first_in_order(op, leading.len(), true, count)?.1;
     let dropped = &Tensor::filled(op, device, &[batch, count.div_ceil(32)], 0)?;

@@ -15,7 +15,8 @@ pub fn from_bytes(bytes: &Tensor<u8>) -> Result<Tensor<f32>> {
             return Err(Error::shape(OP, "bytes", expected, bytes.shape()));
         }
     };
-    let (x, y) = (&bytes.dense(OP)?, Tensor::uninit(OP, bytes.device(), [batch, channels, height, width])?);
+    let x = &bytes.untracked_contiguous(OP)?;
+    let y = Tensor::uninit(OP, bytes.device(), [batch, channels, height, width])?;
     kernels::ImageFromBytes { x, y: &y, planes: batch * channels, channels, pixels: height * width }.launch_as(OP)?;
     Ok(y)
 }

@@ -47,7 +47,7 @@ impl ColorSpace {
 pub fn grayscale(images: &Tensor<f32>) -> Result<Tensor<f32>> {
     let images = Batch::with_channels("grayscale", images, &[1, 3])?;
     if images.channels == 1 {
-        return images.x.converted(images.op);
+        return images.x.untracked_copy(images.op);
     }
     let [red, green, blue] = LUMA.map(|weight| weight as f32);
     twist(&images, &images.upload(&[red, green, blue, 0.0])?, 1, [false; 2])
@@ -57,7 +57,7 @@ pub fn grayscale(images: &Tensor<f32>) -> Result<Tensor<f32>> {
 pub fn convert_color(images: &Tensor<f32>, from: ColorSpace, to: ColorSpace) -> Result<Tensor<f32>> {
     let images = Batch::with_channels("convert_color", images, &[3])?;
     if from == to {
-        return images.x.converted(images.op);
+        return images.x.untracked_copy(images.op);
     }
     let ([first, _], [_, second]) = (from.matrices(), to.matrices());
     let entry = |row: [f64; 4], column: usize| {
@@ -74,7 +74,7 @@ pub fn channel_reorder(images: &Tensor<f32>, order: &[usize]) -> Result<Tensor<f
     let valid = !order.is_empty() && order.iter().all(|&channel| channel < channels);
     images.items().expect(valid, "order", format_args!("one or more channels below {channels}"), order)?;
     let planes: Vec<_> = order.iter().map(|&channel| x.sliced(op, 1, channel, 1, 1)).collect();
-    Tensor::join(op, &planes.iter().collect::<Vec<_>>(), 1)
+    Tensor::untracked_concat(op, &planes.iter().collect::<Vec<_>>(), 1)
 }
 
 /// Replaces the three channels of each pixel with `matrix` · (c₀, c₁, c₂, 1), as `cv::transform` does.
@@ -85,8 +85,10 @@ pub fn color_twist(images: &Tensor<f32>, matrix: impl PerItem<[[f32; 4]; 3]>) ->
 }
 
 fn twist(images: &Batch, matrices: &Tensor<f32>, outputs: usize, [from_hsv, to_hsv]: [bool; 2]) -> Result<Tensor<f32>> {
-    let (&Batch { op, ref x, batch, .. }, y) = (images, images.recolored(outputs)?);
-    let (pixels, matrices_len) = (images.pixels(), matrices.numel());
+    let &Batch { op, ref x, batch, .. } = images;
+    let y = images.recolored(outputs)?;
+    let pixels = images.pixels();
+    let matrices_len = matrices.numel();
     kernels::ImageTwist { x, matrices, y: &y, batch, pixels, matrices_len, outputs, from_hsv, to_hsv }.launch_as(op)?;
     Ok(y)
 }

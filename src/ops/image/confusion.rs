@@ -47,7 +47,9 @@ impl ConfusionMatrix {
     }
 
     fn add(&self, op: &'static str, predictions: &Tensor<u32>, targets: &Tensor<u32>) -> Result<()> {
-        let (counts, count, classes) = (&self.counts, targets.numel(), self.classes());
+        let counts = &self.counts;
+        let count = targets.numel();
+        let classes = self.classes();
         kernels::ImageConfusion { predictions, targets, counts, count, classes }.launch_as(op)
     }
 }
@@ -62,7 +64,8 @@ pub fn confusion_matrix<P: Index, T: Index>(
     targets: &Tensor<T>,
     ignore: Option<T>,
 ) -> Result<()> {
-    let (items, classes) = (matrix.items("confusion_matrix"), matrix.classes());
+    let items = matrix.items("confusion_matrix");
+    let classes = matrix.classes();
     targets.expect_shape(items.op, "targets", predictions.shape())?;
     let (predictions, targets) = (items.operand("predictions", predictions)?, items.operand("targets", targets)?);
     let predictions = checked_labels("confusion_matrix `predictions`", &predictions, classes, None)?;
@@ -76,7 +79,7 @@ pub fn binary_mask_counts(matrix: &ConfusionMatrix, predictions: &Tensor<bool>, 
     items.expect(matrix.classes() == 2, "matrix", "of 2 classes", matrix.classes())?;
     targets.expect_shape(items.op, "targets", predictions.shape())?;
     let (predictions, targets) = (items.operand("predictions", predictions)?, items.operand("targets", targets)?);
-    matrix.add(items.op, &predictions.converted(items.op)?, &targets.converted(items.op)?)
+    matrix.add(items.op, &predictions.untracked_copy(items.op)?, &targets.untracked_copy(items.op)?)
 }
 
 /// What [`segmentation_metrics`] gives. A ratio without a denominator is 0.
@@ -102,7 +105,8 @@ pub struct SegmentationMetrics {
 /// IoU, Dice, precision, recall and accuracy from the counts so far. It does not wait.
 pub fn segmentation_metrics(matrix: &ConfusionMatrix) -> Result<SegmentationMetrics> {
     const OP: &str = "segmentation_metrics";
-    let (counts, classes) = (&matrix.counts, matrix.classes());
+    let counts = &matrix.counts;
+    let classes = matrix.classes();
     let scores = &Tensor::uninit(OP, counts.device(), [7, classes])?;
     kernels::ImageClassScores { counts, scores, classes }.launch_as(OP)?;
     let (sums, row) = (scores.sum(1)?, |of: &Tensor<f32>, at| of.sliced(OP, 0, at, 1, 1).squeeze(0));
@@ -125,9 +129,10 @@ pub(super) fn checked_labels<I: Index>(
     classes: usize,
     ignore: Option<I>,
 ) -> Result<Tensor<u32>> {
-    let ((x, signed), y) = (labels.index_words(op)?, labels.uninit_like(op)?);
-    let (ignores, ignored) =
-        (ignore.is_some().into(), ignore.map_or(0, |label| label.to_double() as i64 as u32) as usize);
+    let (x, signed) = labels.index_words(op)?;
+    let y = labels.uninit_like(op)?;
+    let ignores = ignore.is_some().into();
+    let ignored = ignore.map_or(0, |label| label.to_double() as i64 as u32) as usize;
     kernels::ImageLabels { x: &x, y: &y, count: y.numel(), classes, is_signed: signed.into(), ignores, ignored }
         .launch_as(op)?;
     Ok(y)

@@ -28,7 +28,8 @@ pub fn center_crop(images: &Tensor<f32>, size: [usize; 2]) -> Result<Tensor<f32>
 
 /// Adds `amounts` of [top, bottom, left, right] pixels around each image. They may exceed its size.
 pub fn pad(images: &Tensor<f32>, amounts: [usize; 4], border: Border) -> Result<Tensor<f32>> {
-    let (images, [top, bottom, left, right]) = (Batch::new("pad", images)?, amounts);
+    let images = Batch::new("pad", images)?;
+    let [top, bottom, left, right] = amounts;
     let size = [(images.height, top, bottom), (images.width, left, right)];
     let y = images.resized("amounts", size.map(|(side, a, b)| side.saturating_add(a).saturating_add(b)))?;
     window(&images, y, [-(top as i32), -(left as i32)], border)
@@ -53,7 +54,8 @@ fn copy(
     flips: [Option<&Tensor<bool>>; 2],
     border: Border,
 ) -> Result<Tensor<f32>> {
-    let (&Batch { op, ref x, channels, height, width, .. }, (border, fill)) = (images, border.code());
+    let &Batch { op, ref x, channels, height, width, .. } = images;
+    let (border, fill) = border.code();
     kernels::ImageCrop {
         x,
         corners,

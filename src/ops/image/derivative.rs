@@ -14,7 +14,8 @@ use crate::{PerItem, Result, Tensor};
 pub fn sobel(images: &Tensor<f32>, dx: usize, dy: usize, size: usize, border: Border) -> Result<Tensor<f32>> {
     let images = Batch::new("sobel", images)?;
     images.expect_odd("size", &[size], MAX_WINDOW)?;
-    let (items, end) = (images.items(), size.max(3));
+    let items = images.items();
+    let end = size.max(3);
     items.expect(dx < end, "dx", format_args!("below {end}"), dx)?;
     items.expect(dy < end, "dy", format_args!("below {end}"), dy)?;
     items.expect(dx + dy > 0, "dy", "above 0 when `dx` is 0", dy)?;
@@ -34,7 +35,8 @@ pub fn laplacian(images: &Tensor<f32>, size: usize, border: Border) -> Result<Te
     let images = Batch::new("laplacian", images)?;
     images.expect_odd("size", &[size], MAX_WINDOW)?;
     let side = size.max(3);
-    let (curved, flat) = (binomial(2, side), if size == 1 { vec![0.0, 1.0, 0.0] } else { binomial(0, side) });
+    let curved = binomial(2, side);
+    let flat = if size == 1 { vec![0.0, 1.0, 0.0] } else { binomial(0, side) };
     let weight = |at: usize| curved[at / side] * flat[at % side] + flat[at / side] * curved[at % side];
     let weights = images.upload(&(0..side * side).map(weight).collect::<Vec<_>>())?;
     images.window(Neighbours::Sum, [side; 2], [Some(&weights), None], border)

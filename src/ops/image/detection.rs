@@ -92,8 +92,10 @@ pub fn detection_curves(
     classes: usize,
     options: &DetectionOptions,
 ) -> Result<DetectionCurves> {
-    let (device, batch) = (detections.boxes.device(), detections.boxes.shape().first().copied().unwrap_or(0));
-    let (items, DetectionOptions { thresholds, max_detections }) = (Items { op: OP, device, count: batch }, options);
+    let device = detections.boxes.device();
+    let batch = detections.boxes.shape().first().copied().unwrap_or(0);
+    let items = Items { op: OP, device, count: batch };
+    let DetectionOptions { thresholds, max_detections } = options;
     let valid = !thresholds.is_empty() && thresholds.iter().all(|&threshold| threshold > 0.0 && threshold <= 1.0);
     items.expect(valid, "thresholds", "one or more values above 0 and at most 1", thresholds)?;
     items.expect(classes > 0, "classes", "at least 1", classes)?;
@@ -103,14 +105,16 @@ pub fn detection_curves(
     let precision = Tensor::uninit(OP, device, [levels, classes, POINTS])?;
     let (boxes, labels, count) = &detections.read(items, "detections", "detection_curves `detections`", classes)?;
     let (true_boxes, true_labels, truths) = &truths.read(items, "truths", "detection_curves `truths`", classes)?;
-    let (count, truths, most) = (*count, *truths, MAX_BOXES.min(*max_detections));
+    let count = *count;
+    let truths = *truths;
+    let most = MAX_BOXES.min(*max_detections);
     scores.expect_shape(OP, "scores", [batch, count])?;
 
     let (scores, order) = &items.operand("scores", &scores.detach())?.first_in_order(OP, 1, true, count)?;
     let kinds = &Tensor::uninit(OP, device, [batch * count])?;
     kernels::ImageRankDetections { labels, order, kinds, batch, count, classes, most }.launch_as(OP)?;
-    let (thresholds, totals) =
-        (&Tensor::from_slice(device, thresholds, [levels])?, &Tensor::filled(OP, device, &[classes], 0)?);
+    let thresholds = &Tensor::from_slice(device, thresholds, [levels])?;
+    let totals = &Tensor::filled(OP, device, &[classes], 0)?;
     let hits = &Tensor::uninit(OP, device, [levels, batch, count])?;
     kernels::ImageMatchDetections {
         boxes,
@@ -133,7 +137,9 @@ pub fn detection_curves(
     let count = batch * count;
     let by_score = &scores.reshaped(OP, [count])?.first_in_order(OP, 0, true, count)?.1;
     let (kinds, by_class) = &kinds.index_select(0, by_score)?.first_in_order(OP, 0, false, count)?;
-    let (precisions, recalls, strict) = (&precision, &Tensor::uninit(OP, device, [levels, classes])?, strict_points());
+    let precisions = &precision;
+    let recalls = &Tensor::uninit(OP, device, [levels, classes])?;
+    let strict = strict_points();
     kernels::ImageDetectionCurves {
         kinds,
         by_class,

@@ -82,7 +82,8 @@ pub fn bilateral_filter(
 
 impl Batch {
     pub(super) fn expect_odd(&self, name: &'static str, sides: &[usize], most: usize) -> Result<()> {
-        let (valid, expected) = (odd_up_to(sides, most), format_args!("odd and at most {most}"));
+        let valid = odd_up_to(sides, most);
+        let expected = format_args!("odd and at most {most}");
         match sides {
             [side] => self.items().expect(valid, name, expected, side),
             _ => self.items().expect(valid, name, expected, sides),
@@ -101,7 +102,8 @@ impl Batch {
                 Ok((self.items().operand(name, kernel)?, *size))
             }
             _ => {
-                let (sides, batch) = (["a length that is", "two sides that are"][N - 1], self.batch);
+                let sides = ["a length that is", "two sides that are"][N - 1];
+                let batch = self.batch;
                 let expected = format_args!("{sides} odd and at most {most}, perhaps after a batch of {batch}");
                 Err(Error::shape(self.op, name, expected, kernel.shape()))
             }
@@ -123,7 +125,8 @@ impl Batch {
         self.expect_odd("size", &size, MAX_SEPARABLE)?;
         let sigmas = &self.items().not_negative("sigma", sigma)?;
         let weights = |taps| {
-            let (count, op) = (sigmas.numel(), self.op);
+            let count = sigmas.numel();
+            let op = self.op;
             let weights = Tensor::uninit(op, sigmas.device(), [count, taps])?;
             kernels::ImageGaussian { sigmas, weights: &weights, count, taps }.launch_as(op).map(|()| weights)
         };
@@ -140,8 +143,10 @@ impl Batch {
         weights: Option<[&Tensor<f32>; 2]>,
         border: Border,
     ) -> Result<Tensor<f32>> {
-        let (&Self { op, ref x, channels, height, width, .. }, (border, fill)) = (self, border.code());
-        let (y, [reach_y, reach_x]) = (x.uninit_like(op)?, size.map(|side| side / 2));
+        let &Self { op, ref x, channels, height, width, .. } = self;
+        let (border, fill) = border.code();
+        let y = x.uninit_like(op)?;
+        let [reach_y, reach_x] = size.map(|side| side / 2);
         kernels::ImageSeparable {
             x,
             vertical: weights.map(|weights| weights[0]),
@@ -171,7 +176,8 @@ impl Batch {
         [weights, sigmas]: [Option<&Tensor<f32>>; 2],
         border: Border,
     ) -> Result<Tensor<f32>> {
-        let (&Self { op, ref x, channels, height, width, .. }, (border, fill)) = (self, border.code());
+        let &Self { op, ref x, channels, height, width, .. } = self;
+        let (border, fill) = border.code();
         // The planes that a lane takes at once, its pixels, and the cost of a tap.
         let (joint, rows, cost) = match neighbours {
             Neighbours::Bilateral => (channels, 1, 16),

@@ -26,7 +26,8 @@ pub fn resize_normalize(
 
 fn resized(images: &Batch, size: [usize; 2], sampling: Sampling, levels: Option<&Tensor<f32>>) -> Result<Tensor<f32>> {
     let &Batch { op, ref x, channels, height, width, .. } = images;
-    let (y, bilinear) = (images.resized("size", size)?, sampling == Sampling::Bilinear);
+    let y = images.resized("size", size)?;
+    let bilinear = sampling == Sampling::Bilinear;
     let taps: Vec<u32> = taps(height, size[0], bilinear).chain(taps(width, size[1], bilinear)).flatten().collect();
     let taps = &Tensor::from_slice(x.device(), &taps, [taps.len()])?;
     kernels::ImageResize { x, taps, levels, y: &y, planes: images.planes(), channels, height, width, size, bilinear }
@@ -36,7 +37,8 @@ fn resized(images: &Batch, size: [usize; 2], sampling: Sampling, levels: Option<
 
 /// For each output, its two sources and the weight of the second. OpenCV's rounding in `f64` decides some nearest ones.
 fn taps(inputs: usize, outputs: usize, bilinear: bool) -> impl Iterator<Item = [u32; 4]> {
-    let (step, last) = ((outputs as f64 / inputs as f64).recip(), (inputs - 1) as f64);
+    let step = (outputs as f64 / inputs as f64).recip();
+    let last = (inputs - 1) as f64;
     (0..outputs).map(move |at| {
         let place = if bilinear { (at as f64 + 0.5) * step - 0.5 } else { at as f64 * step }.clamp(0.0, last);
         [place as u32, place.ceil() as u32, (place.fract() as f32).to_bits(), 0]

@@ -82,7 +82,8 @@ pub fn in_range(images: &Tensor<f32>, low: &[f32], high: &[f32]) -> Result<Tenso
     let bound = |name, values| images.per_channel(name, values, "numbers", |value| !value.is_nan());
     let bounds: Vec<f32> =
         bound("low", low)?.into_iter().zip(bound("high", high)?).flat_map(<[f32; 2]>::from).collect();
-    let (bounds, y) = (&images.upload(&bounds)?, images.recolored(1)?);
+    let bounds = &images.upload(&bounds)?;
+    let y = images.recolored(1)?;
     kernels::ImageInRange { x, bounds, y: &y, batch, channels, pixels: images.pixels() }.launch_as(op)?;
     Ok(y)
 }

@@ -126,7 +126,8 @@ fn warp(
     options: WarpOptions,
 ) -> Result<Tensor<f32>> {
     let &Batch { op, ref x, batch, channels, height, width } = images;
-    let (size, (border, fill)) = (options.size.unwrap_or([height, width]), options.border.code());
+    let size = options.size.unwrap_or([height, width]);
+    let (border, fill) = options.border.code();
     let y = images.resized("size", size)?;
     kernels::ImageWarp {
         x,

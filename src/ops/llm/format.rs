@@ -9,7 +9,7 @@ use crate::kernels::Format;
 use crate::{DType, Error, Result};
 
 /// The values that a kernel decodes at a time.
-pub const PIECE: usize = 16;
+pub const DECODED_AT_ONCE: usize = 16;
 
 /// How a format lies on the device. Few blocks are a multiple of 16 bytes long, so each is cut into a body that is,
 /// which kernels read 16 bytes at a time, and the rest. The formats that are read two bytes at a time are all body.
@@ -44,7 +44,7 @@ macro_rules! formats {
 
             pub(crate) fn cut(self) -> Cut {
                 match self {
-                    $(Self::$name => Cut { kernel: Format::$kernel, block: $values / PIECE, bytes: $bytes, body: $body },)*
+                    $(Self::$name => Cut { kernel: Format::$kernel, block: $values / DECODED_AT_ONCE, bytes: $bytes, body: $body },)*
                 }
             }
         }
@@ -110,13 +110,14 @@ impl Cut {
 
     /// The words of both parts in a row of `width` values. A format without blocks pads its rows to whole pieces.
     pub fn row_words(&self, width: usize) -> (usize, usize) {
-        let (blocks, (body, rest)) = (width.div_ceil(PIECE * self.block), self.words());
+        let blocks = width.div_ceil(DECODED_AT_ONCE * self.block);
+        let (body, rest) = self.words();
         (blocks.saturating_mul(body), if self.block == 1 { rest } else { blocks * rest })
     }
 
     /// A file has a row as runs of this many bytes, each with this body.
     pub fn run(&self, width: usize) -> (usize, Range<usize>) {
-        let end = self.body.start.saturating_add(width.saturating_mul(self.body.len() / PIECE));
+        let end = self.body.start.saturating_add(width.saturating_mul(self.body.len() / DECODED_AT_ONCE));
         if self.block == 1 { (end, self.body.start..end) } else { (self.bytes, self.body.clone()) }
     }
 }
@@ -126,7 +127,7 @@ impl QuantFormat {
     pub fn block_len(self) -> usize {
         match self.cut().block {
             1 => 1,
-            pieces => pieces * PIECE,
+            pieces => pieces * DECODED_AT_ONCE,
         }
     }
 

@@ -33,11 +33,11 @@ impl KvCache {
     ///
     /// # Errors
     /// [`Error::Shape`] for a zero, or a size that is not whole blocks, and [`Error::Limit`] for a size past 256.
-    pub fn new(device: &Device, format: QuantFormat, [batch, groups, capacity, size]: [usize; 4]) -> Result<Self> {
+    pub fn new(device: &Device, format: QuantFormat, [batch, kv_heads, capacity, size]: [usize; 4]) -> Result<Self> {
         const OP: &str = "KvCache";
         format.expect_writable(OP)?;
         expect_head_size(OP, size)?;
-        let mut packed = QuantTensor::uninit(OP, device, format, &[batch, capacity, 2, groups, size])?;
+        let mut packed = QuantTensor::uninit(OP, device, format, &[batch, capacity, 2, kv_heads, size])?;
         for part in [&mut packed.body, &mut packed.rest] {
             *part = Tensor::zeros(device, part.shape())?;
         }
@@ -70,11 +70,11 @@ impl KvCache {
     /// Tokens past the capacity are dropped, and the cache's next read gives [`Error::Index`].
     pub fn append<T: Float>(&self, keys: &Tensor<T>, values: &Tensor<T>) -> Result<()> {
         const OP: &str = "append";
-        let [batch, groups, capacity, size] = self.shape();
+        let [batch, kv_heads, capacity, size] = self.shape();
         let tokens = match *keys.shape() {
-            [b, g, tokens, s] if [b, g, s] == [batch, groups, size] && tokens <= capacity => tokens,
+            [b, g, tokens, s] if [b, g, s] == [batch, kv_heads, size] && tokens <= capacity => tokens,
             _ => {
-                let expected = format_args!("shape [{batch}, {groups}, up to {capacity}, {size}]");
+                let expected = format_args!("shape [{batch}, {kv_heads}, up to {capacity}, {size}]");
                 return Err(Error::shape(OP, "keys", expected, keys.shape()));
             }
         };
@@ -99,10 +99,14 @@ impl KvCache {
         [k, v]: [&Tensor<T>; 2],
         turn: Option<(&Tensor<T>, &Rope)>,
     ) -> Result<Option<Tensor<T>>> {
-        let lines = |x: &Tensor<T>| if x.strides()[3] == 1 { Ok(x.detach()) } else { x.converted::<T>(op) };
-        let (k, v, q) = (&lines(k)?, &lines(v)?, turn.map(|(q, _)| lines(q)).transpose()?);
-        let ([batch, groups, capacity, size], tokens) = (self.shape(), k.shape()[2]);
-        let (heads, rope) = (q.as_ref().map_or(0, |q| q.shape()[1]), turn.map(|(_, rope)| rope));
+        let lines = |x: &Tensor<T>| if x.strides()[3] == 1 { Ok(x.detach()) } else { x.untracked_copy::<T>(op) };
+        let k = &lines(k)?;
+        let v = &lines(v)?;
+        let q = turn.map(|(q, _)| lines(q)).transpose()?;
+        let [batch, kv_heads, capacity, size] = self.shape();
+        let tokens = k.shape()[2];
+        let heads = q.as_ref().map_or(0, |q| q.shape()[1]);
+        let rope = turn.map(|(_, rope)| rope);
         let turned = rope.map(|_| Tensor::uninit(op, k.device(), [batch, tokens, heads, size])).transpose()?;
         let steps = |x: &Tensor<T>| std::array::from_fn(|axis| x.strides()[axis]);
         packed!(KvCacheWrite {
@@ -115,7 +119,7 @@ impl KvCache {
             q_strides: q.as_ref().map_or([0; 3], steps),
             k_strides: steps(k),
             v_strides: steps(v),
-            k, v, batch, tokens, heads, groups, size, capacity
+            k, v, batch, tokens, heads, kv_heads, size, capacity
         } on &self.packed)
         .launch_as(op)?;
         Ok(turned.map(|turned| turned.transposed(1, 2)))

@@ -6,14 +6,14 @@ mod format;
 mod kv_cache;
 mod packed_attention;
 mod quant;
+mod quant_gemm;
 mod quant_matmul;
-mod quant_product;
 mod varlen;
 
 pub use format::QuantFormat;
 pub use kv_cache::KvCache;
 pub use packed_attention::{PackedAttentionOptions, Unpadded};
 pub use quant::QuantTensor;
+pub(crate) use quant_gemm::Fused;
 pub use quant_matmul::QuantOptions;
-pub(crate) use quant_product::Fused;
 pub use varlen::VarlenOptions;

@@ -4,7 +4,7 @@
 
 use super::varlen::{VarlenOptions, attend};
 use crate::ops::setters;
-use crate::ops::tensor::matmul::Product;
+use crate::ops::tensor::matmul::Gemm;
 use crate::{Element, Error, Float, Result, Tensor};
 
 /// Settings for [`Tensor::packed_attention`].
@@ -85,16 +85,17 @@ impl<T: Float> Tensor<T> {
             return Err(Error::argument(OP, "heads", format_args!("a divisor of {keys} and {values}"), heads));
         }
 
-        let projected = Product { bias: Some(&bias.dense(OP)?), ..Product::new(OP, self, weights) }.run()?.y;
+        let projected = Gemm { bias: Some(&bias.untracked_contiguous(OP)?), ..Gemm::new(OP, self, weights) }.run()?.y;
         // The kernel has one size of head. Zeros add nothing to a score, and their part of the result is dropped.
         let size = keys.max(values) / heads;
         let part = |i: usize| {
             let own =
                 projected.sliced(OP, 1, i * keys, widths[i], 1).reshaped(OP, [tokens, heads, widths[i] / heads])?;
-            if own.shape()[2] == size { Ok(own) } else { own.zero_padded(OP, 2, size) }
+            if own.shape()[2] == size { Ok(own) } else { own.untracked_padded(OP, 2, size) }
         };
         let scale = scale.filter(|&scale| scale != 0.0).unwrap_or(((keys / heads) as f32).sqrt().recip());
-        let (inputs, options) = ([&part(0)?, &part(1)?, &part(2)?], VarlenOptions::default().scale(scale));
+        let inputs = [&part(0)?, &part(1)?, &part(2)?];
+        let options = VarlenOptions::default().scale(scale);
         let y = attend(OP, inputs, cumulative, longest, attention_bias, options)?;
         y.sliced(OP, 2, 0, values / heads, 1).reshaped(OP, [tokens, values])
     }
@@ -132,7 +133,8 @@ impl<T: Element> Tensor<T> {
             let values: Vec<_> = values.iter().map(|&value| value as i64).collect();
             Tensor::<i32>::from_i64(self.device(), &values, [values.len()])
         };
-        let (places, ends) = (upload(&places)?, std::iter::once(0).chain(ends).collect::<Vec<_>>());
+        let places = upload(&places)?;
+        let ends = std::iter::once(0).chain(ends).collect::<Vec<_>>();
         Ok(Unpadded {
             tokens: self.reshaped(OP, [batch * padded, width])?.index_select(0, &places.narrow(0, 0, ends[batch])?)?,
             token_offset: places.reshaped(OP, [batch, padded])?,

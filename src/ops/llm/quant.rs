@@ -4,7 +4,7 @@
 
 use std::fmt;
 
-use super::format::{PIECE, QuantFormat};
+use super::format::{DECODED_AT_ONCE, QuantFormat};
 use crate::tensor::{Dims, Layout};
 use crate::{Device, Error, Float, Index, Result, Tensor, f16};
 
@@ -65,8 +65,10 @@ impl QuantTensor {
             let expected = format_args!("{rows} rows of {row_bytes} bytes, for {shape:?} in {format}");
             return Err(Error::shape(OP, "bytes", expected, &[bytes.len()]));
         }
-        let (packed, (run, own)) = (Self::uninit(OP, device, format, shape)?, format.cut().run(width));
-        let (pitch, mut written) = (format.cut().row_words(width).0 * 2, [0; 2]);
+        let packed = Self::uninit(OP, device, format, shape)?;
+        let (run, own) = format.cut().run(width);
+        let pitch = format.cut().row_words(width).0 * 2;
+        let mut written = [0; 2];
         for chunk in bytes.chunks(CHUNK.div_ceil(row_bytes) * row_bytes) {
             let (mut body, mut rest) = (Vec::new(), Vec::new());
             for row in chunk.chunks(row_bytes) {
@@ -89,7 +91,8 @@ impl QuantTensor {
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let (body, rest) = (self.body.read("to_bytes")?, self.rest.read("to_bytes")?);
         let (cut, mut rest): (_, &[u8]) = (self.format.cut(), bytemuck::cast_slice(&rest));
-        let ((run, own), mut bytes) = (cut.run(self.width()), Vec::new());
+        let (run, own) = cut.run(self.width());
+        let mut bytes = Vec::new();
         let pitch = 2 * if cut.block == 1 { cut.row_words(self.width()).0 } else { cut.words().0 };
         for body in bytemuck::cast_slice::<_, u8>(&body).chunks(pitch) {
             let (around, later) = rest.split_at(run - own.len());
@@ -138,15 +141,20 @@ impl QuantTensor {
         ids: Option<(Tensor<u32>, bool)>,
         outer: &[usize],
     ) -> Result<Tensor<T>> {
-        let (rows, width, (ids, signed)) = (self.rows(), self.width(), ids.unzip());
+        let rows = self.rows();
+        let width = self.width();
+        let (ids, signed) = ids.unzip();
         let y = Tensor::uninit(op, self.device(), [outer, &[width]].concat())?;
-        let (ids, count, signed) = (ids.as_ref(), y.numel() / width, signed.unwrap_or(false));
+        let ids = ids.as_ref();
+        let count = y.numel() / width;
+        let signed = signed.unwrap_or(false);
         packed!(QuantRows { ids, y: &y, rows, count, width, signed } on self).launch_as(op).map(|()| y)
     }
 
     pub(super) fn uninit(op: &'static str, device: &Device, format: QuantFormat, shape: &[usize]) -> Result<Self> {
         let (rows, width, _) = sizes(op, format, shape)?;
-        let ((body, rest), codebook) = (format.cut().row_words(width), format.codebook());
+        let (body, rest) = format.cut().row_words(width);
+        let codebook = format.codebook();
         Ok(Self {
             format,
             shape: shape.into(),
@@ -158,7 +166,8 @@ impl QuantTensor {
 
     /// A view of `len` indices of the first axis.
     pub(crate) fn narrow(&self, start: usize, len: usize) -> Self {
-        let (each, mut shape) = (self.rows() / self.shape[0], self.shape.clone());
+        let each = self.rows() / self.shape[0];
+        let mut shape = self.shape.clone();
         shape[0] = len;
         let [body, rest] = [&self.body, &self.rest].map(|part| part.sliced("narrow", 0, start * each, len * each, 1));
         Self { shape, body, rest, ..self.clone() }
@@ -167,8 +176,9 @@ impl QuantTensor {
     /// The rows of matrices that have one format and one width.
     pub(crate) fn stacked(op: &'static str, matrices: &[Self]) -> Result<Self> {
         let [first, _, ..] = matrices else { return Ok(matrices[0].clone()) };
-        let join =
-            |part: fn(&Self) -> &Tensor<f16>| Tensor::join(op, &matrices.iter().map(part).collect::<Vec<_>>(), 0);
+        let join = |part: fn(&Self) -> &Tensor<f16>| {
+            Tensor::untracked_concat(op, &matrices.iter().map(part).collect::<Vec<_>>(), 0)
+        };
         let (body, rest) = (join(|matrix| &matrix.body)?, join(|matrix| &matrix.rest)?);
         Ok(Self { shape: [body.shape()[0], first.width()][..].into(), body, rest, ..first.clone() })
     }
@@ -176,7 +186,7 @@ impl QuantTensor {
     /// The values without a copy, if they are stored as `T` and need no padding.
     pub(super) fn as_plain<T: Float>(&self) -> Option<Tensor<T>> {
         let same = self.format == QuantFormat::plain(T::DTYPE) && T::DTYPE.bytes() == 2;
-        (same && self.width().is_multiple_of(PIECE)).then(|| self.body.reinterpret())
+        (same && self.width().is_multiple_of(DECODED_AT_ONCE)).then(|| self.body.reinterpret())
     }
 
     pub(crate) fn rows(&self) -> usize {
@@ -188,7 +198,7 @@ impl QuantTensor {
     }
 
     pub(super) fn pieces(&self) -> usize {
-        self.width().div_ceil(PIECE)
+        self.width().div_ceil(DECODED_AT_ONCE)
     }
 }
 
@@ -213,7 +223,8 @@ impl<T: Float> Tensor<T> {
     pub fn quantize(&self, format: QuantFormat) -> Result<QuantTensor> {
         const OP: &str = "quantize";
         format.expect_writable(OP)?;
-        let (packed, x) = (QuantTensor::uninit(OP, self.device(), format, self.shape())?, &self.detach().dense(OP)?);
+        let packed = QuantTensor::uninit(OP, self.device(), format, self.shape())?;
+        let x = &self.detach().untracked_contiguous(OP)?;
         let peaks = (format == QuantFormat::Int8).then(|| x.abs()?.max(-1)).transpose()?;
         let (rows, width) = (packed.rows(), packed.width());
         packed!(Quantize { x, peaks: peaks.as_ref(), rows, width } on &packed).launch_as(OP).map(|()| packed)

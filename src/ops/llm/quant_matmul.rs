@@ -3,7 +3,7 @@
 //! Reference: the Python package `gguf`.
 
 use super::QuantTensor;
-use super::quant_product::Product;
+use super::quant_gemm::QuantGemm;
 use crate::ops::nn::grouped::expect_ends;
 use crate::ops::setters;
 use crate::{Error, Float, Result, Tensor};
@@ -58,19 +58,19 @@ impl<T: Float> Tensor<T> {
             let Some(tensor) = tensor else { return Ok(None) };
             tensor.expect_shape(OP, name, shape)?;
             tensor.expect_device(OP, name, self.device())?;
-            tensor.dense(OP).map(Some)
+            tensor.untracked_contiguous(OP).map(Some)
         };
-        let (bias, residual) =
-            (checked("bias", options.bias, &[outputs])?, checked("residual", options.residual, &shape)?);
+        let bias = checked("bias", options.bias, &[outputs])?;
+        let residual = checked("residual", options.residual, &shape)?;
 
         let x = self.reshaped(OP, [rows, inputs])?;
         let dense = QuantOptions { bias: bias.as_ref(), residual: residual.as_ref(), ..options };
-        let y = Product { op: OP, x: &x.dense(OP)?, weight, ends: None, options: dense }.forward()?;
+        let y = QuantGemm { op: OP, x: &x.untracked_contiguous(OP)?, weight, ends: None, options: dense }.forward()?;
         let weight = weight.clone();
         Ok(y.reshaped(OP, shape)?.with_gradient(OP, [Some(&x), options.bias, options.residual], move |dy, needs| {
-            let x = &dy.reshaped(BACKWARD, [rows, outputs])?.dense(BACKWARD)?;
-            let product = Product { op: BACKWARD, x, weight: &weight, ends: None, options: QuantOptions::default() };
-            let dbias = needs[1].then(|| x.sum_to(BACKWARD, &[outputs])).transpose()?;
+            let x = &dy.reshaped(BACKWARD, [rows, outputs])?.untracked_contiguous(BACKWARD)?;
+            let product = QuantGemm { op: BACKWARD, x, weight: &weight, ends: None, options: QuantOptions::default() };
+            let dbias = needs[1].then(|| x.untracked_sum_to(BACKWARD, &[outputs])).transpose()?;
             Ok([needs[0].then(|| product.backward()).transpose()?, dbias, Some(dy)])
         }))
     }
@@ -90,12 +90,17 @@ impl<T: Float> Tensor<T> {
         }
         weights.body.expect_device(OP, "weights", self.device())?;
         expect_ends(OP, ends, weights.shape()[0], self.device())?;
-        let (ends, options) = (ends.dense(OP)?, QuantOptions::default());
-        let y = Product { op: OP, x: &self.dense(OP)?, weight: weights, ends: Some(&ends), options }.forward()?;
-        let (weights, ends) = (weights.clone(), ends.save());
+        let ends = ends.untracked_contiguous(OP)?;
+        let options = QuantOptions::default();
+        let y = QuantGemm { op: OP, x: &self.untracked_contiguous(OP)?, weight: weights, ends: Some(&ends), options }
+            .forward()?;
+        let weights = weights.clone();
+        let ends = ends.save();
         Ok(y.with_gradient(OP, [Some(self)], move |dy, _| {
-            let (x, ends, options) = (&dy.dense(BACKWARD)?, Some(ends.get(OP)?), QuantOptions::default());
-            Ok([Some(Product { op: BACKWARD, x, weight: &weights, ends, options }.backward()?)])
+            let x = &dy.untracked_contiguous(BACKWARD)?;
+            let ends = Some(ends.get(OP)?);
+            let options = QuantOptions::default();
+            Ok([Some(QuantGemm { op: BACKWARD, x, weight: &weights, ends, options }.backward()?)])
         }))
     }
 }

@@ -46,7 +46,7 @@ impl<T: Float> Tensor<T> {
         let &[tokens, heads, size] = self.shape() else {
             return Err(Error::shape(OP, "query", "3 axes", self.shape()));
         };
-        if !matches!(*key.shape(), [t, groups @ (1..), s] if [t, s] == [tokens, size] && heads % groups == 0) {
+        if !matches!(*key.shape(), [t, kv_heads @ (1..), s] if [t, s] == [tokens, size] && heads % kv_heads == 0) {
             let expected = format_args!("shape [{tokens}, a divisor of {heads}, {size}]");
             return Err(Error::shape(OP, "key", expected, key.shape()));
         }
@@ -66,7 +66,7 @@ pub(super) fn attend<T: Float>(
     bias: Option<&Tensor<T>>,
     VarlenOptions { causal, scale }: VarlenOptions,
 ) -> Result<Tensor<T>> {
-    let (rows, heads, groups, size) = (q.shape()[0], q.shape()[1], k.shape()[1], q.shape()[2]);
+    let (rows, heads, kv_heads, size) = (q.shape()[0], q.shape()[1], k.shape()[1], q.shape()[2]);
     expect_head_size(op, size)?;
     cumulative.expect_device(op, "cumulative", q.device())?;
     let sequences = match *cumulative.shape() {
@@ -77,12 +77,14 @@ pub(super) fn attend<T: Float>(
         }
     };
     Error::within(op, sequences, MAX_SEQUENCES, "sequences")?;
-    let (scale, scores) = (scale.unwrap_or((size.max(1) as f32).sqrt().recip()), [sequences, longest, longest]);
+    let scale = scale.unwrap_or((size.max(1) as f32).sqrt().recip());
+    let scores = [sequences, longest, longest];
     let problem =
-        Problem { op, batch: 1, heads, groups, queries: rows, keys: rows, size, scale, causal, dropout: 0.0, scores };
+        Problem { op, batch: 1, heads, kv_heads, queries: rows, keys: rows, size, scale, causal, dropout: 0.0, scores };
     let bias = bias.map(|bias| problem.per_score("attention_bias", bias)).transpose()?;
 
-    let (cumulative, spans) = (&cumulative.dense(op)?, &Tensor::uninit(op, q.device(), [sequences, 4])?);
+    let cumulative = &cumulative.untracked_contiguous(op)?;
+    let spans = &Tensor::uninit(op, q.device(), [sequences, 4])?;
     kernels::VarlenSpans { cumulative, spans, sequences, rows, longest }.launch_as(op)?;
     let four = |x: &Tensor<T>| x.transposed(0, 1).unsqueezed(op, 0);
     let extras = Extras { mask: None, bias: bias.as_ref(), draw: None, spans: Some(spans) };

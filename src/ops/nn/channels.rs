@@ -7,8 +7,7 @@ use crate::{Error, Float, Result, Tensor, kernels};
 /// The kernels' workgroup, and the most quads of channels that it spans.
 const WORKGROUP: usize = 128;
 const ACROSS: usize = 32;
-/// Workgroups that keep a large GPU busy, and the least and the most rows that a lane takes.
-const ENOUGH_GROUPS: usize = 2048;
+/// The least and the most rows that a lane takes.
 const ROWS_A_LANE: (usize, usize) = (8, 128);
 
 /// The settings of [`Tensor::batch_norm`]. By default it trains, with no weight, bias or running statistics.
@@ -72,7 +71,7 @@ impl<T: Float> Tensor<T> {
             statistic.expect_device(OP, "running", self.device())?;
             statistic.expect_untracked(OP)?;
         }
-        Strips::new(1, rows, channels, 1).normalise(OP, "batch_norm backward", self, options)
+        Strips::new(self.device(), 1, rows, channels, 1).normalise(OP, "batch_norm backward", self, options)
     }
 
     /// Scales each of `groups` runs of channels, in each sample of this [N, C, …] tensor, to mean 0 and variance 1.
@@ -92,7 +91,13 @@ impl<T: Float> Tensor<T> {
         if groups == 0 || !channels.is_multiple_of(groups) {
             return Err(Error::argument(OP, "groups", format_args!("a divisor of {channels} channels"), groups));
         }
-        let strips = Strips::new(self.shape()[0], self.shape()[2..].iter().product(), channels, channels / groups);
+        let strips = Strips::new(
+            self.device(),
+            self.shape()[0],
+            self.shape()[2..].iter().product(),
+            channels,
+            channels / groups,
+        );
         strips.normalise(OP, "group_norm backward", self, options)
     }
 
@@ -104,7 +109,8 @@ impl<T: Float> Tensor<T> {
         eps: f32,
         relu: bool,
     ) -> Result<Self> {
-        let (weight, bias) = (weight.into(), bias.into());
+        let weight = weight.into();
+        let bias = bias.into();
         self.channels("channel_norm", &BatchNormOptions { weight, bias, eps, ..Default::default() })?;
         let y = self.axis_to_end(1).layer_norm(weight, bias, eps)?;
         Ok(if relu { y.relu()? } else { y }.end_to_axis(1))
@@ -150,9 +156,10 @@ struct Strips {
 }
 
 impl Strips {
-    fn new(batches: usize, rows: usize, channels: usize, members: usize) -> Self {
+    fn new(device: &crate::Device, batches: usize, rows: usize, channels: usize, members: usize) -> Self {
         let across = channels.div_ceil(4).next_power_of_two().min(ACROSS);
-        let each = (batches * rows * channels.div_ceil(4) / WORKGROUP / ENOUGH_GROUPS).next_multiple_of(4);
+        let each = (batches * rows * channels.div_ceil(4) / WORKGROUP / device.tuning().saturating_workgroups)
+            .next_multiple_of(4);
         let strip = each.clamp(ROWS_A_LANE.0, ROWS_A_LANE.1) * (WORKGROUP / across);
         Self { batches, rows, channels, members: members.max(1), across, strip }
     }
@@ -165,10 +172,13 @@ impl Strips {
         input: &Tensor<T>,
         options: BatchNormOptions<T>,
     ) -> Result<Tensor<T>> {
-        let (Self { batches, rows, channels, members, strip, .. }, input) = (self, input.axis_to_end(1));
+        let Self { batches, rows, channels, members, strip, .. } = self;
+        let input = input.axis_to_end(1);
         let BatchNormOptions { running, training, momentum, eps, .. } = options;
-        let dense = |vector: Option<&Tensor<T>>| vector.map(|vector| vector.dense(op)).transpose();
-        let (x, weight, bias) = (input.dense(op)?, dense(options.weight)?, dense(options.bias)?);
+        let dense = |vector: Option<&Tensor<T>>| vector.map(|vector| vector.untracked_contiguous(op)).transpose();
+        let x = input.untracked_contiguous(op)?;
+        let weight = dense(options.weight)?;
+        let bias = dense(options.bias)?;
         let sums = training.then(|| self.sums(op, &x, None)).transpose()?;
         let moments = Tensor::uninit(op, x.device(), [4, batches, channels])?;
         let (stored, tracked) = if training { (None, running) } else { (running, None) };
@@ -199,16 +209,20 @@ impl Strips {
         }
         let y = self.apply(op, &x, None, &moments)?;
 
-        let (x, weight) = (x.save(), weight.map(|weight| weight.save()));
+        let x = x.save();
+        let weight = weight.map(|weight| weight.save());
         let share = if training { ((rows * members).max(1) as f32).recip() } else { 0.0 };
         let y = y.with_gradient(op, [Some(&input), options.weight, options.bias], move |dy, needs| {
-            let (x, dy, moments) = (x.get(op)?, &dy.dense(backward)?, &moments);
+            let x = x.get(op)?;
+            let dy = &dy.untracked_contiguous(backward)?;
+            let moments = &moments;
             let weight = weight.as_ref().map(|weight| weight.get(op)).transpose()?;
-            let sums = &self.sums(backward, x, Some((dy, moments)))?.sum_to(backward, &[2, batches, channels, 1])?;
+            let sums =
+                &self.sums(backward, x, Some((dy, moments)))?.untracked_sum_to(backward, &[2, batches, channels, 1])?;
             let (map, gradients) = (&moments.uninit_like(backward)?, &sums.uninit_like(backward)?);
             kernels::ChannelsSlopes { sums, moments, weight, map, gradients, batches, channels, members, share }
                 .launch_as(backward)?;
-            let both = gradients.sum_to(backward, &[2, 1, channels, 1])?.cast::<T>()?;
+            let both = gradients.untracked_sum_to(backward, &[2, 1, channels, 1])?.cast::<T>()?;
             let row = |row| both.sliced(backward, 0, row, 1, 1).reshaped(backward, [channels]).map(Some);
             Ok([needs[0].then(|| self.apply(backward, x, Some(dy), map)).transpose()?, row(1)?, row(0)?])
         });
@@ -221,7 +235,8 @@ impl Strips {
         x: &Tensor<T>,
         gradient: Option<(&Tensor<T>, &Tensor<f32>)>,
     ) -> Result<Tensor<f32>> {
-        let (Self { batches, rows, channels, across, strip, .. }, (dy, moments)) = (self, gradient.unzip());
+        let Self { batches, rows, channels, across, strip, .. } = self;
+        let (dy, moments) = gradient.unzip();
         let sums = Tensor::uninit(op, x.device(), [2, batches, channels, rows.div_ceil(strip)])?;
         kernels::ChannelsStrips { x, dy, moments, sums: &sums, batches, rows, channels, across, strip }
             .launch_as(op)?;
@@ -235,7 +250,8 @@ impl Strips {
         dy: Option<&Tensor<T>>,
         map: &Tensor<f32>,
     ) -> Result<Tensor<T>> {
-        let (Self { batches, rows, channels, across, strip, .. }, y) = (self, x.uninit_like(op)?);
+        let Self { batches, rows, channels, across, strip, .. } = self;
+        let y = x.uninit_like(op)?;
         kernels::ChannelsApply { x, dy, map, y: &y, batches, rows, channels, across, strip }.launch_as(op)?;
         Ok(y)
     }

@@ -2,7 +2,7 @@
 
 use super::loss::batch_size;
 use crate::ops::setters;
-use crate::ops::tensor::matmul::Product;
+use crate::ops::tensor::matmul::Gemm;
 use crate::ops::tensor::rows::RowPlan;
 use crate::tensor::{Dims, Saved};
 use crate::{Error, Float, Index, Reduction, Result, Tensor, kernels};
@@ -107,8 +107,8 @@ impl<T: Float> Tensor<T> {
     ) -> Result<Tensor<f32>> {
         let input = self.classes_last();
         let (_, classes) = input.rows_and_width(op)?;
-        let (targets, logits) =
-            (Targets { logs, ..Targets::new(op, &input, targets, classes, options)? }, input.dense(op)?);
+        let targets = Targets { logs, ..Targets::new(op, &input, targets, classes, options)? };
+        let logits = input.untracked_contiguous(op)?;
         let (loss, scores) = targets.score(&logits)?;
         let logits = logits.save();
         Ok(loss.with_gradient(op, [Some(&input)], move |dy, _| {
@@ -145,9 +145,12 @@ impl<T: Float> Tensor<T> {
         let targets = Targets::new(OP, self, targets, classes, options)?;
         let x = self.reshaped(OP, [rows, inputs])?;
         // Unused classes align every row of the logits, which are far larger than a copy of the weight.
-        let padded = |t: &Self| if classes % 8 == 0 { t.dense(OP) } else { t.detach().zero_padded(OP, 0, 8) };
-        let (full_weight, full_bias) = (padded(weight)?, bias.map(padded).transpose()?);
-        let logits = Product { bias: full_bias.as_ref(), ..Product::new(OP, &x, &full_weight.flipped()) }.run()?.y;
+        let padded = |t: &Self| {
+            if classes % 8 == 0 { t.untracked_contiguous(OP) } else { t.detach().untracked_padded(OP, 0, 8) }
+        };
+        let full_weight = padded(weight)?;
+        let full_bias = bias.map(padded).transpose()?;
+        let logits = Gemm { bias: full_bias.as_ref(), ..Gemm::new(OP, &x, &full_weight.flipped()) }.run()?.y;
         let (loss, scores) = targets.score(&logits)?;
 
         let saved = (x.save(), full_weight.save());
@@ -213,9 +216,11 @@ impl Targets {
             weight.expect_shape(op, "weight", [classes])?;
             weight.expect_untracked(op)?;
         }
-        let weights = weight.map(|weight| weight.dense(op)).transpose()?.map(|weights| weights.save());
-        let mask =
-            mask.map(|mask| mask.spread_over(op, "mask", targets)?.dense(op)).transpose()?.map(|mask| mask.save());
+        let weights = weight.map(|weight| weight.untracked_contiguous(op)).transpose()?.map(|weights| weights.save());
+        let mask = mask
+            .map(|mask| mask.spread_over(op, "mask", targets)?.untracked_contiguous(op))
+            .transpose()?
+            .map(|mask| mask.save());
         let (words, signed) = targets.index_words(op)?;
         Ok(Self {
             op,
@@ -242,7 +247,8 @@ impl Targets {
     /// The rows of `logits` are contiguous, and may have padding after their classes.
     fn score<T: Float>(self, logits: &Tensor<T>) -> Result<(Tensor<f32>, Scores)> {
         let Self { op, signed, classes, logs, reduction, ignore_index, smoothing, .. } = self;
-        let (targets, (rows, width)) = (self.words.get(op)?, logits.rows_and_width(op)?);
+        let targets = self.words.get(op)?;
+        let (rows, width) = logits.rows_and_width(op)?;
         let (losses, norms) =
             (&Tensor::uninit(op, logits.device(), [2, rows])?, Tensor::uninit(op, logits.device(), [rows, 3])?);
         let RowPlan { workgroup, lanes, .. } = RowPlan::new(logits.device(), width);
@@ -269,13 +275,13 @@ impl Targets {
         let part = |both: &Tensor<f32>, row, shape: &[usize]| both.sliced(op, 0, row, 1, 1).reshaped(op, shape);
         let (loss, counted) = match reduction {
             Reduction::None => (part(losses, 0, targets.shape())?, None),
-            Reduction::Sum => (part(losses, 0, &[rows])?.sum_to(op, &[])?, None),
+            Reduction::Sum => (part(losses, 0, &[rows])?.untracked_sum_to(op, &[])?, None),
             Reduction::BatchMean => {
                 let batch = Tensor::filled(op, logits.device(), &[], batch_size(targets.shape()))?;
-                (part(losses, 0, &[rows])?.sum_to(op, &[])?.div(&batch)?, Some(batch))
+                (part(losses, 0, &[rows])?.untracked_sum_to(op, &[])?.div(&batch)?, Some(batch))
             }
             Reduction::Mean => {
-                let sums = losses.sum_to(op, &[2, 1])?;
+                let sums = losses.untracked_sum_to(op, &[2, 1])?;
                 let counted = part(&sums, 1, &[])?;
                 (part(&sums, 0, &[])?.div(&counted)?, Some(counted))
             }
@@ -301,7 +307,7 @@ impl Scores {
             weights: self.targets.weights()?,
             mask: self.targets.mask()?,
             norms: &self.norms,
-            dy: &dy.dense(op)?,
+            dy: &dy.untracked_contiguous(op)?,
             counted: self.counted.as_ref(),
             gradient,
             rows,

@@ -1,6 +1,6 @@
 //! Products in which each run of rows has its own matrix, on the shared matrix cores.
 
-use crate::ops::tensor::matmul::{Tiling, has_matrices};
+use crate::ops::tensor::matmul::{GemmShape, Tiling, has_matrices};
 use crate::{Device, Error, Float, Result, Tensor, kernels};
 
 /// The halves in a 16-byte access.
@@ -54,23 +54,27 @@ impl<T: Float> Tensor<T> {
         let flips = !matrices.is_contiguous() && matrices.detach().flipped().is_contiguous();
         let (matrices, transposed) =
             if flips { (matrices.flipped(), !transposed) } else { (matrices.clone(), transposed) };
-        let (x, weight, ends) = (self.dense(op)?, matrices.dense(op)?, ends.dense(op)?);
-        let dense_bias = bias.map(|bias| bias.dense(op)).transpose()?;
-        let y = product(op, &x, &weight, Form::Rows { transposed, bias: dense_bias.as_ref() }, &ends)?;
+        let (x, weight, ends) =
+            (self.untracked_contiguous(op)?, matrices.untracked_contiguous(op)?, ends.untracked_contiguous(op)?);
+        let dense_bias = bias.map(|bias| bias.untracked_contiguous(op)).transpose()?;
+        let y = gemm(op, &x, &weight, Form::Rows { transposed, bias: dense_bias.as_ref() }, &ends)?;
 
         let saved = (x.save(), weight.save(), ends.save());
         Ok(y.with_gradient(op, [Some(self), Some(&matrices), bias], move |dy, needs| {
-            let (x, weight, ends, dy) = (saved.0.get(op)?, saved.1.get(op)?, saved.2.get(op)?, &dy.dense(backward)?);
-            let dx = || product(backward, dy, weight, Form::Rows { transposed: !transposed, bias: None }, ends);
+            let x = saved.0.get(op)?;
+            let weight = saved.1.get(op)?;
+            let ends = saved.2.get(op)?;
+            let dy = &dy.untracked_contiguous(backward)?;
+            let dx = || gemm(backward, dy, weight, Form::Rows { transposed: !transposed, bias: None }, ends);
             let (left, right) = if transposed { (dy, x) } else { (x, dy) };
             let dbias = || {
                 let ones = Self::filled(backward, dy.device(), &[rows, VECTOR], T::nearest(1.0))?;
-                let sums = product(backward, &ones, dy, Form::Matrices, ends)?;
+                let sums = gemm(backward, &ones, dy, Form::Matrices, ends)?;
                 sums.sliced(backward, 1, 0, 1, 1).reshaped(backward, [count, n])
             };
             Ok([
                 needs[0].then(dx).transpose()?,
-                needs[1].then(|| product(backward, left, right, Form::Matrices, ends)).transpose()?,
+                needs[1].then(|| gemm(backward, left, right, Form::Matrices, ends)).transpose()?,
                 needs[2].then(dbias).transpose()?,
             ])
         }))
@@ -85,11 +89,12 @@ pub(crate) fn expect_ends(op: &'static str, ends: &Tensor<i32>, count: usize, de
 
 /// The row and the tile of `tile` rows at which each group starts. `ends` is contiguous.
 pub(crate) fn group_bounds(op: &'static str, ends: &Tensor<i32>, rows: usize, tile: usize) -> Result<Tensor<u32>> {
-    let (count, bounds) = (ends.numel(), Tensor::uninit(op, ends.device(), [ends.numel() + 2, 2])?);
+    let count = ends.numel();
+    let bounds = Tensor::uninit(op, ends.device(), [ends.numel() + 2, 2])?;
     kernels::GroupedBounds { ends, bounds: &bounds, rows, count, tile }.launch_as(op).map(|()| bounds)
 }
 
-/// What a product gives.
+/// What a gemm gives.
 enum Form<'a, T: Float> {
     /// Each group's rows of `a` times its matrix of `b`.
     Rows { transposed: bool, bias: Option<&'a Tensor<T>> },
@@ -98,25 +103,27 @@ enum Form<'a, T: Float> {
 }
 
 /// The tensors are contiguous, and their shapes fit.
-fn product<T: Float>(
+fn gemm<T: Float>(
     op: &'static str,
     a: &Tensor<T>,
     b: &Tensor<T>,
     form: Form<T>,
     ends: &Tensor<i32>,
 ) -> Result<Tensor<T>> {
-    let (device, (rows, width), count) = (a.device(), a.rows_and_width(op)?, ends.numel());
+    let device = a.device();
+    let (rows, width) = a.rows_and_width(op)?;
+    let count = ends.numel();
     let (a_along_k, b_along_k, bias) = match form {
         Form::Rows { transposed, bias } => (true, transposed, bias),
         Form::Matrices => (false, false, None),
     };
-    let (n, each) = (b.shape()[b.rank() - 1 - usize::from(b_along_k)], rows.div_ceil(count.max(1)));
+    let n = b.shape()[b.rank() - 1 - usize::from(b_along_k)];
+    let each = rows.div_ceil(count.max(1));
     let (y, problem) = match a_along_k {
-        true => (Tensor::uninit(op, device, [rows, n])?, [count, each, n, width]),
-        false => (Tensor::uninit(op, device, [count, width, n])?, [count, width, n, each]),
+        true => (Tensor::uninit(op, device, [rows, n])?, GemmShape { batches: count, m: each, n, k: width }),
+        false => (Tensor::uninit(op, device, [count, width, n])?, GemmShape { batches: count, m: width, n, k: each }),
     };
-    let Tiling { tier, workgroup, tile: [tile_m, tile_n, tile_k], subgroups_m, .. } =
-        Tiling::choose::<T>(device, problem);
+    let Tiling { tier, workgroup, tile_m, tile_n, tile_k, subgroups_m, .. } = Tiling::choose::<T>(device, problem);
     let bounds = &group_bounds(op, ends, rows, tile_m)?;
 
     let aligned = |x: &Tensor<T>| {

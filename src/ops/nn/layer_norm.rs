@@ -48,21 +48,26 @@ impl<T: Float> Tensor<T> {
     /// Divides each line along `axis` by its length, or by `eps` if that is more: `torch.nn.functional.normalize`.
     pub fn l2_normalize(&self, axis: isize, eps: f32) -> Result<Self> {
         let norm = Norm { op: "l2_normalize", backward: "l2_normalize backward", scaling: Scaling::Length, eps };
-        let (axis, last) = (self.axis(norm.op, axis)?, self.rank() - 1);
+        let axis = self.axis(norm.op, axis)?;
+        let last = self.rank() - 1;
         Ok(self.transposed(axis, last).row_norm(norm, None, None)?.transposed(axis, last))
     }
 
     fn row_norm(&self, settings: Norm, weight: Option<&Self>, bias: Option<&Self>) -> Result<Self> {
-        let (Norm { op, scaling, eps, .. }, inputs) = (settings, [Some(self), weight, bias]);
+        let Norm { op, scaling, eps, .. } = settings;
+        let inputs = [Some(self), weight, bias];
         let (rows, width) = self.rows_and_width(op)?;
         if eps.is_nan() || eps < 0.0 {
             return Err(Error::argument(op, "eps", "0 or more", eps));
         }
         let vector = |name, input: Option<&Self>| {
-            input.map(|v| v.expect_shape(op, name, [width]).and_then(|()| v.dense(op))).transpose()
+            input.map(|v| v.expect_shape(op, name, [width]).and_then(|()| v.untracked_contiguous(op))).transpose()
         };
-        let (weight, bias, x) = (vector("weight", inputs[1])?, vector("bias", inputs[2])?, self.dense(op)?);
-        let (y, moments) = (x.uninit_like(op)?, Tensor::uninit(op, x.device(), [rows, 2])?);
+        let weight = vector("weight", inputs[1])?;
+        let bias = vector("bias", inputs[2])?;
+        let x = self.untracked_contiguous(op)?;
+        let y = x.uninit_like(op)?;
+        let moments = Tensor::uninit(op, x.device(), [rows, 2])?;
         let RowPlan { workgroup, lanes, held } = RowPlan::new(x.device(), width);
         kernels::LayerNorm {
             x: &x,
@@ -80,14 +85,15 @@ impl<T: Float> Tensor<T> {
         }
         .launch_as(op)?;
 
-        let (x, weight) = (x.save(), weight.map(|weight| weight.save()));
+        let x = x.save();
+        let weight = weight.map(|weight| weight.save());
         Ok(y.with_gradient_onto(op, inputs, move |dy, needs, gathered| {
             let weight = weight.as_ref().map(|weight| weight.get(op)).transpose()?;
             // The input of a norm usually goes on past it too, as a residual.
-            let gathered = gathered.map(|sum| sum.dense(settings.backward)).transpose()?;
+            let gathered = gathered.map(|sum| sum.untracked_contiguous(settings.backward)).transpose()?;
             backward(
                 settings,
-                [&dy.dense(settings.backward)?, x.get(op)?],
+                [&dy.untracked_contiguous(settings.backward)?, x.get(op)?],
                 [weight, gathered.as_ref()],
                 &moments,
                 needs,
@@ -131,7 +137,7 @@ fn backward<T: Float>(
     let strip = rows.div_ceil(128).clamp(64, 4096);
     let sums = &Tensor::uninit(op, x.device(), [rows.div_ceil(strip), 2, width])?;
     kernels::LayerNormStrips { dy, x, moments, sums, rows, width, strip }.launch_as(op)?;
-    let both = sums.sum_to(op, &[2, width])?.cast::<T>()?;
+    let both = sums.untracked_sum_to(op, &[2, width])?.cast::<T>()?;
     let row = |row| both.sliced(op, 0, row, 1, 1).reshaped(op, [width]).map(Some);
     Ok([dx, row(0)?, row(1)?])
 }

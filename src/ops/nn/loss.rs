@@ -132,14 +132,18 @@ impl<T: Float> Tensor<T> {
     }
 
     fn loss(&self, loss: Loss, goal: &Self, options: LossOptions) -> Result<Tensor<f32>> {
-        let (Loss { op, backward, penalty, beta, positive }, count) = (loss, self.numel());
+        let Loss { op, backward, penalty, beta, positive } = loss;
+        let count = self.numel();
         goal.expect_shape(op, "target", self.shape())?;
         goal.expect_device(op, "target", self.device())?;
         positive.map_or(Ok(()), |positive| positive.expect_untracked(op))?;
-        let mask = options.mask.map(|mask| mask.spread_over(op, "mask", self)?.dense(op)).transpose()?;
-        let positive = positive.map(|p| p.spread_over(op, "positive_weight", self)?.dense(op)).transpose()?;
+        let mask = options.mask.map(|mask| mask.spread_over(op, "mask", self)?.untracked_contiguous(op)).transpose()?;
+        let positive =
+            positive.map(|p| p.spread_over(op, "positive_weight", self)?.untracked_contiguous(op)).transpose()?;
         let weight = options.weight.map(|weight| weight.spread_over(op, "weight", self)).transpose()?;
-        let (x, target, losses) = (&self.dense(op)?, &goal.dense(op)?, self.uninit_like(op)?);
+        let x = &self.untracked_contiguous(op)?;
+        let target = &goal.untracked_contiguous(op)?;
+        let losses = self.uninit_like(op)?;
         kernels::Loss {
             x,
             target,
@@ -156,7 +160,9 @@ impl<T: Float> Tensor<T> {
         // Only the forward kernel tests the probabilities, so the gradient must depend on it.
         let tested = (penalty == Penalty::Binary).then(|| losses.clone());
         let mut losses = losses.with_gradient(op, [Some(self), Some(goal)], move |dy, needs| {
-            let (x, target, dy) = (saved.0.get(op)?, saved.1.get(op)?, &dy.dense(backward)?);
+            let x = saved.0.get(op)?;
+            let target = saved.1.get(op)?;
+            let dy = &dy.untracked_contiguous(backward)?;
             let mask = saved.2.as_ref().map(|mask| mask.get(op)).transpose()?;
             let positive = saved.3.as_ref().map(|positive| positive.get(op)).transpose()?;
             let [dx, dtarget] = needs.map(|needed| needed.then(|| x.uninit_like(backward)).transpose());
@@ -193,6 +199,6 @@ impl<T: Element> Tensor<T> {
         other: &Tensor<U>,
     ) -> Result<Self> {
         self.expect_device(op, argument, other.device())?;
-        self.broadcast(op, argument, other.shape())
+        self.untracked_broadcast(op, argument, other.shape())
     }
 }

@@ -40,8 +40,14 @@ impl MoePlan {
         }
     }
 
-    fn combine<T: Float>(&self, op: &'static str, x: &Tensor<T>, weights: Option<&Tensor<f32>>) -> Result<Tensor<T>> {
-        let ((tokens, k), width) = (self.tokens_and_k(), x.shape()[1]);
+    fn untracked_binary<T: Float>(
+        &self,
+        op: &'static str,
+        x: &Tensor<T>,
+        weights: Option<&Tensor<f32>>,
+    ) -> Result<Tensor<T>> {
+        let (tokens, k) = self.tokens_and_k();
+        let width = x.shape()[1];
         let y = Tensor::uninit(op, x.device(), [tokens, width])?;
         kernels::MoeCombine { x, slots: &self.slots, weights, y: &y, tokens, k, width }.launch_as(op)?;
         Ok(y)
@@ -84,11 +90,12 @@ impl<T: Float> Tensor<T> {
     pub fn moe_gather(&self, plan: &MoePlan) -> Result<Self> {
         const OP: &str = "moe_gather";
         const BACKWARD: &str = "moe_gather backward";
-        let (tokens, plan) = (plan.tokens_and_k().0, plan.clone());
+        let tokens = plan.tokens_and_k().0;
+        let plan = plan.clone();
         let shape = [plan.slots.numel(), plan.width(OP, self, tokens)?];
         let y = Places { words: plan.sources.clone(), rows: tokens }.pick(OP, Some(self), None, &shape)?;
         Ok(y.with_gradient(OP, [Some(self)], move |dy, _| {
-            Ok([Some(plan.combine(BACKWARD, &dy.dense(BACKWARD)?, None)?)])
+            Ok([Some(plan.untracked_binary(BACKWARD, &dy.untracked_contiguous(BACKWARD)?, None)?)])
         }))
     }
 
@@ -96,17 +103,24 @@ impl<T: Float> Tensor<T> {
     pub fn moe_combine<W: Float>(&self, plan: &MoePlan, weights: &Tensor<W>) -> Result<Self> {
         const OP: &str = "moe_combine";
         const BACKWARD: &str = "moe_combine backward";
-        let ((tokens, k), width) = (plan.tokens_and_k(), plan.width(OP, self, plan.slots.numel())?);
+        let (tokens, k) = plan.tokens_and_k();
+        let width = plan.width(OP, self, plan.slots.numel())?;
         weights.expect_shape(OP, "weights", [tokens, k])?;
         weights.expect_device(OP, "weights", self.device())?;
-        let (x, shares) = (self.dense(OP)?, weights.detach().cast::<f32>()?.dense(OP)?);
-        let y = plan.combine(OP, &x, Some(&shares))?;
+        let x = self.untracked_contiguous(OP)?;
+        let shares = weights.detach().cast::<f32>()?.untracked_contiguous(OP)?;
+        let y = plan.untracked_binary(OP, &x, Some(&shares))?;
 
-        let (x, shares, slots) = (x.save(), shares.save(), plan.slots.clone());
+        let x = x.save();
+        let shares = shares.save();
+        let slots = plan.slots.clone();
         // The tape takes inputs of one type.
         let weights = weights.records().then(|| weights.cast::<T>()).transpose()?;
         Ok(y.with_gradient(OP, [Some(self), weights.as_ref()], move |dy, _| {
-            let (dy, x, weights, slots) = (&dy.dense(BACKWARD)?, x.get(OP)?, shares.get(OP)?, &slots);
+            let dy = &dy.untracked_contiguous(BACKWARD)?;
+            let x = x.get(OP)?;
+            let weights = shares.get(OP)?;
+            let slots = &slots;
             let (dx, dweights) = (x.uninit_like(BACKWARD)?, &weights.uninit_like(BACKWARD)?);
             kernels::MoeCombineBackward { dy, x, slots, weights, dx: &dx, dweights, tokens, k, width }
                 .launch_as(BACKWARD)?;
@@ -119,7 +133,8 @@ impl<T: Element> Tensor<T> {
     /// Marks the `k` largest elements of each row of the last axis. Ties go to the lowest index.
     pub fn top_k_mask(&self, k: usize) -> Result<Tensor<bool>> {
         const OP: &str = "top_k_mask";
-        let ((_, len), last) = (self.rows_and_width(OP)?, self.axis(OP, -1)?);
+        let (_, len) = self.rows_and_width(OP)?;
+        let last = self.axis(OP, -1)?;
         if k > len {
             return Err(Error::argument(OP, "k", format_args!("at most {len}"), k));
         }

@@ -73,7 +73,8 @@ impl<T: Float> Tensor<T> {
     /// The means of windows that cover the image evenly, so that the result's height and width are `size`.
     pub fn adaptive_avg_pool2d(&self, size: [usize; 2]) -> Result<Self> {
         const OP: &str = "adaptive_avg_pool2d";
-        let (windows, channels) = (Windows::fitted(OP, self.sides(OP)?, size)?, self.rank() - 3);
+        let windows = Windows::fitted(OP, self.sides(OP)?, size)?;
+        let channels = self.rank() - 3;
         match size {
             // A reduction shares one long window among many lanes.
             [1, 1] => Ok(self.axis_to_end(channels).mean_keepdim([-3, -2])?.end_to_axis(channels)),
@@ -102,8 +103,9 @@ impl<T: Float> Tensor<T> {
     fn pooled(&self, op: &'static str, backward: &'static str, pooling: Pooling, windows: Windows) -> Result<Self> {
         let Windows { inputs, outputs, size, stride, padding, dilation } = windows;
         let axis = self.rank() - 3;
-        let (input, batch, channels) =
-            (self.axis_to_end(axis), self.shape()[..axis].iter().product(), self.shape()[axis]);
+        let input = self.axis_to_end(axis);
+        let batch = self.shape()[..axis].iter().product();
+        let channels = self.shape()[axis];
         let y = Self::uninit(op, self.device(), [&self.shape()[..axis], &outputs, &[channels]].concat())?;
         let winners = (pooling == Pooling::Max && self.records()).then(|| y.uninit_like(op)).transpose()?;
         let ratio_bits = [0, 1].map(|axis| (inputs[axis] as f32 / outputs[axis] as f32).to_bits() as usize);
@@ -114,12 +116,12 @@ impl<T: Float> Tensor<T> {
                 }
             };
         }
-        kernel!(Pool { x: &input.dense(op)?, y: &y, winners: winners.as_ref() }).launch_as(op)?;
+        kernel!(Pool { x: &input.untracked_contiguous(op)?, y: &y, winners: winners.as_ref() }).launch_as(op)?;
 
         let shape = input.shape().to_vec();
         let y = y.with_gradient(op, [Some(&input)], move |dy, _| {
             let dx = Self::uninit(backward, dy.device(), shape)?;
-            kernel!(PoolBackward { dy: &dy.dense(backward)?, dx: &dx, winners: winners.as_ref() })
+            kernel!(PoolBackward { dy: &dy.untracked_contiguous(backward)?, dx: &dx, winners: winners.as_ref() })
                 .launch_as(backward)?;
             Ok([Some(dx)])
         });
@@ -143,7 +145,8 @@ struct Windows {
 
 impl Windows {
     fn sliding(op: &'static str, inputs: [usize; 2], size: [usize; 2], options: Pool2dOptions) -> Result<Self> {
-        let (stride, Pool2dOptions { padding, dilation, ceil_mode, .. }) = (options.stride.unwrap_or(size), options);
+        let stride = options.stride.unwrap_or(size);
+        let Pool2dOptions { padding, dilation, ceil_mode, .. } = options;
         for (name, pair) in [("size", size), ("stride", stride), ("dilation", dilation)] {
             if within(op, pair)?.contains(&0) {
                 return Err(Error::argument(op, name, "at least 1", pair));

@@ -124,7 +124,8 @@ impl<T: Float> Tensor<T> {
     pub fn rope_at<I: Index>(&self, rope: &Rope, positions: &Tensor<I>) -> Result<Self> {
         self.rows_and_width(OP)?;
         positions.expect_device(OP, "positions", self.device())?;
-        let (rows, (mut words, signed)) = (&self.shape()[..self.rank() - 1], positions.index_words(OP)?);
+        let rows = &self.shape()[..self.rank() - 1];
+        let (mut words, signed) = positions.index_words(OP)?;
         if let Some(sections) = rope.sections {
             if positions.shape().first() != Some(&sections) {
                 let expected = format_args!("a first axis of {sections} sections");
@@ -136,7 +137,7 @@ impl<T: Float> Tensor<T> {
         } else if positions.rank() > rows.len() {
             return Err(Error::shape(OP, "positions", format_args!("to broadcast to {rows:?}"), positions.shape()));
         }
-        let words = words.broadcast(OP, "positions", &[&[rope.sections.unwrap_or(1)], rows].concat())?;
+        let words = words.untracked_broadcast(OP, "positions", &[&[rope.sections.unwrap_or(1)], rows].concat())?;
         self.roped(rope, Positions::Given(words.save(), signed))
     }
 
@@ -146,26 +147,28 @@ impl<T: Float> Tensor<T> {
             return Err(Error::shape(OP, "input", format_args!("a last axis of at least {size}"), self.shape()));
         }
         rope.table.expect_device(OP, "rope", self.device())?;
-        let (y, rope) = (self.turned(OP, rope, &positions, 1.0)?, rope.clone());
+        let y = self.turned(OP, rope, &positions, 1.0)?;
+        let rope = rope.clone();
         Ok(y.with_gradient(OP, [Some(self)], move |dy, _| {
             Ok([Some(dy.turned("rope backward", &rope, &positions, -1.0)?)])
         }))
     }
 
     fn turned(&self, op: &'static str, rope: &Rope, positions: &Positions, direction: f32) -> Result<Self> {
-        let (last, y) = (self.rank() - 1, self.uninit_like(op)?);
+        let last = self.rank() - 1;
+        let y = self.uninit_like(op)?;
         let (offset, mut words, signed) = match positions {
             Positions::From(offset) => (*offset, None, false),
             Positions::Given(words, signed) => (0, Some(words.get(OP)?.clone()), *signed),
         };
         let counting: Dims = (1..=last).map(|axis| usize::from(axis == last)).collect();
-        let mut x = if self.strides()[last] == 1 { self.detach() } else { self.dense(op)? };
+        let mut x = if self.strides()[last] == 1 { self.detach() } else { self.untracked_contiguous(op)? };
         let Walk { shape, strides: [x_strides, position_strides], .. } = loop {
             let places = words.as_ref().map_or(&counting[..], |words| &words.strides()[1..]);
             if let Some(walk) = Walk::<3, 2>::new(&x.shape()[..last], [&x.strides()[..last], places]) {
                 break walk;
             }
-            (x, words) = (x.dense(op)?, words.map(|words| words.dense(op)).transpose()?);
+            (x, words) = (x.untracked_contiguous(op)?, words.map(|words| words.untracked_contiguous(op)).transpose()?);
         };
         // An unused axis has stride 1, which would rule out wide loads.
         let x_strides = std::array::from_fn(|axis| if shape[axis] > 1 { x_strides[axis] } else { 0 });

@@ -16,7 +16,8 @@ impl<T: Float> Tensor<T> {
     /// [`Error::Shape`] if that axis is odd.
     pub fn silu_mul(&self) -> Result<Self> {
         const OP: &str = "silu_mul";
-        let ((rows, both), mut shape) = (self.rows_and_width(OP)?, Dims::from(self.shape()));
+        let (rows, both) = self.rows_and_width(OP)?;
+        let mut shape = Dims::from(self.shape());
         if both % 2 != 0 {
             return Err(Error::shape(OP, "input", "an even last axis", self.shape()));
         }
@@ -32,14 +33,20 @@ impl<T: Float> Tensor<T> {
         shape: &[usize],
         (rows, width): (usize, usize),
     ) -> Result<Self> {
-        let (gate, up) = (self.dense(op)?, other.map(|up| up.dense(op)).transpose()?);
-        let (y, pitch) = (Self::uninit(op, self.device(), shape)?, if up.is_some() { width } else { 2 * width });
+        let gate = self.untracked_contiguous(op)?;
+        let up = other.map(|up| up.untracked_contiguous(op)).transpose()?;
+        let y = Self::uninit(op, self.device(), shape)?;
+        let pitch = if up.is_some() { width } else { 2 * width };
         kernels::Swiglu { gate: &gate, up: up.as_ref(), y: &y, rows, width, pitch }.launch_as(op)?;
 
-        let (gate, up) = (gate.save(), up.map(|up| up.save()));
+        let gate = gate.save();
+        let up = up.map(|up| up.save());
         Ok(y.with_gradient(op, [Some(self), other], move |dy, _| {
-            let (gate, up, dy) = (gate.get(op)?, up.as_ref().map(|up| up.get(op)).transpose()?, &dy.dense(backward)?);
-            let (dgate, dup) = (gate.uninit_like(backward)?, up.map(|up| up.uninit_like(backward)).transpose()?);
+            let gate = gate.get(op)?;
+            let up = up.as_ref().map(|up| up.get(op)).transpose()?;
+            let dy = &dy.untracked_contiguous(backward)?;
+            let dgate = gate.uninit_like(backward)?;
+            let dup = up.map(|up| up.uninit_like(backward)).transpose()?;
             kernels::SwigluBackward { gate, up, dy, dgate: &dgate, dup: dup.as_ref(), rows, width, pitch }
                 .launch_as(backward)?;
             Ok([Some(dgate), dup])

@@ -51,8 +51,8 @@ impl<T: Element> Tensor<T> {
                 || Error::shape(OP, "input", format_args!("sides that hold a window of {size:?}"), self.shape());
             (last < sides[axis]).then(|| (sides[axis] - 1 - last) / stride[axis] + 1).ok_or_else(short)
         };
-        let (planes, counts) =
-            (batch.iter().product::<usize>() * channels, [size[0], size[1], windows(0)?, windows(1)?]);
+        let planes = batch.iter().product::<usize>() * channels;
+        let counts = [size[0], size[1], windows(0)?, windows(1)?];
         Layout::contiguous(OP, &[&[planes], &counts[..]].concat())?;
         Layout::contiguous(OP, &[planes, sides[0], sides[1]])?;
 

@@ -23,7 +23,7 @@ impl VqAverages {
     pub fn new<T: Float>(codebook: &Tensor<T>) -> Result<Self> {
         const OP: &str = "vq_ema_update";
         let (codes, _) = codebook.codes_and_width(OP, codebook)?;
-        Ok(Self { counts: Tensor::ones(codebook.device(), [codes])?, sums: codebook.converted(OP)? })
+        Ok(Self { counts: Tensor::ones(codebook.device(), [codes])?, sums: codebook.untracked_copy(OP)? })
     }
 }
 
@@ -58,12 +58,14 @@ impl<T: Float> Tensor<T> {
     /// For each of these […, width] vectors, the index of the nearest row of `codebook`. Ties go to the lowest.
     pub fn vq_assign(&self, codebook: &Self) -> Result<Tensor<i32>> {
         const OP: &str = "vq_assign";
-        let ((codes, width), (rows, _)) = (codebook.codes_and_width(OP, self)?, self.rows_and_width(OP)?);
+        let (codes, width) = codebook.codes_and_width(OP, self)?;
+        let (rows, _) = self.rows_and_width(OP)?;
         // The nearest code c has the greatest x·c − |c|² / 2. Centring keeps far-off clusters from cancelling in that.
         let codebook = codebook.detach().cast::<f32>()?;
         let centre = codebook.mean(0)?;
         let codebook = codebook.sub(&centre)?;
-        let (bias, vectors) = (codebook.square()?.sum(-1)?.mul(-0.5)?, self.detach().reshaped(OP, [rows, width])?);
+        let bias = codebook.square()?.sum(-1)?.mul(-0.5)?;
+        let vectors = self.detach().reshaped(OP, [rows, width])?;
         let nearest = |piece: &Self| piece.cast::<f32>()?.sub(&centre)?.linear(&codebook, &bias)?.argmax(-1);
         let pieces = vectors.chunk(rows.div_ceil((SCORES / codes).max(1)).max(1), 0)?;
         let ids = Tensor::concat(&pieces.iter().map(nearest).collect::<Result<Vec<_>>>()?, 0)?;
@@ -90,7 +92,8 @@ impl<T: Float> Tensor<T> {
         options: VqOptions,
     ) -> Result<()> {
         const OP: &str = "vq_ema_update";
-        let ((codes, width), VqOptions { decay, revival }) = (self.expect_codes_for(OP, vectors, ids)?, options);
+        let (codes, width) = self.expect_codes_for(OP, vectors, ids)?;
+        let VqOptions { decay, revival } = options;
         if !(0.0..=1.0).contains(&decay) {
             return Err(Error::argument(OP, "decay", "from 0 to 1", decay));
         }
@@ -103,7 +106,8 @@ impl<T: Float> Tensor<T> {
             average.expect_device(OP, "averages", self.device())?;
             average.expect_writable(OP)?;
         }
-        let (rows, ids) = (ids.numel(), ids.reshaped(OP, [ids.numel()])?);
+        let rows = ids.numel();
+        let ids = ids.reshaped(OP, [ids.numel()])?;
         let vectors = vectors.detach().cast::<f32>()?.reshaped(OP, [rows, width])?;
         let seen = ids.bincount_static::<f32>(None, codes)?;
         let added = Tensor::zeros(self.device(), [codes, width])?.index_put(&[&ids], &vectors, true)?;
@@ -111,7 +115,8 @@ impl<T: Float> Tensor<T> {
         let mut sums = added.lerp(&averages.sums.detach(), decay)?;
         if let Some((least, rng)) = revival.filter(|_| rows > 0) {
             let drawn = vectors.embedding(&rng.randint::<u32>([codes], 0, rows as i64)?)?;
-            let (dead, count) = (counts.lt(least)?, least.max(1.0));
+            let dead = counts.lt(least)?;
+            let count = least.max(1.0);
             (counts, sums) = (dead.where_cond(count, &counts)?, dead.where_cond(drawn.mul(count)?, &sums)?);
         }
         let moved = counts.gt(1e-20)?.where_cond(sums.div(&counts)?.cast::<T>()?, self.detach())?;

@@ -42,7 +42,8 @@ pub trait Environment: sealed::Sealed {
 
     /// Starts a new episode everywhere, and gives its first observations.
     fn reset(&self) -> Result<Tensor<f32>> {
-        let (worlds, op) = (self.worlds(), self.worlds().rules.ops.reset);
+        let worlds = self.worlds();
+        let op = self.worlds().rules.ops.reset;
         worlds.states.storage().discard(op)?;
         worlds.tallies.storage().discard(op)?;
         worlds.launch(op, true, None).map(|step| step.observation)
@@ -55,10 +56,11 @@ pub trait Environment: sealed::Sealed {
     /// environment as it was, and all that follows from them gives [`Error::Argument`](crate::Error::Argument) until
     /// [`reset`](Self::reset).
     fn step(&self, actions: &Tensor<i32>) -> Result<Step> {
-        let (worlds, op) = (self.worlds(), self.worlds().rules.ops.step);
+        let worlds = self.worlds();
+        let op = self.worlds().rules.ops.step;
         actions.expect_shape(op, "actions", [self.count()])?;
         actions.expect_device(op, "actions", worlds.rng.device())?;
-        worlds.launch(op, true, Some(actions.dense(op)?))
+        worlds.launch(op, true, Some(actions.untracked_contiguous(op)?))
     }
 
     /// For a checkpoint: the environments' states and their episodes' tallies. The generator has its own.
@@ -175,7 +177,9 @@ impl Worlds {
     /// Without `actions`, only the observation of the result has values.
     fn launch(&self, op: &'static str, draws: bool, actions: Option<Tensor<i32>>) -> Result<Step> {
         let Rules { world, state_size, observed, choices, limit, .. } = *self.rules;
-        let (device, count, acts) = (self.rng.device(), self.tallies.shape()[0], actions.is_some());
+        let device = self.rng.device();
+        let count = self.tallies.shape()[0];
+        let acts = actions.is_some();
         let rows = if acts { count } else { 0 };
         let transition = Transition {
             observation: Tensor::uninit(op, device, [rows, observed])?,

@@ -8,7 +8,7 @@ const MOST_ACTIONS: usize = 4096;
 /// The logits, dense, with the number of their rows and of their actions.
 fn rows_of(op: &'static str, logits: &Tensor<f32>) -> Result<(Tensor<f32>, usize, usize)> {
     match logits.shape().last() {
-        Some(&choices @ 1..=MOST_ACTIONS) => Ok((logits.dense(op)?, logits.numel() / choices, choices)),
+        Some(&choices @ 1..=MOST_ACTIONS) => Ok((logits.untracked_contiguous(op)?, logits.numel() / choices, choices)),
         _ => Err(Error::shape(op, "logits", format_args!("a last axis of 1 to {MOST_ACTIONS}"), logits.shape())),
     }
 }
@@ -26,7 +26,9 @@ pub fn sample_actions(logits: &Tensor<f32>, rng: &Rng) -> Result<(Tensor<i32>, T
     rng.expect_device(OP, logits.device())?;
     let (logits, rows, choices) = rows_of(OP, logits)?;
     let actions = Tensor::uninit(OP, logits.device(), &logits.shape()[..logits.rank() - 1])?;
-    let (log_prob, draw, drawn) = (actions.uninit_like(OP)?, rng.draw(OP)?, Some(&actions));
+    let log_prob = actions.uninit_like(OP)?;
+    let draw = rng.draw(OP)?;
+    let drawn = Some(&actions);
     kernels::RlCategorical {
         logits: &logits,
         actions: None,
@@ -51,9 +53,11 @@ pub fn sample_actions(logits: &Tensor<f32>, rng: &Rng) -> Result<(Tensor<i32>, T
 pub fn evaluate_actions(logits: &Tensor<f32>, actions: &Tensor<i32>) -> Result<(Tensor<f32>, Tensor<f32>)> {
     const OP: &str = "evaluate_actions";
     const BACKWARD: &str = "evaluate_actions backward";
-    let (input, (logits, rows, choices)) = (logits, rows_of(OP, logits)?);
+    let input = logits;
+    let (logits, rows, choices) = rows_of(OP, logits)?;
     actions.expect_shape(OP, "actions", &logits.shape()[..logits.rank() - 1])?;
-    let (actions, log_prob, entropy) = (actions.dense(OP)?, actions.uninit_like(OP)?, actions.uninit_like(OP)?);
+    let (actions, log_prob, entropy) =
+        (actions.untracked_contiguous(OP)?, actions.uninit_like(OP)?, actions.uninit_like(OP)?);
     kernels::RlCategorical {
         logits: &logits,
         actions: Some(&actions),
@@ -66,11 +70,17 @@ pub fn evaluate_actions(logits: &Tensor<f32>, actions: &Tensor<i32>) -> Result<(
     }
     .launch_as(OP)?;
 
-    let (logits, actions) = (logits.save(), actions.save());
+    let logits = logits.save();
+    let actions = actions.save();
     let mut both = Tensor::with_gradients(vec![log_prob, entropy], OP, [Some(input)], move |dy, _| {
-        let given = |output: usize| dy[output].as_ref().map(|dy| dy.dense(BACKWARD)).transpose();
-        let (logits, actions, dlog_prob, dentropy) = (logits.get(OP)?, actions.get(OP)?, given(0)?, given(1)?);
-        let (dlogits, dlog_prob, dentropy) = (logits.uninit_like(BACKWARD)?, dlog_prob.as_ref(), dentropy.as_ref());
+        let given = |output: usize| dy[output].as_ref().map(|dy| dy.untracked_contiguous(BACKWARD)).transpose();
+        let logits = logits.get(OP)?;
+        let actions = actions.get(OP)?;
+        let dlog_prob = given(0)?;
+        let dentropy = given(1)?;
+        let dlogits = logits.uninit_like(BACKWARD)?;
+        let dlog_prob = dlog_prob.as_ref();
+        let dentropy = dentropy.as_ref();
         kernels::RlCategoricalBackward { logits, actions, dlog_prob, dentropy, dlogits: &dlogits, rows, choices }
             .launch_as(BACKWARD)?;
         Ok(vec![Some(dlogits)])
@@ -103,9 +113,9 @@ pub fn ppo_clip_loss(
     let fresh = || log_prob.uninit_like::<f32>(OP);
     let (parts, slopes, advantage_slopes) = (fresh()?, fresh()?, fresh()?);
     kernels::RlClip {
-        log_prob: &log_prob.dense(OP)?,
-        old_log_prob: &old_log_prob.dense(OP)?,
-        advantage: &advantage.dense(OP)?,
+        log_prob: &log_prob.untracked_contiguous(OP)?,
+        old_log_prob: &old_log_prob.untracked_contiguous(OP)?,
+        advantage: &advantage.untracked_contiguous(OP)?,
         parts: &parts,
         slopes: &slopes,
         advantage_slopes: &advantage_slopes,
@@ -113,9 +123,13 @@ pub fn ppo_clip_loss(
         clip,
     }
     .launch_as(OP)?;
-    Ok(parts.sum_to(OP, &[])?.with_gradient(OP, [log_prob, old_log_prob, advantage].map(Some), move |dy, needs| {
-        let dlog_prob = slopes.mul(&dy)?;
-        let dold = needs[1].then(|| dlog_prob.neg()).transpose()?;
-        Ok([Some(dlog_prob), dold, needs[2].then(|| advantage_slopes.mul(&dy)).transpose()?])
-    }))
+    Ok(parts.untracked_sum_to(OP, &[])?.with_gradient(
+        OP,
+        [log_prob, old_log_prob, advantage].map(Some),
+        move |dy, needs| {
+            let dlog_prob = slopes.mul(&dy)?;
+            let dold = needs[1].then(|| dlog_prob.neg()).transpose()?;
+            Ok([Some(dlog_prob), dold, needs[2].then(|| advantage_slopes.mul(&dy)).transpose()?])
+        },
+    ))
 }

@@ -64,7 +64,9 @@ impl Cursor {
     pub fn append(&self, op: &'static str, table: &[Column], entries: &[Column], rows: Option<usize>) -> Result<()> {
         let (words, flags) = paired(table, entries);
         let (words, flags) = (self.checked(op, words, rows)?, self.checked(op, flags, rows)?);
-        let (place, ring, rows) = (&Tensor::uninit(op, self.words.device(), [1])?, rows.is_some(), rows.unwrap_or(1));
+        let place = &Tensor::uninit(op, self.words.device(), [1])?;
+        let ring = rows.is_some();
+        let rows = rows.unwrap_or(1);
         self.words.device().refusing(op, || {
             kernels::RlClaim { cursor: &self.words, place, rows, capacity: self.capacity, ring }.launch_as(op)?;
             self.put(op, place, &words, rows)?;
@@ -82,7 +84,7 @@ impl Cursor {
             x.expect_shape(op, name, [rows.as_slice(), &column.shape()[1..]].concat())?;
             x.expect_device(op, name, self.words.device())?;
             let own = pairs.iter().any(|(_, column, _)| x.shares_storage(column));
-            Ok([column.clone(), if own { x.converted(op)? } else { x.dense(op)? }])
+            Ok([column.clone(), if own { x.untracked_copy(op)? } else { x.untracked_contiguous(op)? }])
         };
         pairs.iter().map(check).collect()
     }
@@ -110,9 +112,11 @@ impl Cursor {
     }
 
     fn take<T: Element>(&self, op: &'static str, pairs: Pairs<T>, draw: &Tensor<u32>) -> Result<()> {
-        let (cursor, capacity) = (&self.words, self.capacity);
+        let cursor = &self.words;
+        let capacity = self.capacity;
         let items = pairs.into_iter().map(|(_, table, y)| {
-            let (rows, width) = (y.shape()[0], table.numel() / capacity);
+            let rows = y.shape()[0];
+            let width = table.numel() / capacity;
             kernels::RlTake { cursor, draw, table, y, rows, width, capacity }
         });
         kernels::RlTake::launch_all(op, items)

@@ -18,7 +18,7 @@ fn beside<T: Element>(
 ) -> Result<Tensor<T>> {
     x.expect_shape(op, argument, reward.shape())?;
     x.expect_device(op, argument, reward.device())?;
-    x.dense(op)
+    x.untracked_contiguous(op)
 }
 
 /// The generalised advantages of a rollout, and the returns, which are those plus `value`. They have no gradient.
@@ -46,7 +46,8 @@ pub fn gae(
     let (value, next_value) = (beside(OP, "value", value, reward)?, beside(OP, "next_value", next_value, reward)?);
     let terminated = beside(OP, "terminated", terminated, reward)?;
     let truncated = beside(OP, "truncated", truncated, reward)?;
-    let (reward, advantages, returns) = (reward.dense(OP)?, reward.uninit_like(OP)?, reward.uninit_like(OP)?);
+    let (reward, advantages, returns) =
+        (reward.untracked_contiguous(OP)?, reward.uninit_like(OP)?, reward.uninit_like(OP)?);
     for begin in (0..if reward.numel() == 0 { 0 } else { steps }).step_by(MOST_STEPS_A_LAUNCH).rev() {
         let end = steps.min(begin + MOST_STEPS_A_LAUNCH);
         let part = |x: &Tensor<f32>| x.sliced(OP, 0, begin, end - begin, 1);

@@ -23,7 +23,7 @@ fn expect<T: Element>(
     x.expect_device(op, argument, device)
 }
 
-/// [`Tensor::dense`] of an operand that may be absent.
-fn dense_if<T: Element>(op: &'static str, x: Option<&Tensor<T>>) -> Result<Option<Tensor<T>>> {
-    x.map(|x| x.dense(op)).transpose()
+/// [`Tensor::untracked_contiguous`] of an operand that may be absent.
+fn untracked_contiguous_if<T: Element>(op: &'static str, x: Option<&Tensor<T>>) -> Result<Option<Tensor<T>>> {
+    x.map(|x| x.untracked_contiguous(op)).transpose()
 }

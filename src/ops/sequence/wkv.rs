@@ -1,6 +1,6 @@
 //! The time mixing of RWKV.
 
-use super::{CAPPED_TRIPS, dense_if, expect};
+use super::{CAPPED_TRIPS, expect, untracked_contiguous_if};
 use crate::{Error, Float, Result, Tensor, kernels};
 
 /// A lane holds a line of the state in registers.
@@ -59,7 +59,8 @@ impl<T: Float> Tensor<T> {
         bonus: Option<&Self>,
         state: Option<&Tensor<f32>>,
     ) -> Result<Self> {
-        let (device, shape) = (self.device(), self.shape());
+        let device = self.device();
+        let shape = self.shape();
         let &[batch, tokens, heads, size] = shape else {
             return Err(Error::shape(op, "input", "shape [batch, tokens, heads, size]", shape));
         };
@@ -75,13 +76,21 @@ impl<T: Float> Tensor<T> {
             Some(state) => {
                 expect(op, "state", state, &states, device)?;
                 state.expect_writable(op)?;
-                state.dense(op)?
+                state.untracked_contiguous(op)?
             }
             None => Tensor::filled(op, device, &states, 0.0)?,
         };
 
-        let (r, w, bonus, y) = (self.dense(op)?, w.dense(op)?, dense_if(op, bonus)?, self.uninit_like(op)?);
-        let operands = [dense_if(op, k)?, dense_if(op, v)?, dense_if(op, a)?, dense_if(op, b)?];
+        let r = self.untracked_contiguous(op)?;
+        let w = w.untracked_contiguous(op)?;
+        let bonus = untracked_contiguous_if(op, bonus)?;
+        let y = self.uninit_like(op)?;
+        let operands = [
+            untracked_contiguous_if(op, k)?,
+            untracked_contiguous_if(op, v)?,
+            untracked_contiguous_if(op, a)?,
+            untracked_contiguous_if(op, b)?,
+        ];
         let quads = size.div_ceil(4).next_power_of_two().max(4);
         let span = if device.capabilities().loop_cap { CAPPED_TRIPS / (4 * quads) } else { MOST_TOKENS_A_LAUNCH };
         for begin in (0..if y.numel() == 0 { 0 } else { tokens }).step_by(span) {

@@ -59,8 +59,8 @@ impl Gradients {
         let scaling = other.scaling.added_to((!self.is_empty()).then_some(self.scaling), OP)?;
         let sum = |(&id, gradient): (&u64, &AnyTensor)| {
             let sum = match self.all.get(&id) {
-                Some(own) => cast::<f32>(own)?.plus(OP, &cast(gradient)?)?,
-                None => with_float!(gradient.dtype(), T => gradient.typed::<T>().converted(OP))?,
+                Some(own) => cast::<f32>(own)?.untracked_add(OP, &cast(gradient)?)?,
+                None => with_float!(gradient.dtype(), T => gradient.typed::<T>().untracked_copy(OP))?,
             };
             Ok((id, sum.into()))
         };

@@ -40,7 +40,7 @@ impl<T: Number> Tensor<T> {
         }
         let (other, scalar) = (right.tensor(), right.scalar());
         element::<T>(op, "other", scalar)?;
-        let y = self.combine(op, operator, right, None)?;
+        let y = self.untracked_binary(op, operator, right, None)?;
         if !self.records() && !other.is_some_and(Self::records) {
             return Ok(y);
         }
@@ -49,7 +49,7 @@ impl<T: Number> Tensor<T> {
         let saved = (!matches!(operator, Operator::Add | Operator::Sub)).then(|| (self.save(), other.map(Self::save)));
         Ok(y.with_gradient(op, [Some(self), other], move |dy, needs| {
             let gradient = |side: Side| {
-                let summed = |full: &Self| full.sum_to(backward, &shapes[side as usize]);
+                let summed = |full: &Self| full.untracked_sum_to(backward, &shapes[side as usize]);
                 let Some((a, b)) = &saved else {
                     return if (operator, side) == (Operator::Sub, Side::Right) {
                         summed(&dy)?.neg()
@@ -58,7 +58,7 @@ impl<T: Number> Tensor<T> {
                     };
                 };
                 let right = b.as_ref().map_or(Ok(Right::Scalar(scalar)), |b| b.get(op).map(Right::Tensor))?;
-                summed(&a.get(op)?.combine(backward, operator, right, Some((&dy, side)))?)
+                summed(&a.get(op)?.untracked_binary(backward, operator, right, Some((&dy, side)))?)
             };
             Ok([
                 needs[0].then(|| gradient(Side::Left)).transpose()?,
@@ -70,17 +70,17 @@ impl<T: Number> Tensor<T> {
 
 impl<T: Element> Tensor<T> {
     /// An untracked sum, also for the gradient rules of ops that take any type: only floats reach those.
-    pub(crate) fn plus(&self, op: &'static str, other: &Self) -> Result<Self> {
-        self.combine(op, Operator::Add, Right::Tensor(other), None)
+    pub(crate) fn untracked_add(&self, op: &'static str, other: &Self) -> Result<Self> {
+        self.untracked_binary(op, Operator::Add, Right::Tensor(other), None)
     }
 
     /// These integer sums, which may have wrapped, with a fault if any has. See residue.glsl.
     pub(super) fn confirmed(&self, op: &'static str, residues: &Self) -> Result<Self> {
-        self.combine(op, Operator::ConfirmSum, Right::Tensor(residues), None)
+        self.untracked_binary(op, Operator::ConfirmSum, Right::Tensor(residues), None)
     }
 
     /// The untracked result, or with `gradient` that of one side before its broadcast axes are summed.
-    pub(crate) fn combine(
+    pub(crate) fn untracked_binary(
         &self,
         op: &'static str,
         operator: Operator,

@@ -41,7 +41,8 @@ impl<I: Index> Tensor<I> {
         // As words, negative indices are those from 2³¹.
         match u32::try_from(if signed { size.min(1 << 31) } else { size }) {
             Ok(end) => {
-                let outside = words.minimum(end)?.combine(OP, Operator::Matches, Right::Scalar(end.into()), None)?;
+                let outside =
+                    words.minimum(end)?.untracked_binary(OP, Operator::Matches, Right::Scalar(end.into()), None)?;
                 outside.reinterpret::<i32>().sum(..)
             }
             Err(_) => Tensor::filled(OP, self.device(), &[], 0),

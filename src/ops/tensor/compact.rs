@@ -27,7 +27,7 @@ impl Counted {
     fn new(op: &'static str, mask: Tensor<bool>) -> Result<Self> {
         let counts = Tensor::uninit(op, mask.device(), [mask.numel().div_ceil(TILE).max(1)])?;
         kernels::CompactCount { mask: &mask, counts: &counts, count: mask.numel() }.launch_as(op)?;
-        Ok(Self { op, mask, ends: counts.scanned(op, false)? })
+        Ok(Self { op, mask, ends: counts.untracked_cumsum(op, false)? })
     }
 
     fn total(&self) -> Result<Tensor<i32>> {
@@ -47,7 +47,8 @@ impl Counted {
         values: Option<(&Tensor<T>, &Tensor<T>)>,
         positions: Option<&Tensor<i32>>,
     ) -> Result<()> {
-        let ((x, y), Self { op, mask, ends }) = (values.unzip(), self);
+        let (x, y) = values.unzip();
+        let Self { op, mask, ends } = self;
         let capacity = y.map(Tensor::numel).or(positions.map(Tensor::numel)).unwrap_or(0);
         kernels::Compact { mask, ends, x, y, positions, count: mask.numel(), capacity }.launch_as(op)
     }
@@ -86,25 +87,30 @@ impl<T: Element> Tensor<T> {
         let shape = broadcast_shape(self.shape(), mask.shape()).ok_or_else(|| {
             Error::shape(op, "mask", format_args!("a shape that broadcasts with {:?}", self.shape()), mask.shape())
         })?;
-        let counted = Counted::new(op, mask.broadcast(op, "mask", &shape)?.dense(op)?)?;
-        let (x, y) = (self.broadcast(op, "input", &shape)?.dense(op)?, counted.list(length, T::default())?);
+        let counted = Counted::new(op, mask.untracked_broadcast(op, "mask", &shape)?.untracked_contiguous(op)?)?;
+        let x = self.untracked_broadcast(op, "input", &shape)?.untracked_contiguous(op)?;
+        let y = counted.list(length, T::default())?;
         let positions = self.records().then(|| Tensor::filled(op, self.device(), y.shape(), -1)).transpose()?;
         counted.fill(Some((&x, &y)), positions.as_ref())?;
         let Some(positions) = positions else { return Ok((y, counted.total()?)) };
 
-        let (places, own) = (Places { words: positions.reinterpret(), rows: x.numel() }, Dims::from(self.shape()));
+        let places = Places { words: positions.reinterpret(), rows: x.numel() };
+        let own = Dims::from(self.shape());
         let y = y.with_gradient(op, [Some(self)], move |dy, _| {
             const BACKWARD: &str = "masked_select backward";
-            Ok([Some(places.inverse(BACKWARD)?.pick(BACKWARD, Some(&dy), None, &shape)?.sum_to(BACKWARD, &own)?)])
+            Ok([Some(
+                places.inverse(BACKWARD)?.pick(BACKWARD, Some(&dy), None, &shape)?.untracked_sum_to(BACKWARD, &own)?,
+            )])
         });
         Ok((y, counted.total()?))
     }
 
     fn coordinates(&self, op: &'static str, length: Length) -> Result<(Tensor<i32>, Tensor<i32>)> {
-        let counted = Counted::new(op, self.detach().cast::<bool>()?.dense(op)?)?;
+        let counted = Counted::new(op, self.detach().cast::<bool>()?.untracked_contiguous(op)?)?;
         let positions = &counted.list(length, -1)?;
         counted.fill::<i32>(None, Some(positions))?;
-        let (count, rank) = (positions.numel(), self.rank());
+        let count = positions.numel();
+        let rank = self.rank();
         let y = Tensor::uninit(op, self.device(), [count, rank])?;
         let shape: [usize; MAX_RANK] =
             std::array::from_fn(|axis| self.shape().get(axis).map_or(1, |&size| size.max(1)));

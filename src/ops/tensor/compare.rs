@@ -80,8 +80,8 @@ impl<T: Element> Tensor<T> {
     /// With `finite`, an infinity is unordered too.
     fn compare(&self, op: &'static str, right: Right<T>, accepted: usize, finite: bool) -> Result<Tensor<bool>> {
         right.tensor().map_or(Ok(()), |other| other.expect_device(op, "other", self.device()))?;
-        let (scalar, shape) =
-            (bits(element::<T>(op, "other", right.scalar())?), right.joined(op, "other", self.shape())?);
+        let scalar = bits(element::<T>(op, "other", right.scalar())?);
+        let shape = right.joined(op, "other", self.shape())?;
         let floats = T::DTYPE.is_float();
         let sign = if floats || T::DTYPE == DType::I32 { 1 << (8 * T::DTYPE.bytes() - 1) } else { 0 };
         let greatest = bits(T::nearest(f64::INFINITY)) - usize::from(finite);

@@ -13,7 +13,7 @@ impl<T: Element> Tensor<T> {
     /// # Errors
     /// [`Error::Shape`] unless they agree on all other axes, and [`Error::Argument`] if there are none.
     pub fn concat(tensors: &[impl Borrow<Self>], axis: isize) -> Result<Self> {
-        Self::join("concat", &tensors.iter().map(Borrow::borrow).collect::<Vec<_>>(), axis)
+        Self::untracked_concat("concat", &tensors.iter().map(Borrow::borrow).collect::<Vec<_>>(), axis)
     }
 
     /// Joins tensors of one shape along a new axis.
@@ -23,7 +23,7 @@ impl<T: Element> Tensor<T> {
             tensor.unsqueezed("stack", axis)
         };
         let layers: Vec<Self> = tensors.iter().map(|tensor| layer(tensor.borrow())).collect::<Result<_>>()?;
-        Self::join("stack", &layers.iter().collect::<Vec<_>>(), axis)
+        Self::untracked_concat("stack", &layers.iter().collect::<Vec<_>>(), axis)
     }
 
     /// Views of the given sizes, one after another along `axis`.
@@ -31,7 +31,8 @@ impl<T: Element> Tensor<T> {
     /// # Errors
     /// [`Error::Shape`] unless the sizes add up to that of the axis.
     pub fn split(&self, sizes: impl AsRef<[usize]>, axis: isize) -> Result<Vec<Self>> {
-        let (sizes, at) = (sizes.as_ref(), self.axis("split", axis)?);
+        let sizes = sizes.as_ref();
+        let at = self.axis("split", axis)?;
         if sizes.iter().try_fold(0usize, |sum, &size| sum.checked_add(size)) != Some(self.shape()[at]) {
             return Err(Error::shape(
                 "split",
@@ -40,15 +41,17 @@ impl<T: Element> Tensor<T> {
                 self.shape(),
             ));
         }
-        let (device, whole, sizes) = (self.device().clone(), Dims::from(self.shape()), sizes.to_vec());
+        let device = self.device().clone();
+        let whole = Dims::from(self.shape());
+        let sizes = sizes.to_vec();
         Ok(Self::with_gradients(self.pieces(at, &sizes), "split", [Some(self)], move |dy, _| {
             let or_zeros = |(dy, size): (Option<Self>, usize)| {
                 let mut shape = whole.clone();
                 shape[at] = size;
-                dy.map_or_else(|| Self::zeros(&device, [])?.broadcast("split", "input", &shape), Ok)
+                dy.map_or_else(|| Self::zeros(&device, [])?.untracked_broadcast("split", "input", &shape), Ok)
             };
             let dy: Vec<Self> = dy.into_iter().zip(sizes).map(or_zeros).collect::<Result<_>>()?;
-            Ok(vec![Some(Self::join("split backward", &dy.iter().collect::<Vec<_>>(), axis)?)])
+            Ok(vec![Some(Self::untracked_concat("split backward", &dy.iter().collect::<Vec<_>>(), axis)?)])
         }))
     }
 
@@ -67,9 +70,10 @@ impl<T: Element> Tensor<T> {
         starts.zip(sizes).map(|(start, &size)| self.with_layout(self.layout().sliced(axis, start, size, 1))).collect()
     }
 
-    pub(crate) fn join(op: &'static str, tensors: &[&Self], axis: isize) -> Result<Self> {
+    pub(crate) fn untracked_concat(op: &'static str, tensors: &[&Self], axis: isize) -> Result<Self> {
         let first = tensors.first().ok_or_else(|| Error::argument(op, "tensors", "at least one tensor", 0))?;
-        let (axis, mut shape) = (first.axis(op, axis)?, Dims::from(first.shape()));
+        let axis = first.axis(op, axis)?;
+        let mut shape = Dims::from(first.shape());
         let mut sizes = Vec::new();
         for tensor in tensors {
             shape[axis] = tensor.shape().get(axis).copied().unwrap_or(shape[axis]);

@@ -14,7 +14,7 @@ impl<T: Element> Tensor<T> {
         if self.is_contiguous() {
             return Ok(self.clone());
         }
-        Ok(self.converted::<T>("contiguous")?.with_gradient("contiguous", [Some(self)], |dy, _| Ok([Some(dy)])))
+        Ok(self.untracked_copy::<T>("contiguous")?.with_gradient("contiguous", [Some(self)], |dy, _| Ok([Some(dy)])))
     }
 
     /// The elements as type `U`; this very tensor if that is `T`.
@@ -25,7 +25,7 @@ impl<T: Element> Tensor<T> {
         if let Some(same) = AnyTensor::from(self).downcast() {
             return Ok(same);
         }
-        Ok(self.converted("cast")?.with_gradient("cast", [Some(self)], |dy, _| Ok([Some(dy.cast()?)])))
+        Ok(self.untracked_copy("cast")?.with_gradient("cast", [Some(self)], |dy, _| Ok([Some(dy.cast()?)])))
     }
 
     /// Overwrites this tensor, or the part of another that it views, with `source` broadcast to its shape.
@@ -37,9 +37,9 @@ impl<T: Element> Tensor<T> {
         source.expect_device("copy_from", "source", self.device())?;
         source.expect_untracked("copy_from")?;
         self.expect_writable("copy_from")?;
-        source.broadcast("copy_from", "source", self.shape())?;
-        let source = if source.shares_storage(self) { source.converted("copy_from")? } else { source.clone() };
-        self.assign("copy_from", &source.broadcast("copy_from", "source", self.shape())?)
+        source.untracked_broadcast("copy_from", "source", self.shape())?;
+        let source = if source.shares_storage(self) { source.untracked_copy("copy_from")? } else { source.clone() };
+        self.assign("copy_from", &source.untracked_broadcast("copy_from", "source", self.shape())?)
     }
 
     pub(crate) fn expect_writable(&self, op: &'static str) -> Result<()> {
@@ -50,12 +50,12 @@ impl<T: Element> Tensor<T> {
     }
 
     /// [`Self::contiguous`] for a kernel's operand: untracked, and under the op's own name.
-    pub(crate) fn dense(&self, op: &'static str) -> Result<Self> {
-        if self.is_contiguous() { Ok(self.detach()) } else { self.converted(op) }
+    pub(crate) fn untracked_contiguous(&self, op: &'static str) -> Result<Self> {
+        if self.is_contiguous() { Ok(self.detach()) } else { self.untracked_copy(op) }
     }
 
     /// An untracked, contiguous copy.
-    pub(crate) fn converted<U: Element>(&self, op: &'static str) -> Result<Tensor<U>> {
+    pub(crate) fn untracked_copy<U: Element>(&self, op: &'static str) -> Result<Tensor<U>> {
         let y = self.uninit_like(op)?;
         y.assign(op, self).map(|()| y)
     }

@@ -1,54 +1,46 @@
 //! Running sums, in one pass. Sorting and compaction take their offsets from the same kernel.
 
-use crate::{Device, DeviceKind, Number, Result, Tensor, kernels};
+use crate::{Device, Number, Result, Tensor, kernels};
 
-#[derive(Clone, Copy)]
-struct Tuning {
-    /// The most lanes that share a tile, and the most quads that each holds. Large tiles make few look-backs.
-    lanes: usize,
-    quads: usize,
-    /// The times that a workgroup looks at the board before it does a late tile's sum itself.
-    patience: usize,
-}
+/// The quads that a lane holds in all but the largest tiles.
+const QUADS: usize = 4;
 
-const GPU: Tuning = Tuning { lanes: 256, quads: 16, patience: 64 };
-const SMALL: Tuning = Tuning { lanes: 128, quads: 4, patience: 1 };
-/// A tile is at its largest only where there are this many such tiles, enough to keep a large GPU busy.
-const ENOUGH_TILES: usize = 512;
-
-impl Tuning {
-    fn new(device: &Device, len: usize, numel: usize) -> Self {
-        let info = device.info();
-        let roomy = info.kind != DeviceKind::Software && info.limits.invocations as usize >= GPU.lanes;
-        let (most, large) = (if roomy { GPU } else { SMALL }, 4 * GPU.lanes * GPU.quads);
-        let quads = len.div_ceil(4).next_power_of_two();
-        // Up to 32 lanes scan without a barrier on most GPUs, so more are used only when each has several quads.
-        let lanes = quads.min(32).max(quads / SMALL.quads).min(most.lanes);
-        let held = if len >= large && numel >= ENOUGH_TILES * large { most.quads } else { SMALL.quads };
-        Self { lanes, quads: (quads / lanes).min(held), ..most }
-    }
+/// The lanes that share a tile, and the quads that each holds.
+fn tile(device: &Device, len: usize, numel: usize) -> (usize, usize) {
+    let tuning = &device.tuning().scan;
+    let large = 4 * tuning.workgroup * tuning.quads_per_lane;
+    let quads = len.div_ceil(4).next_power_of_two();
+    // Up to 32 lanes scan without a barrier on most GPUs, so more are used only when each has several quads.
+    let lanes = quads.min(32).max(quads / QUADS).min(tuning.workgroup);
+    let held = if len >= large && numel >= tuning.saturating_tiles * large { tuning.quads_per_lane } else { QUADS };
+    (lanes, (quads / lanes).min(held))
 }
 
 impl<T: Number> Tensor<T> {
     /// The running sum along `axis`, accumulated in `f32` for halves. An integer sum that does not fit is an error.
     pub fn cumsum(&self, axis: isize) -> Result<Self> {
         const OP: &str = "cumsum";
-        let (axis, last) = (self.axis(OP, axis)?, self.rank() - 1);
+        let axis = self.axis(OP, axis)?;
+        let last = self.rank() - 1;
         let input = self.transposed(axis, last);
         let y = input.scan(OP, false, T::DTYPE.is_float())?;
-        let y = y.with_gradient(OP, [Some(&input)], |dy, _| Ok([Some(dy.scanned("cumsum backward", true)?)]));
+        let y = y.with_gradient(OP, [Some(&input)], |dy, _| Ok([Some(dy.untracked_cumsum("cumsum backward", true)?)]));
         Ok(y.transposed(axis, last))
     }
 
     /// The untracked running sum of each row, from its start or in `reverse`. Integers wrap.
-    pub(crate) fn scanned(&self, op: &'static str, reverse: bool) -> Result<Self> {
+    pub(crate) fn untracked_cumsum(&self, op: &'static str, reverse: bool) -> Result<Self> {
         self.scan(op, reverse, true)
     }
 
     fn scan(&self, op: &'static str, reverse: bool, wraps: bool) -> Result<Self> {
-        let (x, y, (rows, len)) = (&self.dense(op)?, self.uninit_like(op)?, self.rows_and_width(op)?);
-        let Tuning { lanes, quads, patience } = Tuning::new(self.device(), len, self.numel());
-        let (tiles, workgroup) = (len.div_ceil(4 * quads * lanes), lanes.max(SMALL.lanes));
+        let x = &self.untracked_contiguous(op)?;
+        let y = self.uninit_like(op)?;
+        let (rows, len) = self.rows_and_width(op)?;
+        let (lanes, quads) = tile(self.device(), len, self.numel());
+        let patience = self.device().tuning().scan.patience;
+        let tiles = len.div_ceil(4 * quads * lanes);
+        let workgroup = lanes.max(128);
         let board = (tiles > 1).then(|| Tensor::filled(op, self.device(), &[2 * rows * tiles + 1], 0)).transpose()?;
         let board = board.as_ref();
         kernels::Cumsum { x, board, y: &y, rows, len, tiles, patience, workgroup, lanes, quads, reverse, wraps }

@@ -53,7 +53,8 @@ impl<T: Element> Tensor<T> {
 /// The fewest digits that identify each value, padded so that the points line up.
 fn floats<T: Element>(values: &[T], precision: usize) -> Vec<String> {
     let sizes = || values.iter().map(|value| value.to_double().abs()).filter(|size| size.is_finite() && *size != 0.0);
-    let (least, most) = (sizes().fold(f64::INFINITY, f64::min), sizes().fold(0.0, f64::max));
+    let least = sizes().fold(f64::INFINITY, f64::min);
+    let most = sizes().fold(0.0, f64::max);
     let scientific = most >= 1e8 || least < 0.999_999e-4 || most / least > 1000.0;
     let spell =
         |value: f64, digits: usize| if scientific { format!("{value:.digits$e}") } else { format!("{value:.digits$}") };

@@ -36,8 +36,6 @@ impl Chosen {
     }
 }
 
-/// Workgroups that keep a large GPU busy.
-const ENOUGH_GROUPS: usize = 2048;
 /// The least and the most quads that a lane folds in one pass. The most also bounds rounding error and loop trips.
 const QUADS_A_LANE: (usize, usize) = (16, 256);
 
@@ -92,8 +90,9 @@ impl<T: Element> Folding<T> {
             (0..x.rank()).filter(|&axis| !chosen.has(axis) && (axis > last) == after).map(|axis| sizes[axis]).product()
         };
         let shape = (0..x.rank()).map(|axis| if chosen.has(axis) { 1 } else { sizes[axis] }).collect();
-        let x = x.detach().permuted(&order).dense(op)?;
-        let (outer, inner) = (kept(false), kept(true));
+        let x = x.detach().permuted(&order).untracked_contiguous(op)?;
+        let outer = kept(false);
+        let inner = kept(true);
         Ok(Self { op, x, order, outer, len: chosen.count(sizes), inner, shape })
     }
 
@@ -148,7 +147,8 @@ impl<T: Element> Folding<T> {
                 _ => ((128 / inner.div_ceil(4).next_power_of_two().min(16)).min(len.next_power_of_two()), 1),
             };
             let groups = (outer * inner.div_ceil(4)).div_ceil(128 / lanes).max(1);
-            let each = (len.div_ceil(lanes * step) * groups / ENOUGH_GROUPS).clamp(QUADS_A_LANE.0, QUADS_A_LANE.1);
+            let each = (len.div_ceil(lanes * step) * groups / self.x.device().tuning().saturating_workgroups)
+                .clamp(QUADS_A_LANE.0, QUADS_A_LANE.1);
             let chunk = each * lanes * step;
             let parts = len.div_ceil(chunk).max(1);
 
@@ -157,7 +157,9 @@ impl<T: Element> Folding<T> {
                 y.is_none().then(|| Tensor::uninit(op, self.x.device(), [outer, parts, inner])).transpose()?;
             let (x, targets) = if earlier.is_none() { (Some(&self.x), targets) } else { (None, None) };
             let Terms { term, centres, other, power } = if earlier.is_none() { terms } else { Terms::default() };
-            let (earlier_ref, later, rows) = (earlier.as_ref(), partials.as_ref(), inner == 1);
+            let earlier_ref = earlier.as_ref();
+            let later = partials.as_ref();
+            let rows = inner == 1;
             kernels::Reduce {
                 x,
                 earlier: earlier_ref,
@@ -209,7 +211,7 @@ impl<T: Element> Folding<T> {
 
     fn part(&self, axis: usize, (start, size): (usize, usize)) -> Result<Self> {
         let x = self.x.reshaped(self.op, [self.outer, self.len, self.inner])?;
-        let x = x.sliced(self.op, axis, start, size, 1).dense(self.op)?;
+        let x = x.sliced(self.op, axis, start, size, 1).untracked_contiguous(self.op)?;
         let [outer, len, inner] = [0, 1, 2].map(|axis| x.shape()[axis]);
         Ok(Self { op: self.op, x, order: (0..3).collect(), outer, len, inner, shape: [outer, 1, inner][..].into() })
     }
@@ -235,7 +237,7 @@ impl<T: Float> Folding<T> {
     /// The first element behind each result, or `None` if there are none.
     pub fn firsts(&self) -> Result<Option<Tensor<f32>>> {
         let Self { op, outer, len, inner, .. } = *self;
-        let firsts = || self.x.reshaped(op, [outer, len, inner])?.sliced(op, 1, 0, 1, 1).converted(op);
+        let firsts = || self.x.reshaped(op, [outer, len, inner])?.sliced(op, 1, 0, 1, 1).untracked_copy(op);
         (len > 0).then(|| firsts()?.reshaped(op, &self.shape)).transpose()
     }
 
@@ -243,18 +245,24 @@ impl<T: Float> Folding<T> {
     pub fn spread(&self, spreading: Spreading, terms: Terms<T>, scales: Option<&Tensor<f32>>) -> Result<Tensor<T>> {
         let Self { op, outer, len, inner, .. } = *self;
         let (whole, results) = ([outer, len, inner], [outer, 1, inner]);
-        let (x, other) =
-            (self.x.reshaped(op, whole)?, terms.other.map(|other| other.x.reshaped(op, whole)).transpose()?);
-        let per_result =
-            |each: Option<&Tensor<f32>>| each.map(|each| each.dense(op)?.reshaped(op, results)).transpose();
-        let (centres, scales, power) = (per_result(terms.centres)?, per_result(scales)?, terms.power);
+        let x = self.x.reshaped(op, whole)?;
+        let other = terms.other.map(|other| other.x.reshaped(op, whole)).transpose()?;
+        let per_result = |each: Option<&Tensor<f32>>| {
+            each.map(|each| each.untracked_contiguous(op)?.reshaped(op, results)).transpose()
+        };
+        let centres = per_result(terms.centres)?;
+        let scales = per_result(scales)?;
+        let power = terms.power;
         let y = Tensor::piecewise(op, x.device(), &whole, |piece, y| {
             let walk = Walk::new(y.shape(), [y.strides(), &[inner, 0, 1]]);
             let Walk { shape, strides: [_, strides], .. } = walk.expect("there are three axes");
-            let (x, other) = (&piece.of(&x)?, other.as_ref().map(|other| piece.of(other)).transpose()?);
+            let x = &piece.of(&x)?;
+            let other = other.as_ref().map(|other| piece.of(other)).transpose()?;
             let [centres, scales] =
                 [&centres, &scales].map(|each| each.as_ref().map(|each| piece.of(each)).transpose());
-            let (other, centres, scales) = (other.as_ref(), centres?, scales?);
+            let other = other.as_ref();
+            let centres = centres?;
+            let scales = scales?;
             let (centres, scales) = (centres.as_ref(), scales.as_ref());
             kernels::Spread { x, other, centres, scales, y, shape, strides, power, spreading }.launch_as(op)
         })?

@@ -26,7 +26,8 @@ impl<T: Element> Tensor<T> {
     /// The slices of `axis` that `index`, a vector or one index, lists. A negative index is out of range.
     pub fn index_select<I: Index>(&self, axis: isize, index: &Tensor<I>) -> Result<Self> {
         const OP: &str = "index_select";
-        let (axis, mut shape) = (self.axis(OP, axis)?, Dims::from(self.shape()));
+        let axis = self.axis(OP, axis)?;
+        let mut shape = Dims::from(self.shape());
         index.expect_device(OP, "index", self.device())?;
         if index.rank() > 1 {
             return Err(Error::shape(OP, "index", "at most one axis", index.shape()));
@@ -58,7 +59,9 @@ impl<T: Element> Tensor<T> {
         if batch_axes >= self.rank().min(indices.rank()) {
             return Err(Error::argument(OP, "batch_axes", "less than the rank of both tensors", batch_axes));
         }
-        let (batch, last, most) = (&self.shape()[..batch_axes], indices.rank() - 1, self.rank() - batch_axes);
+        let batch = &self.shape()[..batch_axes];
+        let last = indices.rank() - 1;
+        let most = self.rank() - batch_axes;
         let (entries, depth) = (&indices.shape()[..last], indices.shape()[last]);
         if !entries.starts_with(batch) || !(1..=most).contains(&depth) {
             let expected = format_args!("the first axes {batch:?}, and a last of size 1 to {most}");
@@ -103,7 +106,8 @@ impl<T: Element> Tensor<T> {
         places: Places,
         shape: &[usize],
     ) -> Result<Self> {
-        let (y, whole) = (places.pick(op, Some(self), None, shape)?, Dims::from(self.shape()));
+        let y = places.pick(op, Some(self), None, shape)?;
+        let whole = Dims::from(self.shape());
         Ok(y.with_gradient(op, [Some(self)], move |dy, _| {
             Ok([Some(Segments::new(backward, &places)?.merge(backward, Merge::Sum, &dy, Base::Zeros(&whole))?)])
         }))

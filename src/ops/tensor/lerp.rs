@@ -16,16 +16,20 @@ impl<T: Float> Tensor<T> {
         let y = self.towards(OP, Some(end), weight)?;
 
         let shapes = [Right::Tensor(self), Right::Tensor(end), weight].map(Right::shape);
-        let (scalar, weights) = (weight.scalar(), weight.tensor().map(Self::save));
+        let scalar = weight.scalar();
+        let weights = weight.tensor().map(Self::save);
         let ends = weight.tensor().is_some_and(Self::records).then(|| (self.save(), end.save()));
         Ok(y.with_gradient(OP, [Some(self), Some(end), weight.tensor()], move |dy, needs| {
             let weights = weights.as_ref().map(|weights| weights.get(OP)).transpose()?;
             let weight = weights.map_or(Right::Scalar(scalar), Right::Tensor);
             let scaled = || weights.map_or_else(|| dy.mul(scalar), |weights| dy.mul(weights));
             Ok([
-                needs[0].then(|| dy.towards(BACKWARD, None, weight)?.sum_to(BACKWARD, &shapes[0])).transpose()?,
-                needs[1].then(|| scaled()?.sum_to(BACKWARD, &shapes[1])).transpose()?,
-                ends.map(|(a, b)| dy.mul(b.get(OP)?.sub(a.get(OP)?)?)?.sum_to(BACKWARD, &shapes[2])).transpose()?,
+                needs[0]
+                    .then(|| dy.towards(BACKWARD, None, weight)?.untracked_sum_to(BACKWARD, &shapes[0]))
+                    .transpose()?,
+                needs[1].then(|| scaled()?.untracked_sum_to(BACKWARD, &shapes[1])).transpose()?,
+                ends.map(|(a, b)| dy.mul(b.get(OP)?.sub(a.get(OP)?)?)?.untracked_sum_to(BACKWARD, &shapes[2]))
+                    .transpose()?,
             ])
         }))
     }

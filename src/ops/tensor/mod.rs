@@ -14,7 +14,6 @@ mod fill;
 mod folding;
 mod gather;
 mod lerp;
-mod linear;
 pub(crate) mod matmul;
 mod one_hot;
 pub(crate) mod operand;
@@ -42,7 +41,6 @@ pub(crate) mod unary;
 mod view;
 
 pub use backward::recompute;
-pub use linear::LinearOptions;
 pub use operand::Operand;
 pub use pad::Padding;
 pub use random::Rng;

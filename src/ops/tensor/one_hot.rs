@@ -14,7 +14,8 @@ impl<I: Index> Tensor<I> {
             return Err(Error::argument(OP, "classes", "at least 1", classes));
         }
         let y = Tensor::uninit(OP, self.device(), [self.shape(), &[classes]].concat())?;
-        let ((ids, signed), one) = (self.index_words(OP)?, bits(U::nearest(1.0)));
+        let (ids, signed) = self.index_words(OP)?;
+        let one = bits(U::nearest(1.0));
         kernels::OneHot { ids: &ids, y: &y, count: ids.numel(), classes, one, signed }.launch()?;
         Ok(y)
     }

@@ -29,7 +29,8 @@ impl<T: Element> Tensor<T> {
     /// [`Error::Argument`] unless `amounts` are pairs for axes that the tensor has, and [`Error::Shape`] for an axis
     /// that is too short to crop, to reflect or to replicate.
     pub fn pad(&self, amounts: impl AsRef<[isize]>, padding: Padding) -> Result<Self> {
-        let (amounts, rank) = (amounts.as_ref(), self.rank());
+        let amounts = amounts.as_ref();
+        let rank = self.rank();
         if amounts.len() % 2 != 0 || amounts.len() > 2 * rank {
             return Err(Error::argument(OP, "amounts", format_args!("at most {rank} pairs"), amounts));
         }
@@ -38,7 +39,9 @@ impl<T: Element> Tensor<T> {
             Padding::Reflect => (Mapping::Reflect, T::default()),
             Padding::Replicate => (Mapping::Replicate, T::default()),
         };
-        let (mut x, mut shape, mut added) = (self.clone(), Dims::from(self.shape()), vec![[0; 2]; rank]);
+        let mut x = self.clone();
+        let mut shape = Dims::from(self.shape());
+        let mut added = vec![[0; 2]; rank];
         for (axis, pair) in (0..rank).rev().zip(amounts.chunks(2)) {
             let short = || {
                 let expected = format_args!("enough on axis {axis} for {padding:?} by {pair:?}");
@@ -72,17 +75,17 @@ impl<T: Element> Tensor<T> {
         if let Padding::Constant(_) = padding {
             return Ok(middle);
         }
-        let dx = middle.converted::<T>(BACKWARD)?;
+        let dx = middle.untracked_copy::<T>(BACKWARD)?;
         for (start, len) in [(0, before), (before + size, after)].into_iter().filter(|&(_, len)| len > 0) {
             let margin = self.sliced(BACKWARD, axis, start, len, 1);
             let (inset, folded) = if padding == Padding::Reflect {
                 (1, margin.reversed(BACKWARD, Chosen::only(axis))?)
             } else {
-                (0, margin.sum_to(BACKWARD, margin.sliced(BACKWARD, axis, 0, 1, 1).shape())?)
+                (0, margin.untracked_sum_to(BACKWARD, margin.sliced(BACKWARD, axis, 0, 1, 1).shape())?)
             };
             let len = folded.shape()[axis];
             let place = dx.sliced(BACKWARD, axis, if start == 0 { inset } else { size - inset - len }, len, 1);
-            place.assign(BACKWARD, &place.plus(BACKWARD, &folded)?)?;
+            place.assign(BACKWARD, &place.untracked_add(BACKWARD, &folded)?)?;
         }
         Ok(dx)
     }

@@ -18,11 +18,11 @@ pub struct Piece<'a> {
 impl Piece<'_> {
     /// What of `x`, broadcast to the result, belongs to this piece. A kernel can index it.
     pub fn of<T: Element>(&self, x: &Tensor<T>) -> Result<Tensor<T>> {
-        let mut x = x.broadcast(self.op, "input", self.whole)?;
+        let mut x = x.untracked_broadcast(self.op, "input", self.whole)?;
         for (axis, &(start, len)) in self.cuts.iter().enumerate() {
             x = x.sliced(self.op, axis, start, len, 1);
         }
-        if x.is_indexable() { Ok(x) } else { x.converted(self.op) }
+        if x.is_indexable() { Ok(x) } else { x.untracked_copy(self.op) }
     }
 }
 
@@ -39,7 +39,8 @@ impl<T: Element> Tensor<T> {
         shape: &[usize],
         fill: impl Fn(&Piece, &Self) -> Result<()>,
     ) -> Result<Self> {
-        let (y, most) = (Self::uninit(op, device, shape)?, device.kernel_elements());
+        let y = Self::uninit(op, device, shape)?;
+        let most = device.kernel_elements();
         if y.numel() <= most {
             return fill(&Piece { op, whole: shape, cuts: &[] }, &y).map(|()| y);
         }

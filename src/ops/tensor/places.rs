@@ -11,8 +11,8 @@ impl<I: Index> Tensor<I> {
     /// The indices as contiguous words, and whether those are signed.
     pub(crate) fn index_words(&self, op: &'static str) -> Result<(Tensor<u32>, bool)> {
         match I::DTYPE {
-            DType::U8 => Ok((self.converted(op)?, false)),
-            dtype => Ok((self.dense(op)?.reinterpret(), dtype == DType::I32)),
+            DType::U8 => Ok((self.untracked_copy(op)?, false)),
+            dtype => Ok((self.untracked_contiguous(op)?.reinterpret(), dtype == DType::I32)),
         }
     }
 }
@@ -49,12 +49,16 @@ impl Places {
         let Walk { shape, strides: [steps], .. } =
             Walk::<MAX_RANK, 1>::new(Layout::contiguous(op, entries)?.shape(), [&steps]).expect("the rank was checked");
 
-        let (rows, mut located) = (layout.numel(), None);
+        let rows = layout.numel();
+        let mut located = None;
         for &(axis, index) in indices {
-            let (indices, signed) = &index.broadcast(op, "index", entries)?.index_words(op)?;
+            let (indices, signed) = &index.untracked_broadcast(op, "index", entries)?.index_words(op)?;
             let (signed, wraps) = (*signed, *signed && negative == Negative::FromEnd);
-            let (count, size, step) = (indices.numel(), table[axis], layout.strides()[axis]);
-            let (earlier, places) = (located.as_ref(), &Tensor::uninit(op, index.device(), [count])?);
+            let count = indices.numel();
+            let size = table[axis];
+            let step = layout.strides()[axis];
+            let earlier = located.as_ref();
+            let places = &Tensor::uninit(op, index.device(), [count])?;
             kernels::PlacesLocate { indices, earlier, places, shape, steps, count, size, step, rows, signed, wraps }
                 .launch_as(op)?;
             located = Some(places.clone());
@@ -78,7 +82,9 @@ impl Places {
 
     /// For each row, the last entry that has it as its place.
     pub fn inverse(&self, op: &'static str) -> Result<Self> {
-        let (places, count, rows) = (&self.words, self.count(), self.rows);
+        let places = &self.words;
+        let count = self.count();
+        let rows = self.rows;
         let last = Tensor::filled(op, places.device(), &[rows], -1)?;
         kernels::PlacesInvert { places, last: &last, count, rows }.launch_as(op)?;
         Ok(Self { words: last.reinterpret(), rows: count })
@@ -93,7 +99,8 @@ impl Places {
         rest: Option<&Tensor<T>>,
         shape: &[usize],
     ) -> Result<Tensor<T>> {
-        let (device, count) = (self.words.device(), self.count());
+        let device = self.words.device();
+        let count = self.count();
         let y = Tensor::uninit(op, device, shape)?;
         if y.numel() == 0 {
             return Ok(y);
@@ -102,8 +109,10 @@ impl Places {
         device.expect_indexable(op, width)?;
         // As many rows as a kernel indexes: nearly always, all.
         let band = device.kernel_elements() / width;
-        let flat = |x: &Tensor<T>| x.dense(op)?.reshaped(op, [x.numel()]);
-        let (table, rest, all) = (table.map(flat).transpose()?, rest.map(flat).transpose()?, flat(&y)?);
+        let flat = |x: &Tensor<T>| x.untracked_contiguous(op)?.reshaped(op, [x.numel()]);
+        let table = table.map(flat).transpose()?;
+        let rest = rest.map(flat).transpose()?;
+        let all = flat(&y)?;
         let part = |x: &Tensor<T>, start: usize, rows: usize| x.sliced(op, 0, start * width, rows * width, 1);
         for (first, count) in bands(count, band) {
             let words = self.words.reshaped(op, [self.count()])?.sliced(op, 0, first, count, 1);

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::{Device, DeviceKind, Result, Tensor, Tier, kernels};
+use crate::tuning::SortTuning;
+use crate::{Result, Tensor, Tier, kernels};
 
 /// As in the schema: a pass takes eight bits.
 const DIGITS: usize = 256;
@@ -13,24 +14,8 @@ const SHORT_TILE: usize = 512;
 /// Rows up to this long are sorted whole, however few words are wanted.
 const SELECT_ABOVE: usize = 512;
 
-struct Tuning {
-    /// The most lanes in a workgroup: for short rows, and for a tile of a long one.
-    short_lanes: usize,
-    lanes: usize,
-    /// The words of such a tile that a lane holds.
-    items: usize,
-}
-
-const GPU: Tuning = Tuning { short_lanes: 512, lanes: 256, items: 16 };
-const SMALL: Tuning = Tuning { short_lanes: 128, lanes: 128, items: 8 };
 /// The most subgroups that rank one tile, since each keeps a tally of every digit.
 const TEAMS: usize = 8;
-
-fn tuning(device: &Device) -> Tuning {
-    let info = device.info();
-    let roomy = info.limits.invocations as usize >= GPU.short_lanes && info.limits.shared_bytes >= 32 << 10;
-    if roomy && info.kind != DeviceKind::Software { GPU } else { SMALL }
-}
 
 /// How words compare: as floats or as unsigned integers, and then with the bits of `flip` inverted.
 #[derive(Clone)]
@@ -60,7 +45,7 @@ impl Words {
         if keep == 0 || self.words.numel() == 0 {
             return self.results(op, keep);
         }
-        let Tuning { lanes, items, .. } = tuning(self.words.device());
+        let SortTuning { workgroup: lanes, words_per_lane: items, .. } = self.words.device().tuning().sort;
         // A round of selection must drop most of each tile to be worth its pass.
         while 4 * keep <= self.len().min(lanes * items) && self.len() > SELECT_ABOVE {
             self = self.select(op, key, keep)?;
@@ -71,7 +56,7 @@ impl Words {
         for shift in key.bits.clone().step_by(DIGITS.ilog2() as usize) {
             self = self.sort_by_digit(op, key, shift)?;
         }
-        let first = |all: Tensor<u32>| all.sliced(op, all.rank() - 1, 0, keep, 1).dense(op);
+        let first = |all: Tensor<u32>| all.sliced(op, all.rank() - 1, 0, keep, 1).untracked_contiguous(op);
         Ok((first(self.words)?, first(self.order.expect("a key has at least one digit"))?))
     }
 
@@ -87,10 +72,14 @@ impl Words {
     }
 
     fn sort_short(&self, op: &'static str, key: &Key, keep: usize) -> Result<(Tensor<u32>, Tensor<u32>)> {
-        let (words, order, (rows, len)) = (&self.words, self.order.as_ref(), self.words.rows_and_width(op)?);
-        let (floats, flip, span) = (key.floats, key.flip as usize, len.next_power_of_two());
+        let words = &self.words;
+        let order = self.order.as_ref();
+        let (rows, len) = self.words.rows_and_width(op)?;
+        let floats = key.floats;
+        let flip = key.flip as usize;
+        let span = len.next_power_of_two();
         let tile = span.max(SHORT_TILE);
-        let workgroup = tuning(words.device()).short_lanes.min(tile / 2);
+        let workgroup = words.device().tuning().sort.short_workgroup.min(tile / 2);
         let results = self.results(op, keep)?;
         let (sorted, sorted_order) = (&results.0, &results.1);
         kernels::SortShort { words, order, sorted, sorted_order, rows, len, span, keep, flip, workgroup, tile, floats }
@@ -99,16 +88,22 @@ impl Words {
     }
 
     fn sort_by_digit(&self, op: &'static str, key: &Key, shift: usize) -> Result<Self> {
-        let (words, order, (rows, len)) = (&self.words, self.order.as_ref(), self.words.rows_and_width(op)?);
-        let (floats, flip, device) = (key.floats, key.flip as usize, words.device());
-        let (Tuning { lanes, items, .. }, info) = (tuning(device), device.info());
+        let words = &self.words;
+        let order = self.order.as_ref();
+        let (rows, len) = self.words.rows_and_width(op)?;
+        let floats = key.floats;
+        let flip = key.flip as usize;
+        let device = words.device();
+        let SortTuning { workgroup: lanes, words_per_lane: items, .. } = device.tuning().sort;
+        let info = device.info();
         let ranked_by_subgroups = info.has(Tier::Subgroup).then(|| TEAMS * info.subgroup_size as usize);
         let workgroup = lanes.min(ranked_by_subgroups.unwrap_or(lanes));
         let tile = (workgroup * items).max(SHORT_TILE);
 
         let counts = Tensor::uninit(op, device, [rows, DIGITS * len.div_ceil(tile)])?;
         kernels::SortCount { words, counts: &counts, rows, len, shift, flip, tile, floats }.launch_as(op)?;
-        let (ends, results) = (&counts.scanned(op, false)?, self.results(op, len)?);
+        let ends = &counts.untracked_cumsum(op, false)?;
+        let results = self.results(op, len)?;
         let (sorted, sorted_order) = (&results.0, &results.1);
         kernels::SortScatter {
             words,
@@ -130,9 +125,13 @@ impl Words {
 
     /// Shorter rows, whose first `k` words in order are the same.
     fn select(&self, op: &'static str, key: &Key, k: usize) -> Result<Self> {
-        let (words, order, (rows, len)) = (&self.words, self.order.as_ref(), self.words.rows_and_width(op)?);
-        let Tuning { lanes: workgroup, items, .. } = tuning(words.device());
-        let (floats, flip, tile) = (key.floats, key.flip as usize, workgroup * items);
+        let words = &self.words;
+        let order = self.order.as_ref();
+        let (rows, len) = self.words.rows_and_width(op)?;
+        let SortTuning { workgroup, words_per_lane: items, .. } = words.device().tuning().sort;
+        let floats = key.floats;
+        let flip = key.flip as usize;
+        let tile = workgroup * items;
         let kept = len / tile * k + (len % tile).min(k);
         let results = self.results(op, kept)?;
         let (chosen, chosen_order) = (&results.0, &results.1);

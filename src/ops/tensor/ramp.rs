@@ -12,7 +12,9 @@ impl<T: Number> Tensor<T> {
     /// [`Error::Argument`] unless the arguments are finite, `step` leads towards `end`, and `T` holds the values.
     pub fn arange(device: &Device, start: impl Into<f64>, end: impl Into<f64>, step: impl Into<f64>) -> Result<Self> {
         const OP: &str = "arange";
-        let (start, end, step) = (finite(OP, "start", start.into())?, finite(OP, "end", end.into())?, step.into());
+        let start = finite(OP, "start", start.into())?;
+        let end = finite(OP, "end", end.into())?;
+        let step = step.into();
         let count = ((end - start) / finite(OP, "step", step)?).ceil();
         if step == 0.0 || (end - start) * step.signum() < 0.0 {
             return Err(Error::argument(OP, "step", format_args!("a step from {start} towards {end}"), step));

@@ -72,7 +72,7 @@ impl Rng {
             return Err(Error::argument(OP, "low..high", format_args!("some values of {}", T::DTYPE), low..high));
         }
         let words = self.integers(OP, shape.as_ref(), low as u32, (high - 1 - low) as u32)?;
-        if T::DTYPE.bytes() == 4 { Ok(words.reinterpret()) } else { words.converted(OP) }
+        if T::DTYPE.bytes() == 4 { Ok(words.reinterpret()) } else { words.untracked_copy(OP) }
     }
 
     /// The numbers below `len`, in a random order. It makes two draws.
@@ -87,7 +87,9 @@ impl Rng {
     }
 
     fn integers(&self, op: &'static str, shape: &[usize], low: u32, most: u32) -> Result<Tensor<u32>> {
-        let (y, low, most) = (Tensor::uninit(op, self.device(), shape)?, low as usize, most as usize);
+        let y = Tensor::uninit(op, self.device(), shape)?;
+        let low = low as usize;
+        let most = most as usize;
         kernels::RandomIntegers { draw: &self.draw(op)?, y: &y, count: y.numel(), low, most }.launch_as(op)?;
         Ok(y)
     }
@@ -131,9 +133,10 @@ impl<T: Float> Tensor<T> {
         if p == 0.0 {
             return Ok(self.clone());
         }
-        let (draw, scale) = (rng.draw("dropout")?, if p < 1.0 { 1.0 / (1.0 - p) } else { 0.0 });
+        let draw = rng.draw("dropout")?;
+        let scale = if p < 1.0 { 1.0 / (1.0 - p) } else { 0.0 };
         let mask = move |op, x: &Self| {
-            let (x, y) = (&x.dense(op)?, x.uninit_like(op)?);
+            let (x, y) = (&x.untracked_contiguous(op)?, x.uninit_like(op)?);
             kernels::Dropout { draw: &draw, x, y: &y, count: y.numel(), p, scale }.launch_as(op).map(|()| y)
         };
         Ok(mask("dropout", self)?

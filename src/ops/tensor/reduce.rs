@@ -75,7 +75,8 @@ impl<T: Number> Tensor<T> {
     }
 
     fn total(&self, op: &'static str, chosen: Chosen, mean: bool) -> Result<Self> {
-        let (shape, count) = (Dims::from(self.shape()), chosen.count(self.shape()));
+        let shape = Dims::from(self.shape());
+        let count = chosen.count(self.shape());
         let folding = Folding::new(op, self, chosen)?;
         let y = folding.values(Fold::Sum, if mean { count as f32 } else { 1.0 })?;
         if !T::DTYPE.is_float() {
@@ -83,7 +84,7 @@ impl<T: Number> Tensor<T> {
         }
         Ok(y.with_gradient(op, [Some(self)], move |dy, _| {
             let dy = if mean { dy.div(count as f64)? } else { dy };
-            Ok([Some(dy.broadcast(op, "gradient", &shape)?)])
+            Ok([Some(dy.untracked_broadcast(op, "gradient", &shape)?)])
         }))
     }
 
@@ -91,7 +92,10 @@ impl<T: Number> Tensor<T> {
         let y = Folding::new(op, self, chosen)?.not_empty()?.values(fold, 1.0)?;
         let (x, saved) = (self.save(), y.save());
         Ok(y.with_gradient(op, [Some(self)], move |dy, _| {
-            let ties = x.get(op)?.combine(op, Operator::Matches, Right::Tensor(saved.get(op)?), None)?.cast::<f32>()?;
+            let ties = x
+                .get(op)?
+                .untracked_binary(op, Operator::Matches, Right::Tensor(saved.get(op)?), None)?
+                .cast::<f32>()?;
             let share = dy.cast::<f32>()?.div(ties.total(op, chosen, false)?)?;
             Ok([Some(ties.mul(share)?.cast()?)])
         }))
@@ -131,7 +135,7 @@ impl<T: Element> Tensor<T> {
     }
 
     /// Sums the axes along which `shape` broadcasts to this tensor: the gradient of a broadcast.
-    pub(crate) fn sum_to(&self, op: &'static str, shape: &[usize]) -> Result<Self> {
+    pub(crate) fn untracked_sum_to(&self, op: &'static str, shape: &[usize]) -> Result<Self> {
         let added = self.rank() - shape.len();
         let grew = |&axis: &usize| self.shape()[axis] != axis.checked_sub(added).map_or(1, |own| shape[own]);
         match (0..self.rank()).filter(grew).map(|axis| 1 << axis).sum() {

@@ -35,7 +35,7 @@ impl<T: Element> Tensor<T> {
     /// Reference: PyTorch.
     pub fn eye(device: &Device, rows: usize, columns: usize) -> Result<Self> {
         let one = Self::filled("eye", device, &[], T::nearest(1.0))?;
-        one.broadcast("eye", "input", &[rows, columns])?.band("eye", 0, 0)
+        one.untracked_broadcast("eye", "input", &[rows, columns])?.band("eye", 0, 0)
     }
 
     /// Keeps the diagonals from `low` to `high`.

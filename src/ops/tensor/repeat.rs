@@ -31,7 +31,9 @@ impl<T: Element> Tensor<T> {
     /// As [`repeat_interleave`](Self::repeat_interleave), with a count of its own for each index of `axis`.
     pub fn repeat_each(&self, repeats: impl AsRef<[usize]>, axis: isize) -> Result<Self> {
         const OP: &str = "repeat_each";
-        let (repeats, along, mut shape) = (repeats.as_ref(), self.axis(OP, axis)?, Dims::from(self.shape()));
+        let repeats = repeats.as_ref();
+        let along = self.axis(OP, axis)?;
+        let mut shape = Dims::from(self.shape());
         if repeats.len() != shape[along] {
             return Err(Error::argument(OP, "repeats", format_args!("{} counts", shape[along]), repeats.len()));
         }
@@ -45,7 +47,7 @@ impl<T: Element> Tensor<T> {
         });
         let ends: Vec<u32> = ends.collect();
         let steps = Tensor::from_slice(self.device(), &ends, [ends.len()])?.bincount_static::<u32>(None, total)?;
-        self.index_select(axis, &steps.scanned(OP, false)?)
+        self.index_select(axis, &steps.untracked_cumsum(OP, false)?)
     }
 
     /// Lengthens `axis` by repeating each block of the axes from `block` on.
@@ -63,6 +65,6 @@ impl<T: Element> Tensor<T> {
         if self.is_contiguous() && !self.shares_storage(other) {
             return Ok(self);
         }
-        Ok(self.converted::<T>(op)?.with_gradient(op, [Some(&self)], |dy, _| Ok([Some(dy)])))
+        Ok(self.untracked_copy::<T>(op)?.with_gradient(op, [Some(&self)], |dy, _| Ok([Some(dy)])))
     }
 }

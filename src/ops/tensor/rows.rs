@@ -1,6 +1,6 @@
 //! How the kernels that include rows.glsl share out a row.
 
-use crate::{Device, DeviceKind};
+use crate::Device;
 
 /// The quads that a lane can hold in registers. Few choices make few pipelines.
 const HELD: [usize; 6] = [1, 2, 3, 4, 6, 8];
@@ -16,8 +16,7 @@ pub struct RowPlan {
 
 impl RowPlan {
     pub fn new(device: &Device, width: usize) -> Self {
-        let info = device.info();
-        let most = if info.kind == DeviceKind::Software { 128 } else { 1 << info.limits.invocations.min(512).ilog2() };
+        let most = device.tuning().rows.max_workgroup;
         let quads = width.div_ceil(4).max(1);
         // Up to 32 lanes reduce without a barrier on most GPUs, so more are used only when registers run out.
         let lanes = quads.min(32).max(quads.div_ceil(8)).next_power_of_two().min(most);

@@ -48,13 +48,15 @@ struct Tree {
 impl Tree {
     /// From weights, or with `scale` from logits that it multiplies.
     fn new<T: Float>(op: &'static str, input: &Tensor<T>, scale: Option<f32>) -> Result<Self> {
-        let (input, (rows, len)) = (&input.detach().cast::<f32>()?.dense(op)?, input.rows_and_width(op)?);
+        let (input, (rows, len)) =
+            (&input.detach().cast::<f32>()?.untracked_contiguous(op)?, input.rows_and_width(op)?);
         let lens: Vec<_> = std::iter::successors(Some(len), |&len| (len > FAN).then(|| len.div_ceil(FAN))).collect();
         let sums = Tensor::uninit(op, input.device(), [rows * lens.iter().sum::<usize>()])?;
         let tree = Self { op, sums, rows, lens };
 
         let greatest = scale.map(|_| input.max(-1)).transpose()?;
-        let (greatest, scale) = (greatest.as_ref(), scale.unwrap_or(1.0));
+        let greatest = greatest.as_ref();
+        let scale = scale.unwrap_or(1.0);
         kernels::SampleWeights { input, greatest, weights: &tree.level(0), rows, len, scale }.launch_as(op)?;
         for level in 1..tree.lens.len() {
             let (below, len) = (&tree.level(level - 1), tree.lens[level - 1]);
@@ -71,8 +73,12 @@ impl Tree {
     /// Fills each row of `y` with indices, or with their `names`. A `top_p` below 1 needs weights that descend.
     fn draw(&self, draw: &Tensor<u32>, top_p: f32, names: Option<&Tensor<i32>>, y: &Tensor<i32>) -> Result<()> {
         let Self { op, sums: tree, rows, lens } = self;
-        let (rows, len, levels, nodes) = (*rows, lens[0], lens.len(), lens.iter().sum());
-        let (samples, nucleus) = (y.numel() / rows.max(1), top_p < 1.0);
+        let rows = *rows;
+        let len = lens[0];
+        let levels = lens.len();
+        let nodes = lens.iter().sum();
+        let samples = y.numel() / rows.max(1);
+        let nucleus = top_p < 1.0;
         kernels::SampleDescend { draw, tree, names, y, rows, len, levels, nodes, samples, top_p, nucleus }.launch_as(op)
     }
 }
@@ -92,7 +98,8 @@ impl<T: Float> Tensor<T> {
         }
         // Without replacement, one sample a row is drawn only to test the row's sum.
         let y = Tensor::uninit(OP, self.device(), [others, &[if replacement { samples } else { 1 }]].concat())?;
-        let (tree, draw) = (Tree::new(OP, self, None)?, &rng.draw(OP)?);
+        let tree = Tree::new(OP, self, None)?;
+        let draw = &rng.draw(OP)?;
         tree.draw(draw, 1.0, None, &y)?;
         if replacement {
             return Ok(y);
@@ -120,7 +127,8 @@ impl<T: Float> Tensor<T> {
     /// A NaN or a row that is all −∞ gives [`Error::Argument`] when the result is read.
     pub fn sample_logits(&self, options: SampleOptions, rng: &Rng) -> Result<Tensor<i32>> {
         const OP: &str = "sample_logits";
-        let ((others, len), SampleOptions { temperature, top_k, top_p }) = (self.choices(OP, rng)?, options);
+        let (others, len) = self.choices(OP, rng)?;
+        let SampleOptions { temperature, top_k, top_p } = options;
         if !(temperature >= 0.0 && temperature.is_finite()) {
             return Err(Error::argument(OP, "temperature", "finite and not negative", temperature));
         }

@@ -59,14 +59,14 @@ impl<T: Element> Tensor<T> {
         }
         values.expect_device(OP, "values", self.device())?;
         let (places, shape) = self.leading_places(OP, &indices.iter().map(Borrow::borrow).collect::<Vec<_>>())?;
-        values.broadcast(OP, "values", &shape)?;
+        values.untracked_broadcast(OP, "values", &shape)?;
         let values = &values.expand(shape)?;
         match (accumulate, T::DTYPE.bytes()) {
             (false, _) => self.overwritten(OP, BACKWARD, &places, values),
             // Bytes and flags have no arithmetic of their own.
             (true, 1) => {
-                let (x, values) = (self.converted::<u32>(OP)?, values.converted(OP)?);
-                x.merged(OP, BACKWARD, places, &values, Merge::Sum, true)?.converted(OP)
+                let (x, values) = (self.untracked_copy::<u32>(OP)?, values.untracked_copy(OP)?);
+                x.merged(OP, BACKWARD, places, &values, Merge::Sum, true)?.untracked_copy(OP)
             }
             (true, _) => self.merged(OP, BACKWARD, places, values, Merge::Sum, true),
         }
@@ -80,7 +80,8 @@ impl<T: Element> Tensor<T> {
         index: &Tensor<I>,
         source: &Self,
     ) -> Result<(Places, Self)> {
-        let (axis, sizes) = (self.axis(op, axis)?, index.shape());
+        let axis = self.axis(op, axis)?;
+        let sizes = index.shape();
         index.expect_device(op, "index", self.device())?;
         source.expect_device(op, "source", self.device())?;
         if source.rank() != index.rank() || source.shape().iter().zip(sizes).any(|(own, needed)| own < needed) {
@@ -91,7 +92,8 @@ impl<T: Element> Tensor<T> {
     }
 
     fn overwritten(&self, op: &'static str, backward: &'static str, places: &Places, source: &Self) -> Result<Self> {
-        let (winners, entries) = (places.inverse(op)?, Dims::from(source.shape()));
+        let winners = places.inverse(op)?;
+        let entries = Dims::from(source.shape());
         let y = winners.pick(op, Some(source), Some(self), self.shape())?;
         Ok(y.with_gradient(op, [Some(self), Some(source)], move |dy, needs| {
             Ok([
@@ -163,7 +165,7 @@ struct Meeting {
 impl Meeting {
     /// `values` are absent for a sum and a mean.
     fn gradients(&self, merge: Merge, dy: &Tensor<f32>, values: Option<Members>) -> Result<Members> {
-        let matches = |a: &Tensor<f32>, b: Right<f32>| a.combine(self.op, Operator::Matches, b, None);
+        let matches = |a: &Tensor<f32>, b: Right<f32>| a.untracked_binary(self.op, Operator::Matches, b, None);
         let [dx, dsource] = match (merge, values) {
             (Merge::Sum, _) => self.spread(dy)?,
             (_, None) => {

@@ -31,7 +31,8 @@ pub enum Base<'a, T: Element> {
 impl Segments {
     /// The places come from [`Places::locate`], so none is past `rows`.
     pub fn new(op: &'static str, places: &Places) -> Result<Self> {
-        let (count, rows) = (places.count(), places.rows);
+        let count = places.count();
+        let rows = places.rows;
         let unsorted = Words { words: places.words.clone(), order: None };
         let (places, order) = unsorted.sort(op, &Key::up_to(rows as u32), count)?;
         let starts = Tensor::uninit(op, places.device(), [rows + 1])?;
@@ -50,19 +51,23 @@ impl Segments {
         let Self { places, order, starts } = self;
         let (shape, base, with_base) = match base {
             Base::Zeros(shape) => (shape, None, 0),
-            Base::Tensor(base, included) => (base.shape(), Some(base.dense(op)?), included.into()),
+            Base::Tensor(base, included) => (base.shape(), Some(base.untracked_contiguous(op)?), included.into()),
         };
         let y = Tensor::uninit(op, places.device(), shape)?;
         if y.numel() == 0 {
             return Ok(y);
         }
-        let (source, count, rows) = (&source.dense(op)?, places.numel(), starts.numel() - 1);
+        let source = &source.untracked_contiguous(op)?;
+        let count = places.numel();
+        let rows = starts.numel() - 1;
         let width = y.numel() / rows;
 
         let spans = || std::iter::successors(Some(FAN), |span| Some(span * FAN)).take_while(|span| 2 * span <= count);
-        let (levels, all_blocks) = (spans().count(), spans().map(|span| count / span).sum());
+        let levels = spans().count();
+        let all_blocks = spans().map(|span| count / span).sum();
         let blocks = &Tensor::uninit(op, places.device(), [all_blocks, width])?;
-        let (mut below, mut start) = (None, 0);
+        let mut below = None;
+        let mut start = 0;
         for span in spans() {
             let merged = blocks.sliced(op, 0, start, count / span, 1);
             let blocks = below.as_ref();

@@ -11,12 +11,16 @@ impl Tensor<bool> {
     }
 
     pub(crate) fn select<T: Element>(&self, op: &'static str, a: Right<T>, b: Right<T>) -> Result<Tensor<T>> {
-        let (y, mask, shapes) = (self.chosen(op, a, b)?, self.save(), [a.shape(), b.shape()]);
+        let y = self.chosen(op, a, b)?;
+        let mask = self.save();
+        let shapes = [a.shape(), b.shape()];
         Ok(y.with_gradient(op, [a.tensor(), b.tensor()], move |dy, needs| {
-            let (mask, dy, zero) = (mask.get(op)?, Right::Tensor(&dy), Right::Scalar(0.0));
+            let mask = mask.get(op)?;
+            let dy = Right::Tensor(&dy);
+            let zero = Right::Scalar(0.0);
             Ok([
-                needs[0].then(|| mask.chosen(op, dy, zero)?.sum_to(op, &shapes[0])).transpose()?,
-                needs[1].then(|| mask.chosen(op, zero, dy)?.sum_to(op, &shapes[1])).transpose()?,
+                needs[0].then(|| mask.chosen(op, dy, zero)?.untracked_sum_to(op, &shapes[0])).transpose()?,
+                needs[1].then(|| mask.chosen(op, zero, dy)?.untracked_sum_to(op, &shapes[1])).transpose()?,
             ])
         }))
     }
@@ -30,19 +34,21 @@ impl Tensor<bool> {
         let shape = b.joined(op, "on_false", &a.joined(op, "on_true", self.shape())?)?;
         Tensor::piecewise(op, self.device(), &shape, |piece, y| {
             let part = |operand: Right<T>| operand.tensor().map(|x| piece.of(x)).transpose();
-            let (mut mask, mut sides) = (piece.of(self)?, [part(a)?, part(b)?]);
+            let mut mask = piece.of(self)?;
+            let mut sides = [part(a)?, part(b)?];
             let Walk { shape, strides: [mask_strides, a_strides, b_strides], dense } = loop {
                 let [a, b] = sides.each_ref().map(|x| x.as_ref().map_or(mask.strides(), Tensor::strides));
                 if let Some(walk) = Walk::new(y.shape(), [mask.strides(), a, b]) {
                     break walk;
                 }
                 // Too many axes for the kernel, so the operands are made one.
-                mask = mask.dense(op)?;
+                mask = mask.untracked_contiguous(op)?;
                 for x in sides.iter_mut().flatten() {
-                    *x = x.dense(op)?;
+                    *x = x.untracked_contiguous(op)?;
                 }
             };
-            let (mask, [a, b]) = (&mask, sides.each_ref().map(Option::as_ref));
+            let mask = &mask;
+            let [a, b] = sides.each_ref().map(Option::as_ref);
             kernels::Select { mask, a, b, y, shape, mask_strides, a_strides, b_strides, a_scalar, b_scalar, dense }
                 .launch_as(op)
         })
@@ -57,8 +63,8 @@ impl<T: Element> Tensor<T> {
         element::<T>(OP, "value", value.right().scalar())?;
         if let Some(value) = value.right().tensor() {
             value.expect_device(OP, "value", self.device())?;
-            value.broadcast(OP, "value", self.shape())?;
+            value.untracked_broadcast(OP, "value", self.shape())?;
         }
-        mask.broadcast(OP, "mask", self.shape())?.select(OP, value.right(), Right::Tensor(self))
+        mask.untracked_broadcast(OP, "mask", self.shape())?.select(OP, value.right(), Right::Tensor(self))
     }
 }

@@ -28,17 +28,19 @@ impl<T: Element> Tensor<T> {
     ) -> Result<Self> {
         let part = move |whole: &Self| whole.detach().sliced(op, axis, start, len, step);
         source.expect_device(op, "source", self.device())?;
-        let spread = source.broadcast(op, "source", part(self).shape())?;
-        let (y, source_shape) = (self.converted::<T>(op)?, Dims::from(source.shape()));
-        part(&y).assign(op, &if adds { part(self).plus(op, &spread)? } else { spread })?;
+        let spread = source.untracked_broadcast(op, "source", part(self).shape())?;
+        let y = self.untracked_copy::<T>(op)?;
+        let source_shape = Dims::from(source.shape());
+        part(&y).assign(op, &if adds { part(self).untracked_add(op, &spread)? } else { spread })?;
         Ok(y.with_gradient(op, [Some(self), Some(source)], move |dy, needs| {
             let around = || {
-                let (dx, zero) = (dy.converted::<T>(op)?, Self::zeros(dy.device(), [])?);
-                part(&dx).assign(op, &zero.broadcast(op, "gradient", part(&dx).shape())?).map(|()| dx)
+                let dx = dy.untracked_copy::<T>(op)?;
+                let zero = Self::zeros(dy.device(), [])?;
+                part(&dx).assign(op, &zero.untracked_broadcast(op, "gradient", part(&dx).shape())?).map(|()| dx)
             };
             Ok([
                 needs[0].then(|| if adds { Ok(dy.clone()) } else { around() }).transpose()?,
-                needs[1].then(|| part(&dy).sum_to(op, &source_shape)).transpose()?,
+                needs[1].then(|| part(&dy).untracked_sum_to(op, &source_shape)).transpose()?,
             ])
         }))
     }

@@ -5,9 +5,6 @@ use super::rows::RowPlan;
 use crate::kernels::{Fold, Spreading, Term};
 use crate::{Float, Result, Tensor, kernels};
 
-/// Fewer rows than this leave a large GPU idle at a workgroup each, so long ones are shared out by the reduction kernel.
-const ENOUGH_ROWS: usize = 256;
-
 impl<T: Float> Tensor<T> {
     /// eˣ scaled to sum to 1 along `axis`.
     pub fn softmax(&self, axis: isize) -> Result<Self> {
@@ -25,7 +22,7 @@ impl<T: Float> Tensor<T> {
         const OP: &str = "softmax_scaled_masked";
         self.rows_and_width(OP)?;
         mask.expect_device(OP, "mask", self.device())?;
-        let mut mask = mask.broadcast(OP, "mask", self.shape())?;
+        let mut mask = mask.untracked_broadcast(OP, "mask", self.shape())?;
         // The kernel repeats the mask's rows, so leading axes that only repeat them need no copy.
         for axis in 0..self.rank() - 1 {
             if mask.shape()[axis] > 1 && mask.strides()[axis] != 0 {
@@ -33,14 +30,16 @@ impl<T: Float> Tensor<T> {
             }
             mask = mask.sliced(OP, axis, 0, mask.shape()[axis].min(1), 1);
         }
-        self.normalised_rows(OP, "softmax_scaled_masked backward", false, scale, Some(&mask.dense(OP)?))
+        self.normalised_rows(OP, "softmax_scaled_masked backward", false, scale, Some(&mask.untracked_contiguous(OP)?))
     }
 
     fn normalised(&self, op: &'static str, backward: &'static str, axis: isize, logarithm: bool) -> Result<Self> {
-        let (axis, last) = (self.axis(op, axis)?, self.rank() - 1);
+        let axis = self.axis(op, axis)?;
+        let last = self.rank() - 1;
         let input = self.transposed(axis, last);
         let (rows, width) = input.rows_and_width(op)?;
-        let few_and_long = RowPlan::new(self.device(), width).held == 0 && rows < ENOUGH_ROWS;
+        let few_and_long =
+            RowPlan::new(self.device(), width).held == 0 && rows < self.device().tuning().rows.saturating_rows;
         if few_and_long || self.is_contiguous() && !input.is_contiguous() {
             return self.normalised_in_passes(op, backward, Chosen::only(axis), logarithm);
         }
@@ -58,13 +57,14 @@ impl<T: Float> Tensor<T> {
         let (rows, width) = self.rows_and_width(op)?;
         let mask_rows = mask.map_or(Ok((0, 0)), |mask| mask.rows_and_width(op))?.0;
         let RowPlan { workgroup, lanes, held } = RowPlan::new(self.device(), width);
-        let (x, y) = (&self.dense(op)?, self.uninit_like(op)?);
+        let x = &self.untracked_contiguous(op)?;
+        let y = self.uninit_like(op)?;
         kernels::Softmax { x, mask, y: &y, rows, width, mask_rows, scale, logarithm, workgroup, lanes, held }
             .launch_as(op)?;
 
         let saved = y.save();
         Ok(y.with_gradient(op, [Some(self)], move |dy, _| {
-            let (y, dy, dx) = (saved.get(op)?, &dy.dense(backward)?, dy.uninit_like(backward)?);
+            let (y, dy, dx) = (saved.get(op)?, &dy.untracked_contiguous(backward)?, dy.uninit_like(backward)?);
             kernels::SoftmaxBackward { y, dy, dx: &dx, rows, width, scale, logarithm, workgroup, lanes, held }
                 .launch_as(backward)?;
             Ok([Some(dx)])

@@ -44,21 +44,22 @@ impl<T: Element> Tensor<T> {
         let input = self.transposed(axis, last);
         // Narrow elements sort as words, but only by the bits that they fill.
         let (words, bits) = match T::DTYPE {
-            DType::F32 | DType::I32 | DType::U32 => (input.dense(op)?.reinterpret(), 0..32),
-            DType::F16 => (input.converted::<f32>(op)?.reinterpret(), 13..32),
-            DType::Bf16 => (input.converted::<f32>(op)?.reinterpret(), 16..32),
-            DType::U8 | DType::Bool => (input.converted(op)?, 0..8),
+            DType::F32 | DType::I32 | DType::U32 => (input.untracked_contiguous(op)?.reinterpret(), 0..32),
+            DType::F16 => (input.untracked_copy::<f32>(op)?.reinterpret(), 13..32),
+            DType::Bf16 => (input.untracked_copy::<f32>(op)?.reinterpret(), 16..32),
+            DType::U8 | DType::Bool => (input.untracked_copy(op)?, 0..8),
         };
         let sign = u32::from(T::DTYPE == DType::I32) << 31;
         let key = Key { floats: T::DTYPE.is_float(), flip: if descending { !sign } else { sign }, bits };
         let (words, order) = Words { words, order: None }.sort(op, &key, keep)?;
         let values = match T::DTYPE.bytes() {
             4 => words.reinterpret(),
-            2 => words.reinterpret::<f32>().converted(op)?,
-            _ => words.converted(op)?,
+            2 => words.reinterpret::<f32>().untracked_copy(op)?,
+            _ => words.untracked_copy(op)?,
         };
 
-        let (saved, shape) = (order.save(), Dims::from(input.shape()));
+        let saved = order.save();
+        let shape = Dims::from(input.shape());
         let values = values.with_gradient(op, [Some(&input)], move |dy, _| {
             let places = Places::along(op, &shape, last, saved.get(op)?)?;
             Ok([Some(places.inverse(op)?.pick(op, Some(&dy), None, &shape)?)])

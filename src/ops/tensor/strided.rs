@@ -75,7 +75,7 @@ impl<T: Element, const K: usize> Operands<'_, T, K> {
                     return launched;
                 }
                 for view in views.iter_mut().flatten() {
-                    *view = view.dense(op)?;
+                    *view = view.untracked_contiguous(op)?;
                 }
             }
         })

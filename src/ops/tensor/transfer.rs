@@ -52,7 +52,8 @@ impl<T: Element> Tensor<T> {
         if self.device() == device {
             return Ok(self.clone());
         }
-        let (y, home) = (Self::from_slice(device, &self.read("to_device")?, self.shape())?, self.device().clone());
+        let y = Self::from_slice(device, &self.read("to_device")?, self.shape())?;
+        let home = self.device().clone();
         Ok(y.with_gradient("to_device", [Some(self)], move |dy, _| Ok([Some(dy.to_device(&home)?)])))
     }
 
@@ -61,7 +62,7 @@ impl<T: Element> Tensor<T> {
     }
 
     pub(super) fn read_judging(&self, op: &'static str, judge: fn(Verdict) -> Result<()>) -> Result<Vec<T>> {
-        let dense = self.dense(op)?;
+        let dense = self.untracked_contiguous(op)?;
         T::read(op, dense.numel(), |bytes| judge(dense.storage().download(op, dense.layout().offset, bytes)?))
     }
 }

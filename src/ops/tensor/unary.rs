@@ -38,7 +38,8 @@ impl<T: Number> Tensor<T> {
         if let Some(y) = self.channels_last(None, |x, _| x.map(op, backward, function, settings)) {
             return y;
         }
-        let (y, x) = (self.apply(op, function, settings, None)?, self.save());
+        let y = self.apply(op, function, settings, None)?;
+        let x = self.save();
         Ok(y.with_gradient(op, [Some(self)], move |dy, _| {
             Ok([Some(x.get(op)?.apply(backward, function, settings, Some(&dy))?)])
         }))

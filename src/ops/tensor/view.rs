@@ -35,11 +35,12 @@ impl<T: Element> Tensor<T> {
         if self.shape() == shape.as_ref() {
             return Ok(self.clone());
         }
-        let (target, old) = (Layout::contiguous(op, shape.as_ref())?, Dims::from(self.shape()));
+        let target = Layout::contiguous(op, shape.as_ref())?;
+        let old = Dims::from(self.shape());
         assert_eq!(target.numel(), self.numel());
         let y = match self.layout().viewed_as(target) {
             Some(layout) => self.with_layout(layout),
-            None => self.converted::<T>(op)?.with_layout(target),
+            None => self.untracked_copy::<T>(op)?.with_layout(target),
         };
         Ok(y.with_gradient(op, [Some(self)], move |dy, _| Ok([Some(dy.reshaped(op, old)?)])))
     }
@@ -49,7 +50,9 @@ impl<T: Element> Tensor<T> {
         if self.rank() == 0 {
             return self.reshaped("flatten", [1])?.flatten(start, end);
         }
-        let (first, last, shape) = (self.axis("flatten", start)?, self.axis("flatten", end)?, self.shape());
+        let first = self.axis("flatten", start)?;
+        let last = self.axis("flatten", end)?;
+        let shape = self.shape();
         if first > last {
             return Err(Error::argument("flatten", "start", format_args!("no later than axis {end}"), start));
         }
@@ -61,7 +64,8 @@ impl<T: Element> Tensor<T> {
 
     /// Removes `axis` if its size is 1.
     pub fn squeeze(&self, axis: isize) -> Result<Self> {
-        let (axis, mut shape) = (self.axis("squeeze", axis)?, Dims::from(self.shape()));
+        let axis = self.axis("squeeze", axis)?;
+        let mut shape = Dims::from(self.shape());
         if shape[axis] == 1 {
             shape.remove(axis);
         }
@@ -118,12 +122,19 @@ impl<T: Element> Tensor<T> {
         let full =
             full.ok_or_else(|| Error::argument("expand", "shape", "-1 only on existing axes", shape.as_ref()))?;
         let old = Dims::from(self.shape());
-        let y = self.broadcast("expand", "input", &full)?;
-        Ok(y.with_gradient("expand", [Some(self)], move |dy, _| Ok([Some(dy.sum_to("expand backward", &old)?)])))
+        let y = self.untracked_broadcast("expand", "input", &full)?;
+        Ok(y.with_gradient("expand", [Some(self)], move |dy, _| {
+            Ok([Some(dy.untracked_sum_to("expand backward", &old)?)])
+        }))
     }
 
     /// An untracked view of the given shape.
-    pub(crate) fn broadcast(&self, op: &'static str, argument: &'static str, shape: &[usize]) -> Result<Self> {
+    pub(crate) fn untracked_broadcast(
+        &self,
+        op: &'static str,
+        argument: &'static str,
+        shape: &[usize],
+    ) -> Result<Self> {
         match self.shape() == shape {
             true => Ok(self.detach()),
             false => Ok(self.with_layout(self.layout().expanded(op, argument, shape)?)),

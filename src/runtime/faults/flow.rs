@@ -6,8 +6,8 @@ use std::sync::{Arc, Weak};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::runtime::command::{Command, Effect, Region, Role};
-use crate::runtime::storage::Memory;
+use crate::runtime::command::{Command, Role};
+use crate::runtime::memory::{Effect, Memory, Region};
 
 /// Bytes of a memory that may be gone. The weak reference keeps its address from naming another.
 #[derive(Clone)]

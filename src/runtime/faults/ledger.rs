@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::thread::{self, ThreadId};
 
@@ -10,57 +10,12 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::flow::{Access, Flow, Harmless, Spans, Wanted, covers, cut_out, overlap};
+use super::raised::{Raised, Sources, Verdict};
 use super::slots::{Pages, check};
-use crate::runtime::command::{Command, Effect, Region};
+use crate::Result;
+use crate::runtime::command::Command;
+use crate::runtime::memory::{Effect, Memory, Pool, Region};
 use crate::runtime::pipelines::Pipelines;
-use crate::runtime::pool::Pool;
-use crate::runtime::storage::Memory;
-use crate::{Error, Result};
-
-/// A fault that a kernel has raised.
-pub struct Raised {
-    error: Error,
-    /// Whether a caller has had it as an `Err`. A thread's faults share this until then.
-    reported: Arc<AtomicBool>,
-}
-
-impl Raised {
-    pub fn is_reported(&self) -> bool {
-        self.reported.load(Relaxed)
-    }
-
-    pub fn report(&self) -> Error {
-        self.reported.store(true, Relaxed);
-        self.error.clone()
-    }
-}
-
-/// The faults that some bytes depend on.
-#[derive(Default)]
-#[must_use]
-pub struct Verdict {
-    /// It has made them wrong, so every read gives it.
-    spoilt: Option<Arc<Raised>>,
-    /// It has only cost them an update, so one read gives it.
-    missed: Option<Arc<Raised>>,
-}
-
-impl Verdict {
-    pub fn or(self, other: Self) -> Self {
-        Self { spoilt: self.spoilt.or(other.spoilt), missed: self.missed.or(other.missed) }
-    }
-
-    /// The error for a caller.
-    pub fn report(self) -> Result<()> {
-        let errors = [self.spoilt, self.missed].map(|raised| Some(raised?.report()));
-        errors.into_iter().flatten().next().map_or(Ok(()), Err)
-    }
-
-    /// The error for a place from which no caller gets it, so that it is still to be reported.
-    pub fn peek(self) -> Result<()> {
-        self.spoilt.or(self.missed).map_or(Ok(()), |raised| Err(raised.error.clone()))
-    }
-}
 
 /// Where a graph learns of the first fault of its replays that nobody has been told of.
 pub type FirstFault = Arc<Mutex<Option<Arc<Raised>>>>;
@@ -79,24 +34,6 @@ struct Entry {
     origin: Origin,
     /// The submission that ends it.
     serial: u64,
-}
-
-/// What some bytes depend on, as far as is known before the work so far has finished.
-#[derive(Default)]
-pub struct Sources {
-    pub unread_slots: Vec<Region>,
-    pub known: Option<Arc<Raised>>,
-}
-
-impl Sources {
-    pub fn is_empty(&self) -> bool {
-        self.known.is_none() && self.unread_slots.is_empty()
-    }
-
-    /// The known fault, if a caller has had it already.
-    pub fn reported(&self) -> Option<Error> {
-        self.known.as_ref().filter(|raised| raised.is_reported()).map(|raised| raised.error.clone())
-    }
 }
 
 #[derive(Default)]

@@ -6,10 +6,12 @@
 
 mod flow;
 mod ledger;
+mod raised;
 mod replays;
 mod report;
 mod slots;
 
-pub use ledger::{Ledger, Verdict};
+pub use ledger::Ledger;
+pub use raised::Verdict;
 pub use replays::Replays;
 pub use slots::{TURNS, runtime_dispatch};

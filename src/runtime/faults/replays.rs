@@ -6,10 +6,9 @@ use std::thread;
 use super::flow::{Flow, Wanted};
 use super::ledger::{FirstFault, Ledger, Origin};
 use super::slots::{GraphSlots, check, guard_on, new_word};
-use crate::runtime::command::{Command, Region};
+use crate::runtime::command::Command;
+use crate::runtime::memory::{Memory, Pool, Region};
 use crate::runtime::pipelines::Pipelines;
-use crate::runtime::pool::Pool;
-use crate::runtime::storage::Memory;
 use crate::{Error, Result};
 
 /// The part of a guard's verdict that comes from before the replay.
@@ -41,15 +40,18 @@ impl Replays {
         pipelines: &Pipelines,
     ) -> Result<Self> {
         let slots = GraphSlots::new(pool, commands.iter_mut().filter_map(Command::wanted_slot).count())?;
-        let (pages, mut flow) = (slots.while_running(), Flow::default());
-        let (mut inheritances, mut all_inputs) = (Vec::new(), Wanted::default());
+        let pages = slots.while_running();
+        let mut flow = Flow::default();
+        let mut inheritances = Vec::new();
+        let mut all_inputs = Wanted::default();
         made.for_each(|memory| flow.push(&Command::Discard(Region::whole(memory))));
         for command in &mut *commands {
             if let Some(slot) = command.wanted_slot() {
                 *slot = Some(pages.slot(flow.slots));
             }
             if let Command::Guard(guard) = command {
-                let (mut inputs, word) = (Wanted::of(&guard.watched), new_word(pool)?);
+                let mut inputs = Wanted::of(&guard.watched);
+                let word = new_word(pool)?;
                 let mut watched_slots = vec![word.clone()];
                 flow.trace_back(&mut inputs, |slot| watched_slots.push(pages.slot(slot)));
                 guard.check = guard_on(pipelines, watched_slots, &guard.word)?;
@@ -82,7 +84,8 @@ impl Replays {
     pub fn prelude(&mut self, ledger: &Ledger, pipelines: &Pipelines) -> Result<(Vec<Command>, Option<Error>)> {
         let is_clear =
             self.inheritances.is_empty() || ledger.is_clear() || ledger.sources(self.all_inputs.clone()).is_empty();
-        let (mut commands, mut repeated) = (Vec::new(), None);
+        let mut commands = Vec::new();
+        let mut repeated = None;
         for Inheritance { inputs, word, insists, may_be_set } in &mut self.inheritances {
             commands.extend(may_be_set.then(|| Command::fill(word.clone(), 0)));
             if !is_clear {

@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use smallvec::smallvec;
 
-use super::ledger::Sources;
+use super::raised::Sources;
 use super::report::Report;
 use crate::Result;
 use crate::kernel::contract::Kernel;
 use crate::kernel::registry::{FAULT_GUARD, FAULT_PUBLISH};
-use crate::runtime::command::{Bound, BoundItem, Command, Dispatch, Region, Role};
+use crate::runtime::command::{Bound, BoundItem, Command, Dispatch, Role};
+use crate::runtime::memory::{Memory, Pool, Region};
 use crate::runtime::pipelines::Pipelines;
-use crate::runtime::pool::Pool;
-use crate::runtime::storage::Memory;
 use crate::vulkan::Usage;
 
 const SLOT_WORDS: u32 = FAULT_PUBLISH.constant("SLOT");
@@ -54,7 +53,8 @@ impl Pages {
 
     /// What a slot holds, once its work has finished.
     pub fn report(&self, index: usize) -> Option<Report> {
-        let (Region { memory, bytes }, mut report) = (&self.0[index / PAGE], Report::default());
+        let Region { memory, bytes } = &self.0[index / PAGE];
+        let mut report = Report::default();
         let start = bytes.start + (index % PAGE) as u64 * SLOT_BYTES;
         memory.block("fault").ok()?.read(start, bytemuck::bytes_of_mut(&mut report));
         (report.code != 0).then_some(report)
@@ -98,7 +98,7 @@ impl GraphSlots {
         let item = |(page, published): (&Region, &Arc<Memory>)| BoundItem {
             buffers: smallvec![words(page.clone()), words(Region::whole(published))],
             params: smallvec![(page.len() / SLOT_BYTES) as u32],
-            groups: 1,
+            workgroups: 1,
         };
         compiled(pipelines, &FAULT_PUBLISH, self.on_device.iter().zip(&self.published).map(item).collect())
     }
@@ -125,7 +125,7 @@ pub fn guard_on(pipelines: &Pipelines, mut slots: Vec<Region>, word: &Region) ->
         BoundItem {
             buffers: smallvec![words(Region { memory: run[0].memory.clone(), bytes }), words(word.clone())],
             params: smallvec![run.len() as u32, SLOT_WORDS],
-            groups: (run.len() as u32).div_ceil(FAULT_GUARD.constant("WORKGROUP")),
+            workgroups: (run.len() as u32).div_ceil(FAULT_GUARD.constant("WORKGROUP")),
         }
     };
     compiled(pipelines, &FAULT_GUARD, runs.map(item).collect())
@@ -148,6 +148,6 @@ pub fn runtime_dispatch(
     items: Vec<BoundItem>,
 ) -> Dispatch {
     let (pipeline, tag) = pipelines.of_runtime(op, kernel);
-    let groups = items.iter().map(|item| item.groups).sum();
-    Dispatch { pipeline, op, tag, groups, work: 0, items: items.into(), slot: None, role: Role::Ordinary }
+    let workgroups = items.iter().map(|item| item.workgroups).sum();
+    Dispatch { pipeline, op, tag, workgroups, work: 0, items: items.into(), slot: None, role: Role::Ordinary }
 }

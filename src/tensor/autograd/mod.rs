@@ -44,7 +44,9 @@ impl Edge {
 
     /// The leaves and the edges older than `start` that the newer part of the tape behind this edge uses.
     pub(super) fn sources(self, start: u64) -> Vec<Self> {
-        let (mut seen, mut sources, mut next) = (BTreeSet::new(), Vec::new(), vec![self]);
+        let mut seen = BTreeSet::new();
+        let mut sources = Vec::new();
+        let mut next = vec![self];
         while let Some(edge) = next.pop() {
             if seen.insert(edge.key()) {
                 match &*edge.node.state.lock() {

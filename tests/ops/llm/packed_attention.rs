@@ -65,4 +65,5 @@ fn bad_arguments() {
     refused!(with(12, two().hidden_sizes([2, 4, 6])), Argument, "packed_attention");
     refused!(with(12, PackedAttentionOptions::new(0)), Argument, "packed_attention");
     refused!(with(12, two().attention_bias(&scores)), Shape, "packed_attention");
+    refused!(with(12, two().attention_bias(&ones([2, 2, 3, 3]).requires_grad())), Gradient, "packed_attention");
 }

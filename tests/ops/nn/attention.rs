@@ -204,3 +204,13 @@ fn a_huge_bias_on_every_key_leaves_them_equal() {
         Ok(())
     });
 }
+
+#[test]
+fn forced_tiles_match_a_loop() {
+    for (run, size) in forced_attention_tiles() {
+        let mut rng = fastrand::Rng::with_seed(5);
+        let inputs = [70, 135, 135, 70].map(|rows| Array::random(&mut rng, &[rows, size]).map(|x| x / 2.0));
+        let problem = Problem::new(inputs, |i| i[1] <= i[0], |_| 1.0);
+        on_runs(vec![run], |run| problem.check::<f16>(run, plain().causal(true)));
+    }
+}

@@ -171,3 +171,10 @@ fn bad_arguments_are_refused() {
     refused!(ones([6, 2, 2]).conv_transpose2d(&weight, None, plain().padding(2)), Shape, "conv_transpose2d");
     refused!(ones([6, 9, 9]).conv_transpose2d(&weight, None, plain().stride(1 << 29)), Limit, "conv_transpose2d");
 }
+
+#[test]
+fn forced_tiles_match_a_loop() {
+    for run in forced_gemm_tiles() {
+        check(Problem { batch: 2, groups: 1, channels: 8, filters: 16, axes: [[9, 3, 1, 1, 1]; 2] }, vec![run]);
+    }
+}

@@ -81,3 +81,15 @@ fn bad_arguments_are_refused() -> Result<()> {
     assert_eq!(gae(&none, &none, &none, &no_ends, &no_ends, 0.9, 0.9)?.0.shape(), [0, 2]);
     Ok(())
 }
+
+#[test]
+fn targets_and_draws_are_constants() -> Result<()> {
+    let device = both_modes()[1];
+    let (x, done) = (&Tensor::<f32>::ones(device, [1, 1])?.requires_grad(), &Tensor::zeros(device, [1, 1])?);
+    let untracked = |op: &str, y: Tensor<f32>| assert!(!y.is_tracked(), "{op}");
+    untracked("gae", vulkern::rl::gae(x, x, x, done, done, 0.9, 0.9)?.0);
+    untracked("dqn_target", vulkern::rl::dqn_target(x, &x.unsqueeze(2)?, None, done, 0.9)?);
+    untracked("sac_target", vulkern::rl::sac_target(x, [x, x], x, done, 0.9, 0.1)?);
+    untracked("sample_actions", vulkern::rl::sample_actions(x, &vulkern::Rng::new(device, 0)?)?.1);
+    Ok(())
+}

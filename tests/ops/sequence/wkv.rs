@@ -49,6 +49,7 @@ fn bad_arguments_are_refused() -> Result<()> {
     refused!(x.wkv7(&x, &x, &x, &x, &u, None), Shape, "wkv7");
     refused!(x.wkv7(&x, &x, &x, &x, &x, &ones([4]).expand([2, 2, 4, 4])?), Argument, "wkv7");
     refused!(x.wkv7(&x.clone().requires_grad(), &x, &x, &x, &x, None), Gradient, "wkv7");
+    refused!(x.wkv6(&x.clone().requires_grad(), &x, &x, &u, None), Gradient, "wkv6");
     refused!(x.wkv7(&x, &elsewhere([2, 3, 2, 4]), &x, &x, &x, None), WrongDevice, "wkv7");
     refused!(wide.wkv7(&wide, &wide, &wide, &wide, &wide, None), Limit, "wkv7");
     let (none, state) = (ones([2, 0, 2, 4]), ones([2, 2, 4, 4]));

@@ -177,3 +177,10 @@ fn bad_operands_are_refused() {
     refused!(ones([1]).matmul(&ones([])), Shape, "matmul");
     refused!(ones([2]).matmul(&elsewhere([2])), WrongDevice, "matmul");
 }
+
+#[test]
+fn forced_tiles_match_a_loop() {
+    for (turn, run) in forced_gemm_tiles().enumerate() {
+        check_product([136, 200, 144], TRANSPOSITIONS[(turn + 2) % 4], vec![run]);
+    }
+}

@@ -2,6 +2,53 @@
 
 use crate::camel_case;
 
+/// Declares the tiers that a kernel can have a variant for, and keeps their text for the library's own enum.
+macro_rules! tiers {
+    ($($tier:ident = $name:literal: $doc:literal,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Deserialize)]
+        pub enum Tier {
+            $(#[serde(rename = $name)] $tier,)*
+        }
+
+        const TIERS: &[[&str; 3]] = &[$([stringify!($tier), $name, $doc],)* BFLOAT16];
+    };
+}
+
+tiers! {
+    Baseline = "baseline": "Vulkan's guaranteed limits. Every op has such a kernel, so this tier cannot be switched off.",
+    Subgroup = "subgroup": "Arithmetic, shuffles, votes and ballots in subgroups of a known size. The tiers below need it.",
+    IntegerDot = "integer_dot": "Accelerated dot products of packed 8-bit integers.",
+    CooperativeMatrix = "cooperative_matrix": "`VK_KHR_cooperative_matrix`, with f16 operands and f32 sums.",
+    CooperativeMatrix2 = "cooperative_matrix2": "`VK_NV_cooperative_matrix2`: matrices that span a workgroup.",
+}
+
+/// A variant needs this one through its types, and no schema names it.
+const BFLOAT16: [&str; 3] =
+    ["Bfloat16", "bfloat16", "`VK_KHR_shader_bfloat16`: bf16 operands on the two matrix tiers."];
+
+impl Tier {
+    pub fn has_matrices(self) -> bool {
+        self >= Self::CooperativeMatrix
+    }
+}
+
+fn rust_tiers() -> String {
+    let cases: String = TIERS
+        .iter()
+        .map(|[tier, name, doc]| format!("#[doc = {doc:?}] #[serde(rename = {name:?})] {tier},\n"))
+        .collect();
+    let names: String = TIERS.iter().map(|[tier, name, _]| format!("(Tier::{tier}, {name:?}), ")).collect();
+    format!(
+        "/// A set of device features that some kernels have a faster variant for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub enum Tier {{ {cases} }}
+pub const TIER_NAMES: [(Tier, &str); {}] = [{names}];
+",
+        TIERS.len()
+    )
+}
+
 /// Specialisation constants that the runtime sets, by id. A kernel's own follow them.
 pub const RUNTIME_CONSTANTS: [(&str, &str); 8] = [
     ("bool", "VK_AUDIT"),
@@ -51,7 +98,9 @@ pub fn glsl() -> impl Iterator<Item = String> {
 
 pub fn rust() -> String {
     let field = |name: &str| name.trim_start_matches("VK_").to_lowercase();
-    let (mut fields, mut words, mut names) = (String::new(), String::new(), Vec::new());
+    let mut fields = String::new();
+    let mut words = String::new();
+    let mut names = Vec::new();
     for (kind, name) in RUNTIME_CONSTANTS {
         let kind = if kind == "bool" { "bool" } else { "u32" };
         fields += &format!("pub {}: {kind}, ", field(name));
@@ -78,6 +127,7 @@ impl FaultCode {{
 }}
 pub const FIRST_DECLARED_FAULT: u32 = {FIRST_DECLARED_FAULT};
 pub const RAISE: &str = {RAISE:?};
-{shadow}"
+{shadow}{}",
+        rust_tiers()
     )
 }

@@ -22,7 +22,8 @@ pub fn generate(index: usize, buffer: &Buffer, variant: &Variant, checked: bool)
         Some((Owner::Workgroup, _)) => "VK_WORKGROUP",
         Some((Owner::Shared, _)) => "VK_SHARED",
     };
-    let (name, element) = (buffer.name.as_str(), variant.element(buffer));
+    let name = buffer.name.as_str();
+    let element = variant.element(buffer);
     let target = Target { name, id: format!("{index}u, {contract}"), element, contested: buffer.contested, checked };
     let uses = |forms: &[&str]| forms.iter().any(|form| variant.source.uses(&format!("{form}_{name}")));
     let owner = buffer.write.map(|(owner, _)| owner);
@@ -39,7 +40,8 @@ pub fn generate(index: usize, buffer: &Buffer, variant: &Variant, checked: bool)
     text.extend((writes && uses(&["store16"])).then(|| target.store16()));
     text.extend((owner == Some(Owner::Workgroup) && uses(&["store_tile"])).then(|| target.store_tile()));
     if let Some(block) = buffer.block {
-        let (value, at) = (element.values().0, format!("vk_in_block({index}u, block, i, {block}u)"));
+        let value = element.values().0;
+        let at = format!("vk_in_block({index}u, block, i, {block}u)");
         text.extend(
             (reads && uses(&["load_block"]))
                 .then(|| format!("{value} load_block_{name}(uint block, uint i) {{ return load_{name}({at}); }}")),
@@ -65,7 +67,8 @@ impl Target<'_> {
 
     /// Whether an access to `count` elements from `i` goes ahead: if it is `wanted`, and passes the checks.
     fn allowed(&self, wanted: &str, kind: &str, count: u32) -> String {
-        let (Self { id, name, .. }, bytes) = (self, self.element.bytes());
+        let Self { id, name, .. } = self;
+        let bytes = self.element.bytes();
         match self.checked {
             true => format!("vk_allows({wanted}, FAULT_{kind}, {id}, args.vk_at_{name}.x / {bytes}u, i, {count}u)"),
             false => wanted.to_owned(),
@@ -74,23 +77,29 @@ impl Target<'_> {
 
     /// Sets `bits` from the `count` elements at `i`.
     fn read(&self, wanted: &str, count: u32, unit: &str) -> String {
-        let (allowed, array) = (self.allowed(wanted, "READ", count), self.array(count * self.element.bytes()));
+        let allowed = self.allowed(wanted, "READ", count);
+        let array = self.array(count * self.element.bytes());
         format!("{unit} bits = {unit}(0u); if ({allowed}) bits = {unit}({array}[i / {count}u]);")
     }
 
     /// Stores `bits` as the `count` elements at `i`.
     fn write(&self, wanted: &str, count: u32, bits: &str) -> String {
-        let (allowed, array) = (self.allowed(wanted, "WRITE", count), self.array(count * self.element.bytes()));
+        let allowed = self.allowed(wanted, "WRITE", count);
+        let array = self.array(count * self.element.bytes());
         format!("if ({allowed}) {array}[i / {count}u] = {bits};")
     }
 
     fn load(&self) -> String {
-        let (name, value, codec) = (self.name, self.element.values().0, self.element.codec());
+        let name = self.name;
+        let value = self.element.values().0;
+        let codec = self.element.codec();
         format!("{value} load_{name}(uint i) {{ {} return decode_{codec}(bits); }}", self.read("true", 1, "uint"))
     }
 
     fn store(&self) -> String {
-        let (name, value, codec) = (self.name, self.element.values().0, self.element.codec());
+        let name = self.name;
+        let value = self.element.values().0;
+        let codec = self.element.codec();
         let narrow = ["uint8_t", "uint16_t", "uint"][self.element.bytes() as usize / 2];
         let write = self.write("true", 1, &format!("{narrow}(encode_{codec}(v))"));
         format!("void store_{name}(uint i, {value} v) {{ {write} }}")
@@ -98,7 +107,9 @@ impl Target<'_> {
 
     /// Decoding stays outside the branch, so that several loads can be in flight at once.
     fn load4(&self) -> String {
-        let (name, (value, quad), codec) = (self.name, self.element.values(), self.element.codec());
+        let name = self.name;
+        let (value, quad) = self.element.values();
+        let codec = self.element.codec();
         let read = self.read("count > 0", 4, ["uint", "uvec2", "uvec4"][self.element.bytes() as usize / 2]);
         let each = |k: u32| format!("count > {k} ? load_{name}(i + {k}u * stride) : {value}(0)");
         format!(
@@ -116,7 +127,9 @@ impl Target<'_> {
     }
 
     fn store4(&self) -> String {
-        let (name, quad, codec) = (self.name, self.element.values().1, self.element.codec());
+        let name = self.name;
+        let quad = self.element.values().1;
+        let codec = self.element.codec();
         let write = self.write("count > 0", 4, &format!("pack_{codec}(v)"));
         let each = |k: u32| format!("if (count > {k}) store_{name}(i + {k}u * stride, v[{k}]);");
         format!(
@@ -148,19 +161,23 @@ void store4_{name}(uint i, uint stride, int count, {quad} v) {{
     }
 
     fn load_tile(&self) -> String {
-        let (name, own) = (self.name, self.tile_arguments());
+        let name = self.name;
+        let own = self.tile_arguments();
         format!(
             "#define load_tile_{name}(m, tile, clamped, transposed) VK_LOAD_TILE({own}, m, tile, clamped, transposed)"
         )
     }
 
     fn store_tile(&self) -> String {
-        let (name, own) = (self.name, self.tile_arguments());
+        let name = self.name;
+        let own = self.tile_arguments();
         format!("#define store_tile_{name}(m, tile, clamped) VK_STORE_TILE({own}, m, tile, clamped)")
     }
 
     fn atomic(&self, form: &str, operation: &str) -> String {
-        let (name, value, allowed) = (self.name, self.element.values().0, self.allowed("true", "WRITE", 1));
+        let name = self.name;
+        let value = self.element.values().0;
+        let allowed = self.allowed("true", "WRITE", 1);
         let array = if value == "int" { format!("vk_RwInt(args.vk_at_{name}).at") } else { self.array(4) };
         format!(
             "{value} {form}_{name}(uint i, {value} v) {{

@@ -70,8 +70,11 @@ fn launcher(kernel: &Kernel, built_in: bool) -> String {
         bounds += &format!(", {name}: vk::{}", if floats { "Float" } else { "Element" });
         types += &format!("{name}::DTYPE, ");
     }
-    let (own, names) = (camel_case(&kernel.name), kernel.type_names.join(", "));
-    let (doc, name, entry) = (&kernel.doc, &kernel.name, format!("&super::registry::{}", kernel.name.to_uppercase()));
+    let own = camel_case(&kernel.name);
+    let names = kernel.type_names.join(", ");
+    let doc = &kernel.doc;
+    let name = &kernel.name;
+    let entry = format!("&super::registry::{}", kernel.name.to_uppercase());
     let methods = if kernel.list {
         format!(
             "pub fn launch_all(op: &'static str, items: impl IntoIterator<Item = Self>) -> vk::Result<()> {{

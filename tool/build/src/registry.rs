@@ -38,7 +38,9 @@ fn kernel<'a>(kernel: &Kernel, pairs: &mut impl Iterator<Item = &'a [Artifact]>,
         ParamKind::F32 => vec!["f32"],
         ParamKind::U32 | ParamKind::Array(_) => vec!["u32"; param.words()],
     });
-    let (mut value_types, mut enums, mut fixed) = (word_types.collect::<Vec<_>>(), Vec::new(), Vec::new());
+    let mut value_types = word_types.collect::<Vec<_>>();
+    let mut enums = Vec::new();
+    let mut fixed = Vec::new();
     for (name, constant) in &kernel.constants {
         match constant {
             Constant::Fixed(value) => fixed.push((name, value)),
@@ -93,7 +95,8 @@ fn buffer(buffer: &Buffer) -> String {
         }
     };
     let write = buffer.write.map_or("None".into(), |(owner, covers)| {
-        let (all, aliases) = (covers == Covers::All, buffer.aliases);
+        let all = covers == Covers::All;
+        let aliases = buffer.aliases;
         format!("Some(WriteContract {{ owner: Owner::{owner:?}, covers_all: {all}, aliases: {aliases} }})")
     });
     let Buffer { name, access, contested, optional, secret, .. } = buffer;

@@ -6,6 +6,8 @@ use std::hash::Hash;
 use indexmap::IndexMap;
 use serde::{Deserialize, Deserializer, de};
 
+pub use crate::abi::Tier;
+
 use crate::element::Element;
 use crate::error::{Error, Result};
 
@@ -58,22 +60,6 @@ pub struct Kernel {
     pub requires: Vec<String>,
     #[serde(deserialize_with = "unique")]
     pub buffers: IndexMap<String, Buffer>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Tier {
-    Baseline,
-    Subgroup,
-    IntegerDot,
-    CooperativeMatrix,
-    CooperativeMatrix2,
-}
-
-impl Tier {
-    pub fn has_matrices(self) -> bool {
-        self >= Self::CooperativeMatrix
-    }
 }
 
 #[derive(Default, Deserialize)]

@@ -49,7 +49,8 @@ pub fn compile_all(jobs: &[Job], folder: &Path) -> Result<(Vec<Artifact>, usize)
     let missing: Vec<_> =
         files.iter().zip(jobs).filter(|(file, _)| wanted.insert(*file) && !folder.join(file).exists()).collect();
 
-    let (next, failure) = (AtomicUsize::new(0), OnceLock::new());
+    let next = AtomicUsize::new(0);
+    let failure = OnceLock::new();
     let cores = || std::thread::available_parallelism().map_or(1, usize::from);
     let threads = std::env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok()).unwrap_or_else(cores);
     std::thread::scope(|scope| {
@@ -108,7 +109,8 @@ mod tests {
     #[test]
     fn threads_can_save_the_same_artifact() {
         let folder = tempfile::tempdir().unwrap();
-        let (file, spirv) = (Path::new("same.spv"), [7; 4096]);
+        let file = Path::new("same.spv");
+        let spirv = [7; 4096];
         std::thread::scope(|scope| {
             for _ in 0..8 {
                 scope.spawn(|| {

@@ -46,7 +46,9 @@ pub fn divergent_parameter(spirv: &[u8]) -> Option<String> {
         .map(|words| Instruction { op: Op::from_u32(words[0] & 0xffff).unwrap_or(Op::Nop), operands: &words[1..] })
         .collect();
 
-    let (mut module, mut analysis, mut main) = (Module::default(), Analysis::default(), 0);
+    let mut module = Module::default();
+    let mut analysis = Analysis::default();
+    let mut main = 0;
     let mut parts = instructions.chunk_by(|_, next| next.op != Op::Function);
     let mut push_block = None;
     for Instruction { op, operands } in parts.next()? {

@@ -147,7 +147,8 @@ fn conv2d<T: Float>(device: &Device) -> Outputs {
 }
 
 fn grouped_matmul<T: Float>(device: &Device) -> Outputs {
-    let (x, ends) = (input::<T>(device, &[70, 32], 1)?, Tensor::from_slice(device, &[5, 5, 70], [3])?);
+    let x = input::<T>(device, &[70, 32], 1)?;
+    let ends = Tensor::from_slice(device, &[5, 5, 70], [3])?;
     Ok(vec![read(&x.grouped_matmul(&input(device, &[3, 32, 48], 2)?, &ends)?)?])
 }
 

@@ -60,11 +60,13 @@ pub fn write(out: &mut impl Write, dir: &Path) -> Result {
 }
 
 pub fn verify(out: &mut impl Write, dir: &Path) -> Result {
-    let (path, sealed) = (dir.join(MANIFEST), dir.join(SEAL));
+    let path = dir.join(MANIFEST);
+    let sealed = dir.join(SEAL);
     if seal(&read(&path)?).as_bytes() != read(&sealed)? {
         return Err(format!("{} does not match its digest in {}", path.display(), sealed.display()).into());
     }
-    let (files, mut faults) = (listed(dir)?, Vec::new());
+    let files = listed(dir)?;
+    let mut faults = Vec::new();
     for (file, expected) in &files {
         let path = dir.join(file);
         match read(&path) {

@@ -17,7 +17,8 @@ pub fn run(out: &mut impl Write) -> Result {
         }
     }
     let device = Device::new()?;
-    let (chosen, usable) = (device.info(), devices.into_iter().flatten().collect::<Vec<_>>());
+    let chosen = device.info();
+    let usable = devices.into_iter().flatten().collect::<Vec<_>>();
     let offered = usable.iter().find(|info| info.index == chosen.index).unwrap_or(chosen);
     let others: Vec<_> =
         usable.iter().filter(|info| info.index != chosen.index).map(|info| (info.kind, info.tiers.len())).collect();

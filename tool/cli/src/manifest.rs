@@ -59,7 +59,8 @@ pub fn buffer_names(kernel: &Kernel, bits: u32) -> Vec<&'static str> {
 pub fn params(kernel: &Kernel) -> Vec<(&'static str, String, usize)> {
     let mut next = 0;
     let describe = |words: &[&'static str]| {
-        let (first, kind) = (next, kernel.value_types[next]);
+        let first = next;
+        let kind = kernel.value_types[next];
         next += words.len();
         (words[0], if words.len() > 1 { format!("{kind}[{}]", words.len()) } else { kind.to_owned() }, first)
     };

@@ -190,7 +190,8 @@ mod tests {
         let device = open(&[Tier::Subgroup])?;
         let expected = HashMap::from([(("cumsum", DType::F32), Ok(vec![vec![0.0; 2 * 9001]]))]);
         let mut report = Report { baseline: device.clone(), expected, ran: 0, failed: Vec::new() };
-        let (mut out, cases) = (Vec::new(), CASES.iter().filter(|case| case.name == "cumsum").collect::<Vec<_>>());
+        let mut out = Vec::new();
+        let cases = CASES.iter().filter(|case| case.name == "cumsum").collect::<Vec<_>>();
         report.tier(&mut out, Tier::Subgroup, &device, &cases)?;
         assert!(verdict(&mut out, &report.failed).is_err());
         let text = String::from_utf8(out)?;

@@ -66,7 +66,8 @@ fn info_names_the_chosen_device_and_why() {
 fn kernels_are_listed_as_text_and_as_json() {
     let manifest: Value = serde_json::from_str(&succeeds(&["kernels", "--json", "softmax"])).unwrap();
     assert_eq!((&manifest["format"], &manifest["kernels"][0]["name"]), (&json!(1), &json!("softmax")));
-    let (variant, listing) = (&manifest["kernels"][0]["variants"][0], succeeds(&["kernels"]));
+    let variant = &manifest["kernels"][0]["variants"][0];
+    let listing = succeeds(&["kernels"]);
     assert!(each(&variant["features"]).any(|feature| feature == "computeFullSubgroups"));
     for expected in [variant["checked"]["sha256"].as_str().unwrap(), "\nmatmul: ", "covers all", "cooperativeMatrix"] {
         assert!(listing.contains(expected), "{expected}");
@@ -77,7 +78,8 @@ fn kernels_are_listed_as_text_and_as_json() {
 #[test]
 fn verify_names_a_file_that_is_changed_missing_or_extra() {
     let (dir, _) = export();
-    let (verify, artifact) = (["verify", text(dir.path())], files(&dir).swap_remove(0));
+    let verify = ["verify", text(dir.path())];
+    let artifact = files(&dir).swap_remove(0);
     for path in [&artifact, &dir.path().join("manifest.json")] {
         succeeds(&verify);
         let mut bytes = fs::read(path).unwrap();
@@ -113,7 +115,8 @@ fn a_manifest_of_a_later_format_or_with_other_paths_is_refused() {
 #[test]
 fn export_writes_over_an_earlier_export_and_nothing_else() {
     let (dir, _) = export();
-    let (before, notes) = (fs::read(dir.path().join("manifest.json")).unwrap(), dir.path().join("notes"));
+    let before = fs::read(dir.path().join("manifest.json")).unwrap();
+    let notes = dir.path().join("notes");
     fs::write(&notes, "mine").unwrap();
     fs::write(&files(&dir)[0], "damaged").unwrap();
     succeeds(&["export", text(dir.path())]);
@@ -131,7 +134,10 @@ fn declared(spirv: &[u8]) -> HashMap<String, u32> {
     let string = |words: &[u32]| -> String {
         words.iter().flat_map(|word| word.to_le_bytes()).take_while(|&byte| byte != 0).map(char::from).collect()
     };
-    let (mut rest, mut names, mut members, mut found) = (&words[5..], HashMap::new(), HashMap::new(), HashMap::new());
+    let mut rest = &words[5..];
+    let mut names = HashMap::new();
+    let mut members = HashMap::new();
+    let mut found = HashMap::new();
     while let Some(instruction) = rest.first().and_then(|first| rest.split_off(..(first >> 16) as usize)) {
         // OpName, OpMemberName, OpDecorate with SpecId, and OpMemberDecorate with Offset.
         match (instruction[0] & 0xffff, &instruction[1..]) {

@@ -62,9 +62,9 @@ impl<T: Float> Tensor<T> {
         };
         let inputs = [four(self, "query")?, four(key, "key")?, four(value, "value")?];
         value.expect_shape(OP, "value", key.shape())?;
-        let ([batch, heads, queries, size], [key_batch, groups, keys, key_size]) =
+        let ([batch, heads, queries, size], [key_batch, kv_heads, keys, key_size]) =
             (sizes(&inputs[0]), sizes(&inputs[1]));
-        if (key_batch, key_size) != (batch, size) || groups == 0 || heads % groups != 0 {
+        if (key_batch, key_size) != (batch, size) || kv_heads == 0 || heads % kv_heads != 0 {
             return Err(Error::shape(
                 OP,
                 "key",
@@ -77,7 +77,7 @@ impl<T: Float> Tensor<T> {
             op: OP,
             batch,
             heads,
-            groups,
+            kv_heads,
             queries,
             keys,
             size,
@@ -106,7 +106,7 @@ impl Problem {
     pub fn run<T: Float>(self, inputs: [&Tensor<T>; 3], extras: Extras<T>) -> Result<Tensor<T>> {
         let op = self.op;
         let [q, k, v] = [lines(op, inputs[0])?, lines(op, inputs[1])?, lines(op, inputs[2])?];
-        let (y, norms) = self.forward([&q, &k, &v], extras)?;
+        let (y, log_sum_exp) = self.forward([&q, &k, &v], extras)?;
 
         let saved = [&q, &k, &v, &y].map(Tensor::save);
         let (mask, bias) = (extras.mask.map(Tensor::save), extras.bias.map(Tensor::save));
@@ -120,7 +120,7 @@ impl Problem {
                 draw: draw.as_ref(),
                 spans: spans.as_ref(),
             };
-            self.backward([q?, k?, v?, y?, &lines(BACKWARD, &dy)?], extras, &norms, needs)
+            self.backward([q?, k?, v?, y?, &lines(BACKWARD, &dy)?], extras, &log_sum_exp, needs)
         }))
     }
 }

@@ -1,7 +1,8 @@
 //! The launches of attention's forward and backward passes.
 
 use super::BACKWARD;
-use super::tiles::{Pass, Tiling};
+use super::tiles::Tiling;
+use crate::tuning::AttentionPass as Pass;
 use crate::{Element, Error, Float, Result, Tensor, kernels};
 
 pub fn sizes<T: Element>(x: &Tensor<T>) -> [usize; 4] {
@@ -17,7 +18,7 @@ fn steps<T: Element>(x: &Tensor<T>) -> [usize; 3] {
 pub fn lines<T: Float>(op: &'static str, x: &Tensor<T>) -> Result<Tensor<T>> {
     let aligned = steps(x).iter().chain([&x.layout().offset]).all(|step| step % 8 == 0);
     let usable = (x.strides()[3] == 1 || x.shape()[3] <= 1) && (aligned || !x.shape()[3].is_multiple_of(8));
-    if usable { Ok(x.detach()) } else { x.converted(op) }
+    if usable { Ok(x.detach()) } else { x.untracked_copy(op) }
 }
 
 /// A tensor of the shape of `x` whose heads lie side by side.
@@ -31,7 +32,7 @@ pub struct Problem {
     pub op: &'static str,
     pub batch: usize,
     pub heads: usize,
-    pub groups: usize,
+    pub kv_heads: usize,
     pub queries: usize,
     pub keys: usize,
     pub size: usize,
@@ -72,10 +73,10 @@ impl Problem {
         [q, k, v]: [&Tensor<T>; 3],
         Extras { mask, bias, draw, spans }: Extras<T>,
     ) -> Result<(Tensor<T>, Tensor<f32>)> {
-        let Self { batch, heads, groups, queries, keys, size, scale, causal, dropout, .. } = *self;
+        let Self { batch, heads, kv_heads, queries, keys, size, scale, causal, dropout, .. } = *self;
         let [sequences, most_queries, most_keys] = self.scores;
-        let (y, norms) =
-            (with_merged_heads(self.op, q)?, Tensor::uninit(self.op, q.device(), [2, batch, heads, queries])?);
+        let y = with_merged_heads(self.op, q)?;
+        let log_sum_exp = Tensor::uninit(self.op, q.device(), [2, batch, heads, queries])?;
         let Tiling { tier, workgroup, own_tile, other_tile, head } =
             Tiling::choose::<T>(q.device(), Pass::Forward, size, most_queries);
         kernels::Attention {
@@ -87,10 +88,10 @@ impl Problem {
             draw,
             spans,
             y: &y,
-            norms: &norms,
+            log_sum_exp: &log_sum_exp,
             batch,
             heads,
-            groups,
+            kv_heads,
             queries,
             keys,
             size,
@@ -111,7 +112,7 @@ impl Problem {
             causal,
         }
         .launch_on(self.op, tier)?;
-        Ok((y, norms))
+        Ok((y, log_sum_exp))
     }
 
     /// One pass owns the queries and one the keys. Each computes the scores again, so that no sum needs atomics.
@@ -119,10 +120,10 @@ impl Problem {
         &self,
         [q, k, v, y, dy]: [&Tensor<T>; 5],
         Extras { mask, bias, draw, spans }: Extras<T>,
-        norms: &Tensor<f32>,
+        log_sum_exp: &Tensor<f32>,
         needs: [bool; 4],
     ) -> Result<[Option<Tensor<T>>; 4]> {
-        let Self { batch, heads, groups, queries, keys, size, scale, causal, dropout, .. } = *self;
+        let Self { batch, heads, kv_heads, queries, keys, size, scale, causal, dropout, .. } = *self;
         let [sequences, most_queries, most_keys] = self.scores;
         let deltas = &Tensor::uninit(BACKWARD, q.device(), [batch, heads, queries])?;
         kernels::AttentionDeltas {
@@ -153,14 +154,14 @@ impl Problem {
                 bias,
                 draw,
                 spans,
-                norms,
+                log_sum_exp,
                 deltas,
                 gradient: &gradient,
                 value_gradient,
                 score_gradient: of_scores.as_ref().filter(|_| pass == Pass::Queries),
                 batch,
                 heads,
-                groups,
+                kv_heads,
                 queries,
                 keys,
                 size,
@@ -188,7 +189,8 @@ impl Problem {
         let dv = (needs[1] || needs[2]).then(|| with_merged_heads(BACKWARD, v)).transpose()?;
         let dk = dv.as_ref().map(|dv| run(Pass::Keys, [k, v, q, dy], Some(dv))).transpose()?;
         let dq = (needs[0] || needs[3]).then(|| run(Pass::Queries, [q, dy, k, v], None)).transpose()?;
-        let dbias = of_scores.zip(bias).map(|(all, bias)| all.sum_to(BACKWARD, bias.shape())?.cast()).transpose()?;
+        let dbias =
+            of_scores.zip(bias).map(|(all, bias)| all.untracked_sum_to(BACKWARD, bias.shape())?.cast()).transpose()?;
         Ok([dq, dk, dv, dbias])
     }
 }

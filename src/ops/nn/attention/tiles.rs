@@ -1,15 +1,8 @@
 //! The tier and the tiles of an attention kernel.
 
 use crate::kernel::registry::ATTENTION;
-use crate::{Device, DeviceKind, Float, Tier};
-
-/// Which rows a workgroup owns, while it walks over all those of the other side.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Pass {
-    Forward,
-    Queries,
-    Keys,
-}
+use crate::tuning::{AttentionPass, AttentionTile};
+use crate::{Device, Float, Tier};
 
 pub struct Tiling {
     pub tier: Tier,
@@ -21,35 +14,37 @@ pub struct Tiling {
 }
 
 impl Tiling {
-    pub fn choose<T: Float>(device: &Device, pass: Pass, size: usize, own_rows: usize) -> Self {
-        let (info, matrix) = (device.info(), device.capabilities().matrix);
+    pub fn choose<T: Float>(device: &Device, pass: AttentionPass, size: usize, own_rows: usize) -> Self {
+        let info = device.info();
+        let matrix = device.capabilities().matrix;
+        let tuning = &device.tuning().attention;
         let tier = ATTENTION.variants_for(info, &[T::DTYPE]).next().map_or(Tier::Baseline, |variant| variant.tier);
-        // A tile of scores becomes the next product's left operand, so the two must have one shape.
-        let suits = size > 0 && size.is_multiple_of(8) && matrix.n == matrix.k;
-        // A CPU has too few registers for a large head, and takes minutes to compile it.
-        if !tier.has_matrices() || !suits || info.kind == DeviceKind::Software && size > 16 {
-            let head = size.max(1).next_multiple_of(32);
-            return Self { tier: Tier::Baseline, workgroup: 128, own_tile: 64, other_tile: 32, head };
-        }
         let head = size.next_multiple_of(16);
-        let roomy = info.limits.shared_bytes >= 48 << 10 && info.limits.invocations >= 8 * info.subgroup_size;
-        // Each subgroup owns one strip of rows. More of them share each staged tile. Measured on an H100 and an H200.
-        let (subgroups, other_tile) = match (pass, head) {
-            _ if info.kind == DeviceKind::Software => (4, 16),
-            (_, 129..) => (4, 16),
-            (_, 65..) if roomy && own_rows > 512 => (8, 64),
-            (Pass::Forward, 64) if roomy && own_rows > 512 => (8, 128),
-            (Pass::Forward, 65..) if roomy => (4, 64),
-            (_, 65..) | (Pass::Queries, _) => (4, 32),
-            _ => (4, 64),
+        let suits = |tile: &&AttentionTile| {
+            tile.pass.is_none_or(|own| own == pass) && head >= tile.min_head && own_rows >= tile.min_own_rows
         };
-        let own_tile = subgroups * matrix.m as usize;
-        Self {
-            tier,
-            workgroup: subgroups * info.subgroup_size as usize,
-            own_tile,
-            other_tile: other_tile.min(own_tile),
-            head,
-        }
+        let tiling = |tile: &AttentionTile| {
+            let own_tile = tile.subgroups * matrix.m as usize;
+            let workgroup = tile.subgroups * info.subgroup_size as usize;
+            Self { tier, workgroup, own_tile, other_tile: tile.other_rows.min(own_tile), head }
+        };
+        let fits = |tiling: &Self| {
+            tiling.workgroup <= info.limits.invocations as usize
+                && 4 * tiling.other_tile * (head + 8) + 92 * tiling.own_tile + 64 <= info.limits.shared_bytes as usize
+        };
+        // A tile of scores becomes the next product's left operand, so the two must have one shape.
+        let on_matrices = tier.has_matrices()
+            && (1..=tuning.max_matrix_head).contains(&size)
+            && size.is_multiple_of(8)
+            && matrix.n == matrix.k;
+        // The baseline's shader has these sizes built in.
+        let baseline = Self {
+            tier: Tier::Baseline,
+            workgroup: 128,
+            own_tile: 64,
+            other_tile: 32,
+            head: size.max(1).next_multiple_of(32),
+        };
+        tuning.tiles.iter().filter(|_| on_matrices).filter(suits).map(tiling).find(fits).unwrap_or(baseline)
     }
 }

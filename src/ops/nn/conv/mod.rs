@@ -72,11 +72,16 @@ impl<T: Float> Tensor<T> {
         } else {
             let vector = if has_matrices::<T>(self.device()) { 8 } else { 4 };
             let pad = |x: Self, axis| {
-                if usize::is_multiple_of(x.shape()[axis], vector) { Ok(x) } else { x.zero_padded(op, axis, vector) }
+                if usize::is_multiple_of(x.shape()[axis], vector) {
+                    Ok(x)
+                } else {
+                    x.untracked_padded(op, axis, vector)
+                }
             };
             let bias = bias.map(|bias| pad(bias.reshaped(op, [groups, outputs])?, 1)).transpose()?;
             let [channels, filters] = [channels, filters].map(|count| count.next_multiple_of(vector));
-            let (geometry, weight) = (Geometry { channels, filters, ..geometry }, pad(pad(weight, 4)?, 1)?);
+            let geometry = Geometry { channels, filters, ..geometry };
+            let weight = pad(pad(weight, 4)?, 1)?;
             pad(x, 4)?.convolve_packed(kind, geometry, &weight, bias.as_ref())?.sliced(op, 4, 0, outputs, 1)
         };
         let y = y.reshaped(op, [batch, to[0], to[1], groups * outputs])?.permuted(&[0, 3, 1, 2]);
@@ -95,12 +100,16 @@ impl<T: Float> Tensor<T> {
         let [x, saved_weight] = operands.each_ref().map(Self::save);
         let bias_shape = bias.map_or(Vec::new(), |bias| bias.shape().to_vec());
         Ok(y.with_gradient(op, [Some(self), Some(weight), bias], move |dy, needs| {
-            let (x, weight, dy) = (x.get(op)?, saved_weight.get(op)?, &aligned(backward, &dy)?);
+            let x = x.get(op)?;
+            let weight = saved_weight.get(op)?;
+            let dy = &aligned(backward, &dy)?;
             let result_and_image = if transposed { [x, dy] } else { [dy, x] };
             Ok([
                 needs[0].then(|| geometry.run(backward, back, [dy, weight], None)).transpose()?,
                 needs[1].then(|| geometry.run(backward, Pass::Weight, result_and_image, None)).transpose()?,
-                needs[2].then(|| dy.sum_to(backward, &dy.shape()[3..])?.reshaped(backward, bias_shape)).transpose()?,
+                needs[2]
+                    .then(|| dy.untracked_sum_to(backward, &dy.shape()[3..])?.reshaped(backward, bias_shape))
+                    .transpose()?,
             ])
         }))
     }

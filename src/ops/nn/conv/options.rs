@@ -106,10 +106,12 @@ impl ConvOptions {
         }
 
         let plane = |x: &Tensor<T>| [if axes == 2 { x.shape()[x.rank() - 2] } else { 1 }, x.shape()[x.rank() - 1]];
-        let (from, taps) = (plane(x), plane(weight));
+        let from = plane(x);
+        let taps = plane(weight);
         let mut to = [0; 2];
         for i in 0..2 {
-            let (window, border) = ((taps[i] - 1) * dilation[i] + 1, 2 * padding[i]);
+            let window = (taps[i] - 1) * dilation[i] + 1;
+            let border = 2 * padding[i];
             let spread = from[i].saturating_sub(1) * stride[i] + window + output_padding[i];
             let padded = if transposed { spread } else { from[i] + border };
             Error::within(op, padded, MOST, "elements on a padded axis")?;

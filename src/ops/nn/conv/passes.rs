@@ -1,8 +1,8 @@
 //! The three passes of a convolution. Each is the gradient of the other two.
 
-use crate::kernels::{self, Function};
-use crate::ops::tensor::matmul::Tiling;
-use crate::{DeviceKind, Float, Result, Tensor};
+use crate::kernels;
+use crate::ops::tensor::matmul::{Epilogue, GemmShape, SplitK, Tiling};
+use crate::{Float, Result, Tensor};
 
 /// An image is [batch, rows, columns, groups, channels], and a result [batch, rows, columns, groups, filters].
 /// A weight is [groups, filters, rows, columns, channels], or if depthwise [1, 1, rows, columns, channels].
@@ -32,16 +32,14 @@ pub enum Pass {
     Weight,
 }
 
-/// The neighbouring pixels of a depthwise lane, on a GPU and on a CPU, and the taps that may share their loads.
-const PIXELS: [usize; 2] = [8, 2];
+/// The taps that may share the loads of a depthwise lane's neighbouring pixels.
 const WINDOWS: [usize; 4] = [7, 5, 4, 3];
-/// Lanes that keep a large GPU busy with a depthwise weight, and the least and most pixels that one sums.
-const ENOUGH_LANES: usize = 1 << 18;
+/// The least and the most pixels that a lane sums for a depthwise weight.
 const STRIP: (usize, usize) = (32, 4096);
 
 /// Untracked, contiguous, and starting on a 16-byte boundary.
 pub fn aligned<T: Float>(op: &'static str, x: &Tensor<T>) -> Result<Tensor<T>> {
-    if x.layout().offset.is_multiple_of(8) { x.dense(op) } else { x.converted(op) }
+    if x.layout().offset.is_multiple_of(8) { x.untracked_contiguous(op) } else { x.untracked_copy(op) }
 }
 
 impl Geometry {
@@ -64,29 +62,32 @@ impl Geometry {
         match self.depthwise {
             _ if y.numel() == 0 => {}
             true => self.depthwise(op, pass == Pass::Transposed, [a, b], bias, &y)?,
-            false => self.product(op, pass, [a, b], bias, &y)?,
+            false => self.implicit_gemm(op, pass, [a, b], bias, &y)?,
         }
         Ok(y)
     }
 
-    /// The number of products, and their m, n and greatest k.
-    fn sizes(&self, pass: Pass) -> [usize; 4] {
+    /// Where the GEMMs of a pass differ in k, it has the greatest.
+    fn gemm_shape(&self, pass: Pass) -> GemmShape {
         let Self { batch, groups, channels, filters, image, result, taps, stride, dilation, .. } = *self;
         let area = |side: &dyn Fn(usize) -> usize| side(0) * side(1);
-        let (pixels, patch) = (batch * result[0] * result[1], taps[0] * taps[1] * channels);
+        let pixels = batch * result[0] * result[1];
+        let patch = taps[0] * taps[1] * channels;
         match pass {
-            Pass::Forward => [groups, pixels, filters, patch],
-            Pass::Weight => [groups, filters, patch, pixels],
+            Pass::Forward => GemmShape { batches: groups, m: pixels, n: filters, k: patch },
+            Pass::Weight => GemmShape { batches: groups, m: filters, n: patch, k: pixels },
             Pass::Transposed => {
                 let tap_step =
                     |i: usize| (1..taps[i]).find(|step| step * dilation[i] % stride[i] == 0).unwrap_or(taps[i]);
-                let (phases, pixels) = (area(&|i| stride[i].min(image[i])), area(&|i| image[i].div_ceil(stride[i])));
-                [groups * phases, batch * pixels, channels, area(&|i| taps[i].div_ceil(tap_step(i))) * filters]
+                let phases = area(&|i| stride[i].min(image[i]));
+                let pixels = area(&|i| image[i].div_ceil(stride[i]));
+                let k = area(&|i| taps[i].div_ceil(tap_step(i))) * filters;
+                GemmShape { batches: groups * phases, m: batch * pixels, n: channels, k }
             }
         }
     }
 
-    fn product<T: Float>(
+    fn implicit_gemm<T: Float>(
         &self,
         op: &'static str,
         pass: Pass,
@@ -95,17 +96,16 @@ impl Geometry {
         y: &Tensor<T>,
     ) -> Result<()> {
         let Self { batch, groups, channels, filters, image, result, taps, stride, padding, dilation, .. } = *self;
-        let sizes @ [.., k] = self.sizes(pass);
-        let Tiling { tier, workgroup, tile: [tile_m, tile_n, tile_k], subgroups_m, depth } =
-            Tiling::choose::<T>(y.device(), sizes);
-        let splits = k.div_ceil(depth).max(1);
-        let partials = (splits > 1).then(|| Tensor::uninit(op, y.device(), [splits, y.numel()])).transpose()?;
+        let Tiling { tier, workgroup, tile_m, tile_n, tile_k, subgroups_m, k_per_split, split_k } =
+            Tiling::choose::<T>(y.device(), self.gemm_shape(pass));
+        let split = SplitK::new(op, split_k, y)?;
+        let epilogue = Epilogue { bias, y: Some(y), ..Epilogue::default() };
         kernels::Conv {
             a,
             b,
-            bias: bias.filter(|_| splits == 1),
-            y: (splits == 1).then_some(y),
-            partials: partials.as_ref(),
+            bias: split.in_gemm(epilogue).bias,
+            y: split.in_gemm(epilogue).y,
+            partials: split.partials(),
             batch,
             groups,
             channels,
@@ -116,8 +116,8 @@ impl Geometry {
             stride,
             padding,
             dilation,
-            depth,
-            splits,
+            k_per_split,
+            split_k,
             workgroup,
             tile_m,
             tile_n,
@@ -127,10 +127,7 @@ impl Geometry {
             of_weight: pass == Pass::Weight,
         }
         .launch_on(op, tier)?;
-        let Some(partials) = &partials else { return Ok(()) };
-        let n = y.shape()[3] * y.shape()[4];
-        let (rows, function) = (y.numel() / n, Function::Identity);
-        kernels::MatmulFinish { partials, bias, residual: None, y, kept: None, rows, n, splits, function }.launch_as(op)
+        split.reduce(op, epilogue, y.shape()[3] * y.shape()[4])
     }
 
     fn depthwise<T: Float>(
@@ -157,7 +154,7 @@ impl Geometry {
             stride,
             padding,
             dilation,
-            pixels: PIXELS[usize::from(x.device().info().kind == DeviceKind::Software)],
+            pixels: x.device().tuning().depthwise.pixels_per_lane,
             window: WINDOWS.into_iter().find(slides).unwrap_or(1),
             transposed,
             spread: transposed && stride != [1, 1],
@@ -167,8 +164,11 @@ impl Geometry {
 
     fn depthwise_weight<T: Float>(&self, op: &'static str, dy: &Tensor<T>, x: &Tensor<T>) -> Result<Tensor<T>> {
         let Self { batch, channels, image, result, taps, stride, padding, dilation, .. } = *self;
-        let (pixels, weights) = (batch * result[0] * result[1], taps[0] * taps[1] * channels);
-        let strip = (pixels * weights / (4 * ENOUGH_LANES)).clamp(STRIP.0, STRIP.1).next_multiple_of(4);
+        let pixels = batch * result[0] * result[1];
+        let weights = taps[0] * taps[1] * channels;
+        let strip = (pixels * weights / (4 * x.device().tuning().depthwise.saturating_lanes))
+            .clamp(STRIP.0, STRIP.1)
+            .next_multiple_of(4);
         let sums = &Tensor::uninit(op, x.device(), [pixels.div_ceil(strip), weights])?;
         kernels::DepthwiseStrips {
             dy,
@@ -185,6 +185,6 @@ impl Geometry {
             strip,
         }
         .launch_as(op)?;
-        sums.sum_to(op, &[weights])?.cast::<T>()?.reshaped(op, [1, 1, taps[0], taps[1], channels])
+        sums.untracked_sum_to(op, &[weights])?.cast::<T>()?.reshaped(op, [1, 1, taps[0], taps[1], channels])
     }
 }

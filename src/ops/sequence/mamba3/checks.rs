@@ -27,13 +27,18 @@ pub struct Sizes {
 
 impl<T: Float> Mamba3Inputs<T> {
     pub(super) fn check(&self, form: Form, options: Mamba3Options<T>, state: Option<&Mamba3State>) -> Result<Sizes> {
-        let (op, device, sizes) = (form.op, self.x.device(), self.sizes(form)?);
+        let op = form.op;
+        let device = self.x.device();
+        let sizes = self.sizes(form)?;
         let Sizes { heads, rank, width, size, .. } = sizes;
         Error::within(op, width.max(size), MOST_SIZE, "elements in a head or a state's row")?;
         Error::within(op, rank, MOST_RANK, "ranks")?;
         Error::within(op, sizes.tokens.saturating_mul(rank), MOST_LINES, "tokens times the rank")?;
 
-        let (x, bias, short_bias, factors) = (self.x.shape(), [heads, rank, size], [heads, size], [heads, rank, width]);
+        let x = self.x.shape();
+        let bias = [heads, rank, size];
+        let short_bias = [heads, size];
+        let factors = [heads, rank, width];
         let operands = [
             ("x", Some(&self.x), x),
             ("z", self.z.as_ref(), x),

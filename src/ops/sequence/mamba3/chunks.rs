@@ -5,9 +5,7 @@
 
 use super::Form;
 use super::checks::Sizes;
-use super::chunks_backward::Kept;
-use crate::ops::sequence::dense_if;
-use crate::ops::tensor::matmul::Product;
+use crate::ops::tensor::matmul::Gemm;
 use crate::{Result, Tensor, kernels};
 
 /// The lines of a chunk: its tokens times the rank.
@@ -43,73 +41,13 @@ impl Chunks {
 
     /// An operand of [batch, heads, all lines, n] as an untracked matrix for each chunk.
     pub fn matrices(self, op: &'static str, x: &Tensor<f32>) -> Result<Tensor<f32>> {
-        x.dense(op)?.reshaped(op, [self.sizes.batch * self.sizes.heads * self.count, self.lines, x.shape()[3]])
+        x.untracked_contiguous(op)?
+            .reshaped(op, [self.sizes.batch * self.sizes.heads * self.count, self.lines, x.shape()[3]])
     }
 
     /// The inverse of [`Self::matrices`].
     pub fn sequences(self, op: &'static str, x: &Tensor<f32>) -> Result<Tensor<f32>> {
         x.reshaped(op, [self.sizes.batch, self.sizes.heads, self.count * self.lines, x.shape()[2]])
-    }
-
-    /// Each line's output, and the last state, from the queries, keys and values.
-    pub fn scan(
-        self,
-        operands: [&Tensor<f32>; 3],
-        scalars: &Scalars,
-        initial: Option<&Tensor<f32>>,
-    ) -> Result<(Tensor<f32>, Tensor<f32>)> {
-        let (Self { count: chunks, lines, .. }, Sizes { batch, tokens, heads, rank, .. }) = (self, self.sizes);
-        let op = self.form.op;
-        let [queries, keys, values] = operands.map(|x| self.matrices(op, x));
-        let (queries, keys, values) = (queries?, keys?, values?);
-        let (dt, a_dt, trap) = (&scalars.dt.dense(op)?, &scalars.a_dt.dense(op)?, &scalars.trap.dense(op)?);
-        let skip = dense_if(op, scalars.skip.as_ref())?;
-
-        let scores = product(op, &queries, &keys.flipped(), None)?;
-        let reach = Tensor::uninit(op, dt.device(), &scores.shape()[..2])?;
-        let (weights, share) = (&scores.uninit_like(op)?, reach.uninit_like(op)?);
-        kernels::Mamba3Mask {
-            scores: &scores,
-            dt,
-            a_dt,
-            trap,
-            skip: skip.as_ref(),
-            weights,
-            reach: &reach,
-            share: &share,
-            batch,
-            tokens,
-            heads,
-            chunks,
-            lines,
-            rank,
-        }
-        .launch_as(op)?;
-        let written = product(op, &scaled(op, &values, &share)?.flipped(), &keys, None)?;
-        let (starts, last) = self.carry(op, &written, &reach, dense_if(op, initial)?.as_ref(), false)?;
-        let inherited = product(op, &scaled(op, &queries, &reach)?, &starts.flipped(), None)?;
-        let y = self.sequences(op, &product(op, weights, &values, Some(&inherited))?)?;
-
-        let kept = Kept {
-            queries,
-            keys,
-            values: values.save(),
-            scalars: [dt, a_dt, trap].map(Tensor::save),
-            skip: skip.map(|skip| skip.save()),
-            scores,
-            reach,
-            share,
-            starts,
-        };
-        let ([queries, keys, values], Scalars { dt, a_dt, trap, skip }) = (operands.map(Some), scalars);
-        let inputs = [queries, keys, values, Some(dt), Some(a_dt), Some(trap), skip.as_ref(), initial];
-        let shape = y.shape().to_vec();
-        let mut both = Tensor::with_gradients(vec![y, last], op, inputs, move |gradients, _| {
-            let zeros = || Tensor::filled(self.form.backward, kept.reach.device(), &shape, 0.0);
-            let dy = gradients[0].clone().map_or_else(zeros, Ok)?;
-            kept.backward(self, &dy, gradients[1].as_ref()).map(Vec::from)
-        });
-        Ok((both.remove(0), both.remove(0)))
     }
 
     /// What arrives at each chunk, and what leaves the last.
@@ -122,7 +60,8 @@ impl Chunks {
         reverse: bool,
     ) -> Result<(Tensor<f32>, Tensor<f32>)> {
         let Sizes { batch, heads, width, size, .. } = self.sizes;
-        let (arrived, last) = (own.uninit_like(op)?, Tensor::uninit(op, own.device(), [batch, heads, width, size])?);
+        let arrived = own.uninit_like(op)?;
+        let last = Tensor::uninit(op, own.device(), [batch, heads, width, size])?;
         kernels::Mamba3Carry {
             own,
             reach,
@@ -147,12 +86,13 @@ pub fn product(
     b: &Tensor<f32>,
     residual: Option<&Tensor<f32>>,
 ) -> Result<Tensor<f32>> {
-    Ok(Product { batch: &a.shape()[..1], residual, ..Product::new(op, a, b) }.run()?.y)
+    Ok(Gemm { batch: &a.shape()[..1], residual, ..Gemm::new(op, a, b) }.run()?.y)
 }
 
 /// Each line of `x` times its scale.
 pub fn scaled(op: &'static str, x: &Tensor<f32>, scales: &Tensor<f32>) -> Result<Tensor<f32>> {
-    let (y, (lines, width)) = (x.uninit_like(op)?, x.rows_and_width(op)?);
+    let y = x.uninit_like(op)?;
+    let (lines, width) = x.rows_and_width(op)?;
     kernels::Mamba3Lines { x, scales: Some(scales), other: None, scaled: Some(&y), dots: None, lines, width }
         .launch_as(op)?;
     Ok(y)

@@ -2,7 +2,7 @@
 
 use super::checks::Sizes;
 use super::chunks::{Chunks, product, scaled};
-use crate::ops::sequence::dense_if;
+use crate::ops::sequence::untracked_contiguous_if;
 use crate::tensor::Saved;
 use crate::{Result, Tensor, kernels};
 
@@ -28,25 +28,35 @@ impl Kept {
         dy: &Tensor<f32>,
         dlast: Option<&Tensor<f32>>,
     ) -> Result<[Option<Tensor<f32>>; 8]> {
-        let (Chunks { count: chunks, lines, .. }, Sizes { batch, tokens, heads, rank, .. }) = (plan, plan.sizes);
-        let (Self { queries, keys, scores, reach, share, starts, .. }, forward) = (&self, plan.form.op);
-        let (op, values, all) = (plan.form.backward, self.values.get(forward)?, batch * heads * chunks);
+        let Chunks { count: chunks, lines, .. } = plan;
+        let Sizes { batch, tokens, heads, rank, .. } = plan.sizes;
+        let Self { queries, keys, scores, reach, share, starts, .. } = &self;
+        let forward = plan.form.op;
+        let op = plan.form.backward;
+        let values = self.values.get(forward)?;
+        let all = batch * heads * chunks;
         let [dt, a_dt, trap] = self.scalars.each_ref().map(|saved| saved.get(forward));
-        let (dt, a_dt, trap, dy) = (dt?, a_dt?, trap?, &plan.matrices(op, dy)?);
+        let dt = dt?;
+        let a_dt = a_dt?;
+        let trap = trap?;
+        let dy = &plan.matrices(op, dy)?;
 
         // Through the states.
         let dstarts = product(op, &dy.flipped(), &scaled(op, queries, reach)?, None)?;
-        let (dwritten, dinitial) = plan.carry(op, &dstarts, reach, dense_if(op, dlast)?.as_ref(), true)?;
+        let (dwritten, dinitial) =
+            plan.carry(op, &dstarts, reach, untracked_contiguous_if(op, dlast)?.as_ref(), true)?;
         let (dqueries, dreach) = unscaled(op, &product(op, dy, starts, None)?, queries, reach)?;
         let (dvalues, dshare) = unscaled(op, &product(op, keys, &dwritten.flipped(), None)?, values, share)?;
         let dkeys = product(op, &scaled(op, values, share)?, &dwritten, None)?;
-        let dwhole = dots(op, &dwritten, starts, None, None)?.sum_to(op, &[all, 1])?;
+        let dwhole = dots(op, &dwritten, starts, None, None)?.untracked_sum_to(op, &[all, 1])?;
 
         // Within the chunks.
         let fresh = |shape: &[usize]| Tensor::uninit(op, dy.device(), shape);
-        let (weights, dscores, spans) =
-            (fresh(scores.shape())?, fresh(scores.shape())?, fresh(&[all, lines / rank, lines])?);
-        let (dfactors, dskip) = (&fresh(&[all, lines, 2])?, fresh(&[batch, heads, chunks * lines])?);
+        let weights = fresh(scores.shape())?;
+        let dscores = fresh(scores.shape())?;
+        let spans = fresh(&[all, lines / rank, lines])?;
+        let dfactors = &fresh(&[all, lines, 2])?;
+        let dskip = fresh(&[batch, heads, chunks * lines])?;
         kernels::Mamba3MaskBackward {
             scores,
             dt,
@@ -75,7 +85,7 @@ impl Kept {
             trap,
             reach,
             dfactors,
-            dwithin: &spans.sum_to(op, &[all, lines / rank, 1])?,
+            dwithin: &spans.untracked_sum_to(op, &[all, lines / rank, 1])?,
             dwhole: &dwhole,
             ddt: &ddt,
             da_dt: &da_dt,
@@ -96,7 +106,7 @@ impl Kept {
             Some(ddt),
             Some(da_dt),
             Some(dtrap),
-            self.skip.as_ref().map(|_| dskip.sum_to(op, &[heads, 1])?.reshaped(op, [heads])).transpose()?,
+            self.skip.as_ref().map(|_| dskip.untracked_sum_to(op, &[heads, 1])?.reshaped(op, [heads])).transpose()?,
             Some(dinitial),
         ])
     }
@@ -121,7 +131,8 @@ fn dots(
     scales: Option<&Tensor<f32>>,
     scaled: Option<&Tensor<f32>>,
 ) -> Result<Tensor<f32>> {
-    let (dots, (lines, width)) = (Tensor::uninit(op, x.device(), &x.shape()[..2])?, x.rows_and_width(op)?);
+    let dots = Tensor::uninit(op, x.device(), &x.shape()[..2])?;
+    let (lines, width) = x.rows_and_width(op)?;
     kernels::Mamba3Lines { x, scales, other: Some(other), scaled, dots: Some(&dots), lines, width }.launch_as(op)?;
     Ok(dots)
 }

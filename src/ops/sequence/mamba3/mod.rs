@@ -5,6 +5,7 @@
 mod checks;
 mod chunks;
 mod chunks_backward;
+mod chunks_forward;
 mod preprocess;
 mod rotation;
 mod state;
@@ -148,9 +149,11 @@ impl<T: Float> Mamba3Inputs<T> {
     }
 
     fn run(&self, form: Form, options: Mamba3Options<T>, state: Option<&Mamba3State>) -> Result<Tensor<T>> {
-        let (op, sizes) = (form.op, self.check(form, options, state)?);
+        let op = form.op;
+        let sizes = self.check(form, options, state)?;
         let Sizes { batch, tokens, heads, rank, width, .. } = sizes;
-        let (chunks, state) = (Chunks::new(form, sizes), state.filter(|_| tokens > 0));
+        let chunks = Chunks::new(form, sizes);
+        let state = state.filter(|_| tokens > 0);
         let each_head = |x: &Tensor<f32>| x.reshaped(op, [batch, tokens, heads]);
         let scalars = Scalars {
             dt: each_head(&self.dt)?,

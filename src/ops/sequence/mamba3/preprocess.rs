@@ -35,7 +35,8 @@ pub struct Mamba3Config {
 impl Mamba3Config {
     /// A SISO layer, each of whose heads has a state of [`head_size`, `state_size`].
     pub fn new(heads: usize, head_size: usize, state_size: usize) -> Self {
-        let (angles, rate) = (state_size / 4, Mamba3Rate::default());
+        let angles = state_size / 4;
+        let rate = Mamba3Rate::default();
         Self { heads, head_size, state_size, angles, mimo_rank: None, groups: 1, rate, a_floor: 1e-4, eps: 1e-5 }
     }
 
@@ -113,7 +114,8 @@ impl<T: Float> Tensor<T> {
         let shaped = |x: &Self, axes: &[usize]| x.reshaped(OP, [leading, axes].concat());
         let keys: Vec<usize> = config.mimo_rank.into_iter().chain([config.groups, config.state_size]).collect();
         let normed = |x, which: usize| shaped(x, &keys)?.rms_norm(norms.map(|norms| norms[which]), config.eps);
-        let (dt, a) = (dt.cast::<f32>()?.add(dt_bias.cast::<f32>()?)?.softplus()?, a.cast::<f32>()?);
+        let dt = dt.cast::<f32>()?.add(dt_bias.cast::<f32>()?)?.softplus()?;
+        let a = a.cast::<f32>()?;
         let rate = match config.rate {
             Mamba3Rate::HeavyTail => a.relu()?.sub(a.clamp(None, 0.0)?.sub(1.0)?.reciprocal()?)?,
             Mamba3Rate::Softplus => a.softplus()?,

@@ -8,7 +8,7 @@ use super::Mamba3Config;
 use super::checks::Sizes;
 use super::chunks::Scalars;
 use super::rotation::Rotated;
-use crate::ops::sequence::dense_if;
+use crate::ops::sequence::untracked_contiguous_if;
 use crate::{Device, Error, Result, StateDict, Tensor, kernels};
 
 /// The state of a Mamba-3 layer for a batch of sequences. Scans and steps update it in place, so a graph replays
@@ -50,7 +50,8 @@ impl Mamba3State {
     pub fn new(device: &Device, batch: usize, config: Mamba3Config) -> Result<Self> {
         const OP: &str = "Mamba3State";
         config.check(OP)?;
-        let (Mamba3Config { heads, head_size, state_size, .. }, rank) = (config, config.mimo_rank.unwrap_or(1));
+        let Mamba3Config { heads, head_size, state_size, .. } = config;
+        let rank = config.mimo_rank.unwrap_or(1);
         let zeros = |rows, columns| Tensor::filled(OP, device, &[batch, heads, rows, columns], 0.0);
         Ok(Self {
             ssm: zeros(head_size, state_size)?,
@@ -102,7 +103,7 @@ impl Mamba3State {
             return Ok(last);
         }
         // Copies, since a gradient rule may need them after they have been overwritten.
-        let (keys, values) = (self.keys.converted(op)?, self.values.converted(op)?);
+        let (keys, values) = (self.keys.untracked_copy(op)?, self.values.untracked_copy(op)?);
         Ok(Carried { ssm: self.ssm.clone(), keys, values, phases: self.phases.reinterpret() })
     }
 
@@ -154,10 +155,10 @@ impl Mamba3State {
             values,
             old_keys: &self.keys,
             old_values: &self.values,
-            dt: &scalars.dt.dense(op)?,
-            a_dt: &scalars.a_dt.dense(op)?,
-            trap: &scalars.trap.dense(op)?,
-            skip: dense_if(op, scalars.skip.as_ref())?.as_ref(),
+            dt: &scalars.dt.untracked_contiguous(op)?,
+            a_dt: &scalars.a_dt.untracked_contiguous(op)?,
+            trap: &scalars.trap.untracked_contiguous(op)?,
+            skip: untracked_contiguous_if(op, scalars.skip.as_ref())?.as_ref(),
             state: &self.ssm,
             y: &y,
             batch,

@@ -2,7 +2,7 @@
 
 use super::{Layer, RecurrentWeights, State};
 use crate::kernels::{self, Recurrence};
-use crate::ops::sequence::dense_if;
+use crate::ops::sequence::untracked_contiguous_if;
 use crate::{Float, Result, Tensor};
 
 impl Layer {
@@ -24,11 +24,18 @@ impl Layer {
         bias: Option<&Tensor<T>>,
         state: &State<T>,
     ) -> Result<State<T>> {
-        let (Self { op, backward, recurrence }, mixed) = (self, state.h.linear(weight, bias)?);
+        let Self { op, backward, recurrence } = self;
+        let mixed = state.h.linear(weight, bias)?;
         let inputs = [Some(gates), Some(&mixed), Some(&state.h), state.c.as_ref()];
-        let (gates, mixed, h, c) = (gates.dense(op)?, mixed.dense(op)?, state.h.dense(op)?, dense_if(op, inputs[3])?);
+        let (gates, mixed, h, c) = (
+            gates.untracked_contiguous(op)?,
+            mixed.untracked_contiguous(op)?,
+            state.h.untracked_contiguous(op)?,
+            untracked_contiguous_if(op, inputs[3])?,
+        );
         let (batch, hidden, width) = (h.shape()[0], h.shape()[1], gates.shape()[1]);
-        let (next_h, next_c) = (h.uninit_like(op)?, c.as_ref().map(|c| c.uninit_like(op)).transpose()?);
+        let next_h = h.uninit_like(op)?;
+        let next_c = c.as_ref().map(|c| c.uninit_like(op)).transpose()?;
         kernels::RecurrentCell {
             gates: &gates,
             mixed: &mixed,
@@ -43,13 +50,18 @@ impl Layer {
         }
         .launch_as(op)?;
 
-        let (h, c) = (h.save(), c.map(|c| c.save()));
+        let h = h.save();
+        let c = c.map(|c| c.save());
         let rule = move |dy: Vec<Option<Tensor<T>>>, _: &[bool]| {
-            let (h, c) = (h.get(op)?, c.as_ref().map(|c| c.get(op)).transpose()?);
-            let given = |output: usize| dense_if(backward, dy.get(output).and_then(Option::as_ref));
+            let h = h.get(op)?;
+            let c = c.as_ref().map(|c| c.get(op)).transpose()?;
+            let given = |output: usize| untracked_contiguous_if(backward, dy.get(output).and_then(Option::as_ref));
             let like = |x: Option<&Tensor<T>>| x.map(|x| x.uninit_like(backward)).transpose();
-            let (gru, dgates) = (recurrence == Recurrence::Gru, gates.uninit_like(backward)?);
-            let (dmixed, dh, dc) = (like(gru.then_some(&mixed))?, like(gru.then_some(h))?, like(c)?);
+            let gru = recurrence == Recurrence::Gru;
+            let dgates = gates.uninit_like(backward)?;
+            let dmixed = like(gru.then_some(&mixed))?;
+            let dh = like(gru.then_some(h))?;
+            let dc = like(c)?;
             kernels::RecurrentCellBackward {
                 gates: &gates,
                 mixed: &mixed,

@@ -169,7 +169,9 @@ impl Layer {
         weights: RecurrentWeights<T>,
         [h, c]: [Option<&Tensor<T>>; 2],
     ) -> Result<(Tensor<T>, State<T>)> {
-        let (op, device, gates) = (self.op, x.device(), self.gates());
+        let op = self.op;
+        let device = x.device();
+        let gates = self.gates();
         if x.rank() != axes.len() {
             return Err(Error::shape(op, "input", format_args!("shape [{}]", axes.join(", ")), x.shape()));
         }
@@ -189,7 +191,8 @@ impl Layer {
             Some(given) => expect(op, name, given, &shape, device).map(|()| given.clone()),
             None => Tensor::filled(op, device, &shape, T::default()),
         };
-        let (h, c) = (part("h", h)?, (self.recurrence == Recurrence::Lstm).then(|| part("c", c)).transpose()?);
+        let h = part("h", h)?;
+        let c = (self.recurrence == Recurrence::Lstm).then(|| part("c", c)).transpose()?;
         Ok((x.linear(weights.weight_ih, weights.bias_ih)?, State { h, c }))
     }
 }

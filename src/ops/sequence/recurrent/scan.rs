@@ -2,13 +2,9 @@
 
 use super::{Layer, RecurrentWeights, State};
 use crate::kernels::{self, Recurrence};
-use crate::ops::sequence::{CAPPED_TRIPS, dense_if};
-use crate::{Device, DeviceKind, Float, Result, Tensor};
+use crate::ops::sequence::{CAPPED_TRIPS, untracked_contiguous_if};
+use crate::{Device, Float, Result, Tensor};
 
-/// Past this, a product across the whole device at each step is faster than one workgroup.
-const MOST_HIDDEN: usize = 512;
-/// A workgroup grows until a lane has only this many weights.
-const WEIGHTS_A_LANE: usize = 32;
 /// The multiply-adds of a lane in one launch, which keep it far from a driver's watchdog.
 const MOST_WORK: usize = 1 << 20;
 
@@ -24,15 +20,16 @@ struct Plan {
 impl Plan {
     /// `None` unless the state fits a workgroup.
     fn new(device: &Device, batch: usize, hidden: usize, width: usize) -> Option<Self> {
-        let (info, capabilities) = (device.info(), device.capabilities());
+        let info = device.info();
+        let capabilities = device.capabilities();
         let fits = |lanes: usize, rows: usize| {
-            hidden <= MOST_HIDDEN
+            hidden <= device.tuning().recurrent.max_hidden
                 && rows * hidden <= lanes
                 && lanes <= info.limits.invocations as usize
                 && 16 * (rows + 1) * lanes <= info.limits.shared_bytes as usize
         };
         let weights = hidden.saturating_mul(width);
-        let wanted = if info.kind == DeviceKind::Software { hidden } else { hidden.max(weights / WEIGHTS_A_LANE) };
+        let wanted = device.tuning().recurrent.weights_per_lane.map_or(hidden, |each| hidden.max(weights / each));
         let workgroup =
             [1024, 512, 256, 128].into_iter().find(|&lanes| lanes / 2 < wanted.max(128) && fits(lanes, 1))?;
         // Sequences share a workgroup's reads of the weight only once every multiprocessor has work.
@@ -53,9 +50,13 @@ impl Layer {
         state: [Option<&Tensor<T>>; 2],
     ) -> Result<(Tensor<T>, State<T>)> {
         let (gates, state) = self.start(x, &["batch", "steps", "inputs"], weights, state)?;
-        let (gates, mut state) = (gates.cast::<f32>()?, state.cast()?);
-        let (weight, bias) = (weights.weight_hh.cast()?, weights.bias_hh.map(Tensor::cast).transpose()?);
-        let (batch, steps, hidden) = (x.shape()[0], x.shape()[1], weight.shape()[1]);
+        let gates = gates.cast::<f32>()?;
+        let mut state = state.cast()?;
+        let weight = weights.weight_hh.cast()?;
+        let bias = weights.bias_hh.map(Tensor::cast).transpose()?;
+        let batch = x.shape()[0];
+        let steps = x.shape()[1];
+        let hidden = weight.shape()[1];
         if gates.numel() == 0 {
             return Ok((gates.narrow(2, 0, hidden)?.cast()?, state.cast()?));
         }
@@ -87,19 +88,23 @@ impl Layer {
     ) -> Result<(Tensor<f32>, State<f32>)> {
         let Self { op, backward, recurrence } = self;
         let inputs = [Some(gates), Some(weight), bias, Some(&state.h), state.c.as_ref()];
-        let (device, gates) = (weight.device().clone(), gates.dense(op)?);
+        let device = weight.device().clone();
+        let gates = gates.untracked_contiguous(op)?;
         let (batch, steps, width, hidden) = (gates.shape()[0], gates.shape()[1], gates.shape()[2], weight.shape()[1]);
-        let (lstm, tracked) = (state.c.is_some(), inputs.into_iter().flatten().any(Tensor::records));
+        let lstm = state.c.is_some();
+        let tracked = inputs.into_iter().flatten().any(Tensor::records);
         let fresh = move |wanted: bool, shape: &[usize]| wanted.then(|| Tensor::uninit(op, &device, shape)).transpose();
-        let (y, last_h) = (Tensor::uninit(op, gates.device(), [batch, steps, hidden])?, state.h.uninit_like(op)?);
-        let (last_c, mixed) = (fresh(lstm, &[batch, hidden])?, fresh(tracked, gates.shape())?);
+        let y = Tensor::uninit(op, gates.device(), [batch, steps, hidden])?;
+        let last_h = state.h.uninit_like(op)?;
+        let last_c = fresh(lstm, &[batch, hidden])?;
+        let mixed = fresh(tracked, gates.shape())?;
         let (each_h, each_c) = (fresh(tracked, y.shape())?, fresh(tracked && lstm, y.shape())?);
         kernels::RecurrentScan {
             gates: &gates,
-            weight: &weight.detach().flipped().dense(op)?,
-            bias: dense_if(op, bias)?.as_ref(),
-            h: &state.h.dense(op)?,
-            c: dense_if(op, state.c.as_ref())?.as_ref(),
+            weight: &weight.detach().flipped().untracked_contiguous(op)?,
+            bias: untracked_contiguous_if(op, bias)?.as_ref(),
+            h: &state.h.untracked_contiguous(op)?,
+            c: untracked_contiguous_if(op, state.c.as_ref())?.as_ref(),
             y: &y,
             last_h: &last_h,
             last_c: last_c.as_ref(),
@@ -118,16 +123,19 @@ impl Layer {
 
         let weight = weight.save();
         let rule = move |dy: Vec<Option<Tensor<f32>>>, needs: &[bool]| {
-            let (weight, (mixed, each_h)) = (weight.get(op)?, mixed.zip(each_h).expect("a tracked scan keeps them"));
-            let given = |output: usize| dense_if(backward, dy.get(output).and_then(Option::as_ref));
-            let (dgates, dmixed) = (gates.uninit_like(op)?, fresh(recurrence == Recurrence::Gru, gates.shape())?);
-            let (dh, dc) = (Tensor::uninit(op, gates.device(), [batch, hidden])?, fresh(lstm, &[batch, hidden])?);
+            let weight = weight.get(op)?;
+            let (mixed, each_h) = mixed.zip(each_h).expect("a tracked scan keeps them");
+            let given = |output: usize| untracked_contiguous_if(backward, dy.get(output).and_then(Option::as_ref));
+            let dgates = gates.uninit_like(op)?;
+            let dmixed = fresh(recurrence == Recurrence::Gru, gates.shape())?;
+            let dh = Tensor::uninit(op, gates.device(), [batch, hidden])?;
+            let dc = fresh(lstm, &[batch, hidden])?;
             kernels::RecurrentScanBackward {
                 gates: &gates,
                 mixed: &mixed,
                 each_h: &each_h,
                 each_c: each_c.as_ref(),
-                weight: &weight.dense(backward)?,
+                weight: &weight.untracked_contiguous(backward)?,
                 dy: given(0)?.as_ref(),
                 dlast_h: given(1)?.as_ref(),
                 dlast_c: given(2)?.as_ref(),
@@ -144,7 +152,8 @@ impl Layer {
                 recurrence,
             }
             .launch_as(backward)?;
-            let (dmixed, each_h) = (dmixed.as_ref().unwrap_or(&dgates).flatten(0, 1)?, each_h.flatten(0, 1)?);
+            let dmixed = dmixed.as_ref().unwrap_or(&dgates).flatten(0, 1)?;
+            let each_h = each_h.flatten(0, 1)?;
             let [_, dweight, dbias] =
                 dmixed.linear_gradients(backward, &each_h, weight, [false, needs[1], needs[2]])?;
             Ok(vec![Some(dgates), dweight, dbias, Some(dh), dc])

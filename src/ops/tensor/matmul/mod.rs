@@ -1,11 +1,13 @@
-//! Matrix products. [`Product`] is the one core behind every op that multiplies matrices.
+//! Matrix products. [`Gemm`] is the one core behind every op that multiplies matrices.
 
+mod gemm;
 mod operand;
-mod product;
+mod split_k;
 mod tiles;
 
-pub use product::{Outputs, Product, Started};
-pub use tiles::{Tiling, has_matrices};
+pub use gemm::{Gemm, Outputs, Started};
+pub use split_k::{Epilogue, SplitK};
+pub use tiles::{GemmShape, Tiling, has_matrices};
 
 use crate::tensor::{Dims, broadcast_shape};
 use crate::{Error, Float, Result, Tensor};
@@ -42,12 +44,14 @@ impl<T: Float> Tensor<T> {
 
     fn multiply(&self, other: &Self, batch: &[usize]) -> Result<Self> {
         const BACKWARD: &str = "matmul backward";
-        let y = Product::new("matmul", self, other).batched(batch).run()?.y;
-        let (a, b, batch) = (self.save(), other.save(), Dims::from(batch));
+        let y = Gemm::new("matmul", self, other).batched(batch).run()?.y;
+        let a = self.save();
+        let b = other.save();
+        let batch = Dims::from(batch);
         Ok(y.with_gradient("matmul", [Some(self), Some(other)], move |dy, [need_a, need_b]| {
             let (a, b) = (a.get("matmul")?, b.get("matmul")?);
             let gradient = |left: &Self, right: &Self, of: &Self| {
-                Product::new(BACKWARD, left, right).batched(&batch).run()?.y.sum_to(BACKWARD, of.shape())
+                Gemm::new(BACKWARD, left, right).batched(&batch).run()?.y.untracked_sum_to(BACKWARD, of.shape())
             };
             let da = need_a.then(|| gradient(&dy, &b.flipped(), a)).transpose()?;
             Ok([da, need_b.then(|| gradient(&a.flipped(), &dy, b)).transpose()?])

@@ -31,12 +31,12 @@ impl<T: Float> Matrices<T> {
         let transposed = has_lines(&flipped) && (!has_lines(&x) || x.shape()[x.rank() - 1] == 1);
         let mut lines = if transposed { flipped } else { x };
         if pad && !is_aligned(&lines) {
-            lines = lines.zero_padded(op, lines.rank() - 1, VECTOR)?;
+            lines = lines.untracked_padded(op, lines.rank() - 1, VECTOR)?;
         } else if !has_lines(&lines) {
-            lines = lines.converted(op)?;
+            lines = lines.untracked_copy(op)?;
         }
         let shape = [batch, &lines.shape()[lines.rank() - 2..]].concat();
-        Ok(Self::describe(lines.broadcast(op, "input", &shape)?, transposed))
+        Ok(Self::describe(lines.untracked_broadcast(op, "input", &shape)?, transposed))
     }
 
     fn describe(tensor: Tensor<T>, transposed: bool) -> Self {
@@ -51,7 +51,7 @@ impl<T: Float> Matrices<T> {
 
     /// A copy whose batch is one run.
     pub fn packed(&self, op: &'static str) -> Result<Self> {
-        Ok(Self::describe(self.tensor.dense(op)?, self.transposed))
+        Ok(Self::describe(self.tensor.untracked_contiguous(op)?, self.transposed))
     }
 }
 
@@ -64,10 +64,10 @@ fn is_aligned<T: Float>(lines: &Tensor<T>) -> bool {
 
 impl<T: Float> Tensor<T> {
     /// A contiguous copy with zeros appended to `axis` up to a multiple of `multiple`.
-    pub(crate) fn zero_padded(&self, op: &'static str, axis: usize, multiple: usize) -> Result<Self> {
+    pub(crate) fn untracked_padded(&self, op: &'static str, axis: usize, multiple: usize) -> Result<Self> {
         let mut padding = Dims::from(self.shape());
         padding[axis] = padding[axis].next_multiple_of(multiple) - padding[axis];
-        let zeros = Self::zeros(self.device(), [])?.broadcast(op, "input", &padding)?;
-        Self::join(op, &[self, &zeros], axis as isize)
+        let zeros = Self::zeros(self.device(), [])?.untracked_broadcast(op, "input", &padding)?;
+        Self::untracked_concat(op, &[self, &zeros], axis as isize)
     }
 }

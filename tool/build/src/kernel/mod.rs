@@ -186,7 +186,8 @@ impl Context<'_> {
     }
 
     fn params(&mut self) -> Result<Vec<Param>> {
-        let (mut params, mut first) = (Vec::new(), 0);
+        let mut params = Vec::new();
+        let mut first = 0;
         for (name, kind) in &self.schema.params {
             let len = kind.strip_prefix("u32[").and_then(|rest| rest.strip_suffix(']')?.parse().ok());
             let (kind, symbol) = match (kind.as_str(), len) {

@@ -1,0 +1,141 @@
+//! The launches of one GEMM with its epilogue.
+
+use super::operand::Matrices;
+use super::split_k::{Epilogue, SplitK};
+use super::tiles::{GemmShape, Setting, Tiling, has_matrices};
+use crate::kernels::{self, Function};
+use crate::ops::tensor::strided::Walk;
+use crate::{Float, Result, Tensor};
+
+/// `function(a·b + bias) + residual`, untracked. The caller has checked the shapes and the devices.
+pub struct Gemm<'a, T: Float> {
+    pub op: &'static str,
+    /// [..., m, k] and [..., k, n], whose leading axes broadcast to `batch`.
+    pub a: &'a Tensor<T>,
+    pub b: &'a Tensor<T>,
+    pub batch: &'a [usize],
+    /// Contiguous: [n], and the shape of the result.
+    pub bias: Option<&'a Tensor<T>>,
+    pub residual: Option<&'a Tensor<T>>,
+    pub function: Function,
+    /// Whether to store what went into `function`, which its gradient needs.
+    pub keep_preactivation: bool,
+}
+
+pub struct Outputs<T: Float> {
+    pub y: Tensor<T>,
+    pub preactivation: Option<Tensor<T>>,
+}
+
+/// A GEMM that may yet need its split-K reduction.
+pub struct Started<'a, T: Float> {
+    gemm: Gemm<'a, T>,
+    outputs: Outputs<T>,
+    split: SplitK,
+}
+
+impl<'a, T: Float> Gemm<'a, T> {
+    pub fn new(op: &'static str, a: &'a Tensor<T>, b: &'a Tensor<T>) -> Self {
+        Self {
+            op,
+            a,
+            b,
+            batch: &[],
+            bias: None,
+            residual: None,
+            function: Function::Identity,
+            keep_preactivation: false,
+        }
+    }
+
+    pub(super) fn batched(self, batch: &'a [usize]) -> Self {
+        Self { batch, ..self }
+    }
+
+    pub fn run(self) -> Result<Outputs<T>> {
+        self.start(false)?.finish()
+    }
+
+    /// `accompanied` says that as large a GEMM follows before [`Started::finish`], which shares the device with it.
+    pub fn start(self, accompanied: bool) -> Result<Started<'a, T>> {
+        let Self { op, batch, residual, .. } = self;
+        let (device, last_two) = (self.a.device(), |x: &Tensor<T>| (x.shape()[x.rank() - 2], x.shape()[x.rank() - 1]));
+        let ((m, k), (_, n)) = (last_two(self.a), last_two(self.b));
+        let y = Tensor::uninit(op, device, [batch, &[m, n]].concat())?;
+        let preactivation = self.keep_preactivation.then(|| y.uninit_like(op)).transpose()?;
+        if y.numel() == 0 {
+            return Ok(Started { gemm: self, split: SplitK::new(op, 1, &y)?, outputs: Outputs { y, preactivation } });
+        }
+
+        let batches: usize = batch.iter().product();
+        let on_matrices = has_matrices::<T>(device);
+        // A padded copy costs one pass over an operand, and pays where each element is used many times.
+        let pads = |uses: usize| on_matrices && uses >= 256 && (batches * m * n).saturating_mul(k) >= 1 << 30;
+        let (mut a, mut b) = (Matrices::new(op, self.a, batch, pads(n))?, Matrices::new(op, self.b, batch, pads(m))?);
+        let walk: Walk<2, 2> = loop {
+            match Walk::new(batch, [a.batch_strides(), b.batch_strides()]) {
+                Some(walk) => break walk,
+                None => (a, b) = (a.packed(op)?, b.packed(op)?),
+            }
+        };
+        let along_k = !a.transposed && b.transposed;
+        let aligned = a.aligned && b.aligned && n % 8 == 0 && residual.is_none_or(|r| r.layout().offset % 8 == 0);
+        let setting = Setting { suits_workgroup_scope: along_k && aligned, accompanied };
+        let Tiling { tier, workgroup, tile_m, tile_n, tile_k, subgroups_m, k_per_split, split_k } =
+            Tiling::choose_in::<T>(device, GemmShape { batches, m, n, k }, setting);
+        let started =
+            Started { gemm: self, split: SplitK::new(op, split_k, &y)?, outputs: Outputs { y, preactivation } };
+
+        let strides = |x: &Matrices<T>, [inner, outer]: [usize; 2]| {
+            [x.pitch, if walk.shape[0] > 1 { inner } else { 0 }, if walk.shape[1] > 1 { outer } else { 0 }]
+        };
+        let Epilogue { bias, function, residual, y, preactivation } = started.split.in_gemm(started.epilogue());
+        kernels::Matmul {
+            a: &a.tensor,
+            b: &b.tensor,
+            bias,
+            residual,
+            y,
+            preactivation,
+            partials: started.split.partials(),
+            m,
+            n,
+            k,
+            batches: walk.shape,
+            a_strides: strides(&a, walk.strides[0]),
+            b_strides: strides(&b, walk.strides[1]),
+            k_per_split,
+            split_k,
+            workgroup,
+            tile_m,
+            tile_n,
+            tile_k,
+            subgroups_m,
+            a_along_k: !a.transposed,
+            b_along_k: b.transposed,
+            a_aligned: on_matrices && a.aligned,
+            b_aligned: on_matrices && b.aligned,
+            function,
+        }
+        .launch_on(op, tier)?;
+        Ok(started)
+    }
+}
+
+impl<T: Float> Started<'_, T> {
+    fn epilogue(&self) -> Epilogue<'_, T> {
+        let Gemm { bias, function, residual, .. } = self.gemm;
+        Epilogue {
+            bias,
+            function,
+            residual,
+            y: Some(&self.outputs.y),
+            preactivation: self.outputs.preactivation.as_ref(),
+        }
+    }
+
+    pub fn finish(self) -> Result<Outputs<T>> {
+        self.split.reduce(self.gemm.op, self.epilogue(), self.gemm.b.shape()[self.gemm.b.rank() - 1])?;
+        Ok(self.outputs)
+    }
+}

@@ -1,0 +1,202 @@
+//! The settings of a device.
+
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use crate::vulkan::DeviceInfo;
+use crate::{Error, Result, Tier};
+
+/// How much a device checks its kernels. Indices held in tensors are tested in every mode.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// Plain artifacts: the access and nothing else.
+    #[default]
+    Fast,
+    /// Every access is tested for its bounds and its alignment.
+    Checked,
+    /// As `Checked`, and every element's writers and readers are tracked. For tests and debugging.
+    Audit,
+}
+
+impl FromStr for Mode {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.trim().to_lowercase().as_str() {
+            "fast" => Ok(Self::Fast),
+            "checked" => Ok(Self::Checked),
+            "audit" => Ok(Self::Audit),
+            _ => Err(Error::argument("Device", "mode", "fast, checked or audit", name)),
+        }
+    }
+}
+
+/// Settings for [`Device::with_options`](super::Device::with_options).
+///
+/// Where a setting is not given here, it comes from the environment: `VULKERN_DEVICE`, `VULKERN_MODE` and
+/// `VULKERN_CACHE_DIR`. The tiers in `VULKERN_DISABLE`, separated by commas, are switched off as well.
+///
+/// ```
+/// use vulkern::{Device, DeviceOptions, Mode, Tier};
+///
+/// let device = Device::with_options(DeviceOptions::default().mode(Mode::Checked).disable(Tier::Subgroup))?;
+/// assert_eq!(device.info().tiers, [Tier::Baseline]);
+/// # Ok::<(), vulkern::Error>(())
+/// ```
+#[derive(Debug, Clone, Default)]
+#[must_use]
+pub struct DeviceOptions {
+    pub(super) device: Option<String>,
+    pub(super) local_rank: usize,
+    pub(super) mode: Option<Mode>,
+    pub(super) memory_budget: Option<u64>,
+    pub(super) max_pipelines: Option<usize>,
+    pub(super) verify_schedule: bool,
+    pub(super) tuning: Option<String>,
+    cache_dir: Option<Option<PathBuf>>,
+    disabled: Vec<Tier>,
+    invocations: Option<u32>,
+    shared_bytes: Option<u32>,
+    groups: Option<u32>,
+    tensor_bytes: Option<u64>,
+    kernel_elements: Option<u32>,
+    work: Option<u64>,
+}
+
+impl DeviceOptions {
+    /// Picks the device by its index or by a part of its name.
+    pub fn device(self, index_or_name: impl ToString) -> Self {
+        Self { device: Some(index_or_name.to_string()), ..self }
+    }
+
+    /// Gives the processes of one machine a device each: of those that are equally good, it takes the `rank`th, and
+    /// starts again from the first where there are too few.
+    pub fn local_rank(self, rank: usize) -> Self {
+        Self { local_rank: rank, ..self }
+    }
+
+    /// Sets the mode. The default is [`Mode::Fast`].
+    pub fn mode(self, mode: Mode) -> Self {
+        Self { mode: Some(mode), ..self }
+    }
+
+    /// Switches off a tier and those that need it.
+    pub fn disable(mut self, tier: Tier) -> Self {
+        self.disabled.push(tier);
+        self
+    }
+
+    /// Bounds the bytes that tensors and the cache of freed ones may hold.
+    pub fn memory_budget(self, bytes: u64) -> Self {
+        Self { memory_budget: Some(bytes), ..self }
+    }
+
+    /// Bounds the compiled pipelines kept in memory, 4096 by default. Past that, the longest unused is dropped, unless
+    /// a graph or unfinished work needs it.
+    pub fn max_pipelines(self, count: usize) -> Self {
+        Self { max_pipelines: Some(count), ..self }
+    }
+
+    /// Keeps the driver's pipeline cache in this folder, or with `None` nowhere. The default is `vulkern` in the
+    /// user's cache folder.
+    pub fn cache_dir(self, folder: Option<PathBuf>) -> Self {
+        Self { cache_dir: Some(folder), ..self }
+    }
+
+    /// Has an independent checker verify every barrier, as [`Mode::Audit`] always does.
+    pub fn verify_schedule(self, verify: bool) -> Self {
+        Self { verify_schedule: verify, ..self }
+    }
+
+    /// Lowers [`Limits::invocations`](crate::Limits::invocations), to no less than 128.
+    pub fn max_invocations(self, invocations: u32) -> Self {
+        Self { invocations: Some(invocations), ..self }
+    }
+
+    /// Lowers [`Limits::shared_bytes`](crate::Limits::shared_bytes), to no less than 16 KiB.
+    pub fn max_shared_bytes(self, bytes: u32) -> Self {
+        Self { shared_bytes: Some(bytes), ..self }
+    }
+
+    /// Lowers [`Limits::groups`](crate::Limits::groups).
+    pub fn max_groups(self, groups: u32) -> Self {
+        Self { groups: Some(groups), ..self }
+    }
+
+    /// Lowers [`Limits::tensor_bytes`](crate::Limits::tensor_bytes).
+    pub fn max_tensor_bytes(self, bytes: u64) -> Self {
+        Self { tensor_bytes: Some(bytes), ..self }
+    }
+
+    /// Lowers [`Limits::kernel_elements`](crate::Limits::kernel_elements), to no less than 64.
+    pub fn max_kernel_elements(self, elements: u32) -> Self {
+        Self { kernel_elements: Some(elements), ..self }
+    }
+
+    /// Lowers [`Limits::work`](crate::Limits::work).
+    pub fn max_work(self, multiply_adds: u64) -> Self {
+        Self { work: Some(multiply_adds), ..self }
+    }
+
+    /// Replaces parts of the device's tuning with this JSON, so that tests can force any choice.
+    #[doc(hidden)]
+    pub fn tuning(self, json: impl ToString) -> Self {
+        Self { tuning: Some(json.to_string()), ..self }
+    }
+
+    pub(super) fn with_environment(mut self) -> Result<Self> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+        self.device = self.device.or_else(|| variable("VULKERN_DEVICE").map(|name| name.trim().to_owned()));
+        if self.mode.is_none() {
+            self.mode = variable("VULKERN_MODE").map(|name| name.parse()).transpose()?;
+        }
+        for name in variable("VULKERN_DISABLE").iter().flat_map(|names| names.split(',')) {
+            self.disabled.push(name.parse()?);
+        }
+        Ok(self)
+    }
+
+    pub(super) fn cache_folder(&self) -> Option<PathBuf> {
+        let named = || std::env::var_os("VULKERN_CACHE_DIR").filter(|path| !path.is_empty()).map(PathBuf::from);
+        self.cache_dir.clone().unwrap_or_else(|| named().or_else(|| Some(dirs::cache_dir()?.join("vulkern"))))
+    }
+
+    pub(super) fn restrict(&self, info: &mut DeviceInfo) -> Result<()> {
+        fn lower<N: Ord + Copy + std::fmt::Debug>(
+            limit: &mut N,
+            to: Option<N>,
+            least: N,
+            name: &'static str,
+        ) -> Result<()> {
+            match to {
+                Some(to) if to < least => Err(Error::argument("Device", name, format!("at least {least:?}"), to)),
+                _ => {
+                    *limit = to.map_or(*limit, |to| to.min(*limit));
+                    Ok(())
+                }
+            }
+        }
+        if self.disabled.contains(&Tier::Baseline) {
+            return Err(Error::argument("Device", "disable", "a faster tier", Tier::Baseline));
+        }
+        let limits = &mut info.limits;
+        lower(&mut limits.invocations, self.invocations, 128, "max_invocations")?;
+        lower(&mut limits.shared_bytes, self.shared_bytes, 16 << 10, "max_shared_bytes")?;
+        lower(&mut limits.groups, self.groups, 1, "max_groups")?;
+        lower(&mut limits.tensor_bytes, self.tensor_bytes, 256, "max_tensor_bytes")?;
+        lower(&mut limits.kernel_elements, self.kernel_elements, 64, "max_kernel_elements")?;
+        lower(&mut limits.work, self.work, 1, "max_work")?;
+
+        // The matrix kernels put up to 8 subgroups in a workgroup; NVIDIA's driver stages workgroup-scope tiles itself.
+        let limits = info.limits;
+        let subgroup = info.subgroup_size;
+        info.retain_tiers(|tier| match tier {
+            _ if self.disabled.contains(&tier) => false,
+            Tier::CooperativeMatrix => limits.invocations >= 4 * subgroup && limits.shared_bytes >= 32 << 10,
+            Tier::CooperativeMatrix2 => limits.invocations >= 256 && limits.shared_bytes >= 48 << 10,
+            _ => true,
+        });
+        Ok(())
+    }
+}

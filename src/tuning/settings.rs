@@ -1,0 +1,174 @@
+//! What a profile sets.
+#![cfg_attr(not(feature = "full"), allow(dead_code))] // Each family reads its own part.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Tier;
+
+/// Declares structs that are read from and written to JSON, and that refuse a key which they lack.
+macro_rules! settings {
+    ($($(#[$doc:meta])* struct $name:ident { $($(#[$note:meta])* $field:ident: $type:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name {
+            $($(#[$note])* pub $field: $type,)*
+        }
+    )*};
+}
+
+settings! {
+    struct Tuning {
+        /// Tiers that the driver offers, and that do not pay.
+        disabled_tiers: Vec<Tier>,
+        /// Estimated multiply-adds in a submission, well under the driver's watchdog.
+        submission_work: u64,
+        /// Workgroups of a reduction that keep the device busy.
+        saturating_workgroups: usize,
+        gemm: GemmTuning,
+        attention: AttentionTuning,
+        depthwise: DepthwiseTuning,
+        rows: RowTuning,
+        scan: ScanTuning,
+        sort: SortTuning,
+        decode_attention: DecodeTuning,
+        quant_gemv: QuantGemvTuning,
+        recurrent: RecurrentTuning,
+        fft: FftTuning,
+        keccak: KeccakTuning,
+    }
+
+    /// For matmul, convolution, grouped and quantised products.
+    struct GemmTuning {
+        /// Without cooperative matrices, and with them.
+        scalar: GemmTiles,
+        matrix: GemmTiles,
+    }
+
+    struct GemmTiles {
+        /// The reduction after split-K takes as long as this many multiply-adds on one multiprocessor.
+        split_k_cost: f32,
+        tiles: Vec<GemmTile>,
+    }
+
+    /// A workgroup sums m by n results, k at a time.
+    struct GemmTile {
+        tier: Tier,
+        m: usize,
+        n: usize,
+        k: usize,
+        /// The workgroup's size is the sum of these two, of which a tile gives one.
+        #[serde(default)]
+        lanes: usize,
+        #[serde(default)]
+        subgroups: usize,
+        cost: GemmCost,
+    }
+
+    struct GemmCost {
+        /// The relative time of a multiply-add.
+        per_fma: f32,
+        /// The workgroups that a multiprocessor needs for that speed.
+        occupancy: f32,
+        /// What a workgroup spends outside its main loop, in steps of k. Split-K doubles it.
+        prologue: f32,
+    }
+
+    struct AttentionTuning {
+        /// The largest head that goes to cooperative matrices.
+        max_matrix_head: usize,
+        /// The first that suits the problem and fits the device is taken.
+        tiles: Vec<AttentionTile>,
+    }
+
+    struct AttentionTile {
+        #[serde(default)]
+        pass: Option<AttentionPass>,
+        #[serde(default)]
+        min_head: usize,
+        #[serde(default)]
+        min_own_rows: usize,
+        /// Each owns one strip of rows, and all share each staged tile of the other side's.
+        subgroups: usize,
+        other_rows: usize,
+    }
+
+    struct DepthwiseTuning {
+        pixels_per_lane: usize,
+        /// Lanes that keep the device busy with a weight's gradient.
+        saturating_lanes: usize,
+    }
+
+    /// For softmax and the norms.
+    struct RowTuning {
+        max_workgroup: usize,
+        /// With fewer rows, a workgroup for each leaves the device idle.
+        saturating_rows: usize,
+    }
+
+    /// For `cumsum`. Large tiles make few look-backs.
+    struct ScanTuning {
+        workgroup: usize,
+        quads_per_lane: usize,
+        /// The times that a workgroup polls before it does a late tile's sum itself.
+        patience: usize,
+        /// A tile is at its largest only where there are this many.
+        saturating_tiles: usize,
+    }
+
+    struct SortTuning {
+        /// For rows that fit shared memory, and for a tile of a longer one.
+        short_workgroup: usize,
+        workgroup: usize,
+        words_per_lane: usize,
+    }
+
+    struct DecodeTuning {
+        workgroup: usize,
+        /// The keys that a team of lanes loads together: for one head, and for several that share them.
+        keys_in_flight: usize,
+        shared_keys_in_flight: usize,
+        /// The keys that a workgroup takes before a split pays for its second dispatch, and those of a split.
+        unsplit_keys: usize,
+        keys_per_split: usize,
+    }
+
+    struct QuantGemvTuning {
+        max_workgroup: usize,
+        lanes_per_multiprocessor: usize,
+        /// Where memory alone sets the time, more lanes keep more loads in flight.
+        streaming_lanes_per_multiprocessor: usize,
+    }
+
+    struct RecurrentTuning {
+        /// Past this, a matmul across the whole device at each step is faster than one workgroup.
+        max_hidden: usize,
+        /// A workgroup grows until a lane has only this many.
+        weights_per_lane: Option<usize>,
+    }
+
+    struct FftTuning {
+        /// A workgroup's most frames and memory. More would leave too few workgroups resident.
+        max_frames: usize,
+        shared_bytes: usize,
+        /// It doubles from `doubling_bytes`, so that the few workgroups that fit still fill a multiprocessor.
+        workgroup: usize,
+        doubling_bytes: usize,
+    }
+
+    struct KeccakTuning {
+        /// Up to this many messages, each has a workgroup and not a lane.
+        teams_per_multiprocessor: usize,
+    }
+}
+
+/// Which rows an attention workgroup owns, while it walks over all those of the other side.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AttentionPass {
+    Forward,
+    /// Backward, for the gradient of the queries.
+    Queries,
+    /// Backward, for those of the keys and values.
+    Keys,
+}
