@@ -1,10 +1,11 @@
-//! Every workload of docs/performance.md, on random data. Each checks its result once before it is timed.
+//! Every workload of docs/performance.md, on random data. Each one that is code checks its result once first.
 //!
 //! `NAME@TIER` is the same work with all faster tiers switched off, and `NAME@MODE` the same in that mode.
 //! `NAME@one-core` is the same job on one CPU core, for a workload that PyTorch lacks.
 
 #[cfg(feature = "audio")]
 mod audio;
+mod cases;
 mod convolutions;
 #[cfg(feature = "crypto")]
 mod crypto;
@@ -50,12 +51,15 @@ const FAMILIES: &[&[(&str, Setup)]] = &[
 ];
 
 fn main() -> vulkern::Result<()> {
+    if let Some(path) = std::env::args().skip_while(|argument| argument != "--sweep").nth(1) {
+        return cases::sweep(path.as_ref());
+    }
     let info = Device::new()?.info().clone();
     println!("device: {} ({})", info.name, info.driver);
     let short = Duration::from_millis(300);
     let mut criterion =
         Criterion::default().sample_size(10).warm_up_time(short).measurement_time(3 * short).configure_from_args();
-    let mut bench = |name: &str, setup: Setup, options: DeviceOptions| {
+    let mut bench = |name: &str, setup: &dyn Fn(&Device) -> vulkern::Result<Workload>, options: DeviceOptions| {
         // Made on first use, so that a workload that is filtered out costs nothing.
         let mut made: Option<Workload> = None;
         criterion.benchmark_group(name).sampling_mode(SamplingMode::Flat).bench_function("time", |bencher| {
@@ -67,23 +71,26 @@ fn main() -> vulkern::Result<()> {
 
     let all = DeviceOptions::default;
     for &(name, setup) in FAMILIES.iter().copied().flatten() {
-        bench(name, setup, all());
+        bench(name, &setup, all());
+    }
+    for case in cases::named(info.kind) {
+        bench(&case.name, &|device| case.workload(device), all());
     }
     for &(name, setup) in products::WORKLOADS.iter().filter(|(name, _)| *name != "matmul-f32") {
         for (tier, faster) in
             [(Tier::CooperativeMatrix, Tier::CooperativeMatrix2), (Tier::Baseline, Tier::CooperativeMatrix)]
         {
             if info.has(faster) && info.has(Tier::Bfloat16) {
-                bench(&format!("{name}@{tier}"), setup, all().disable(faster));
+                bench(&format!("{name}@{tier}"), &setup, all().disable(faster));
             }
         }
     }
     #[cfg(feature = "crypto")]
     for &(name, setup) in crypto::ON_ONE_CORE {
-        bench(&format!("{name}@one-core"), setup, all());
+        bench(&format!("{name}@one-core"), &setup, all());
     }
-    bench("gpt-small@checked", steps::gpt_small, all().mode(Mode::Checked));
-    bench("gpt-small@audit", steps::gpt_small, all().mode(Mode::Audit));
+    bench("gpt-small@checked", &steps::gpt_small, all().mode(Mode::Checked));
+    bench("gpt-small@audit", &steps::gpt_small, all().mode(Mode::Audit));
     criterion.final_summary();
     Ok(())
 }

@@ -65,6 +65,7 @@ pub enum Role {
     /// It does nothing if a guard has found a fault in its inputs.
     Guarded,
     /// Its fault is a write that it has refused, which leaves its outputs right.
+    #[cfg_attr(not(any(feature = "rl", feature = "llm")), allow(dead_code))]
     Refusing,
     /// It is Audit's check on the dispatch that wrote these, so its fault is theirs.
     Auditing(Arc<[Region]>),
