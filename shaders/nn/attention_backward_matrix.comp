@@ -42,8 +42,8 @@ void fetch_other(uint lane, uvec2 tile) {
 const uint BUNCH = OWNS_KEYS && HEAD > 64u ? 1u : TILE_FRAGMENTS;
 
 void kernel(uint group, uint lane) {
-    if (!find_job(group)) return;
-    start(lane);
+    if (!find_job(group / SLICES)) return;
+    start(group, lane);
     if (!OWNS_KEYS) {
         fetch_per_query(lane, uvec2(own_head, own_start));
         stage_per_query(lane);
@@ -61,8 +61,8 @@ void kernel(uint group, uint lane) {
         take_strip(own_value, SECOND, tile.y, OTHER_TILE);
         barrier();
     }
-    ACCUMULATOR gradient[HEAD_FRAGMENTS], value_gradient[HEAD_FRAGMENTS], lse, deltas;
-    UNROLLED(d, HEAD_FRAGMENTS) gradient[d] = value_gradient[d] = ACCUMULATOR(0.0);
+    ACCUMULATOR gradient[RESULT_FRAGMENTS], value_gradient[RESULT_FRAGMENTS], lse, deltas;
+    UNROLLED(d, RESULT_FRAGMENTS) gradient[d] = value_gradient[d] = ACCUMULATOR(0.0);
     if (!OWNS_KEYS) {
         coopMatLoad(lse, per_query, (strip - own_start) / 4u, 0u, COLUMNS);
         coopMatLoad(deltas, per_query, (QUERIES + strip - own_start) / 4u, 0u, COLUMNS);
@@ -103,7 +103,7 @@ void kernel(uint group, uint lane) {
                 if (HAS_DRAW) EACH_PAIR(e, at, tile, j, factors[e] = dropout_factor(at))
                 if (OWNS_KEYS) accumulate(value_gradient, p * factors, SECOND, j);
                 ds = p * (ds * factors - deltas);
-                if (HAS_SCORE_GRADIENT) EACH_PAIR(e, at, tile, j, if (exists(at)) store_score_gradient(score_index(at), ds[e]))
+                if (HAS_SCORE_GRADIENT) EACH_PAIR(e, at, tile, j, if (exists(at) && first_column == 0u) store_score_gradient(score_index(at), ds[e]))
                 accumulate(gradient, ds, FIRST, j);
             }
         }

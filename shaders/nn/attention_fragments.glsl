@@ -15,6 +15,9 @@
 
 // Fragments across the head and across a tile, and the 16-byte vectors of a row.
 const uint HEAD_FRAGMENTS = HEAD / MMA_K, TILE_FRAGMENTS = OTHER_TILE / MMA_N, LINE = HEAD / 8u, PITCH = LINE + 1u;
+// The registers hold no whole result of a large head, so SLICES workgroups share its columns.
+const uint RESULT_FRAGMENTS = HEAD_FRAGMENTS / SLICES;
+uint first_column;
 const uint LOADS = (OTHER_TILE * LINE + WORKGROUP - 1u) / WORKGROUP;
 const uint FIRST = 0u, SECOND = OTHER_TILE * PITCH, SCRATCH_PITCH = MMA_N / 4u + 1u;
 shared uvec4 tiles[2u * SECOND], scratch[OWN_TILE * SCRATCH_PITCH];
@@ -24,7 +27,8 @@ shared vec4 counting[4];
 uint strip, own_scratch;
 uvec4 prefetched[2][LOADS];
 
-void start(uint lane) {
+void start(uint group, uint lane) {
+    first_column = group % SLICES * (HEAD / SLICES);
     seed_dropout();
     strip = own_start + gl_SubgroupID * MMA_M;
     own_scratch = gl_SubgroupID * MMA_M * SCRATCH_PITCH;
@@ -90,7 +94,7 @@ vec4 spilled(uint row, uint quad) { return uintBitsToFloat(scratch[own_scratch +
 #define EACH_OF_SUBGROUP(i, count) EACH_TRIP(unused, i, count)
 
 // sums += weights · tile, for the tile's fragment `j`.
-void accumulate(inout ACCUMULATOR sums[HEAD_FRAGMENTS], ACCUMULATOR weights, const uint tile, uint j) {
+void accumulate(inout ACCUMULATOR sums[RESULT_FRAGMENTS], ACCUMULATOR weights, const uint tile, uint j) {
 #if HAS_MATRIX2
     EACH(e, weights) weights[e] = rounded(weights[e]);
     FRAGMENT_A left = FRAGMENT_A(weights);
@@ -109,9 +113,9 @@ void accumulate(inout ACCUMULATOR sums[HEAD_FRAGMENTS], ACCUMULATOR weights, con
     FRAGMENT_A left;
     coopMatLoad(left, scratch, own_scratch, SCRATCH_PITCH, ROWS);
 #endif
-    UNROLLED(d, HEAD_FRAGMENTS) {
+    UNROLLED(d, RESULT_FRAGMENTS) {
         FRAGMENT_B other;
-        coopMatLoad(other, tiles, tile + j * MMA_K * PITCH + d * MMA_N / 8u, PITCH, ROWS);
+        coopMatLoad(other, tiles, tile + j * MMA_K * PITCH + first_column / 8u + d * MMA_N / 8u, PITCH, ROWS);
         sums[d] = coopMatMulAdd(left, other, sums[d]);
     }
 }
@@ -142,10 +146,10 @@ void apply_mask(inout ACCUMULATOR fragment, uvec2 tile, uint j) {
 }
 
 #define STORE(store4, sums, factor) \
-    ROLLED(d, HEAD_FRAGMENTS) { \
-        PICK(picked, d, HEAD_FRAGMENTS) spill(sums[picked] * factor); \
+    ROLLED(d, RESULT_FRAGMENTS) { \
+        PICK(picked, d, RESULT_FRAGMENTS) spill(sums[picked] * factor); \
         EACH_OF_SUBGROUP(i, MMA_M * MMA_N / 4u) { \
-            uint row = i / (MMA_N / 4u), quad = i % (MMA_N / 4u), column = d * MMA_N + 4u * quad; \
+            uint row = i / (MMA_N / 4u), quad = i % (MMA_N / 4u), column = first_column + d * MMA_N + 4u * quad; \
             store4(result_start(strip + row) + column, strip + row < own_rows ? int(args.size - column) : 0, spilled(row, quad)); \
         } \
     }

@@ -34,8 +34,8 @@ ACCUMULATOR reduce_rows(ACCUMULATOR fragment, const bool sum) {
 const uint PARTS = OWN_TILE / OTHER_TILE, AT_ONCE = PARTS % 2u == 0u ? 2u : 1u;
 
 void kernel(uint group, uint lane) {
-    if (!find_job(group)) return;
-    start(lane);
+    if (!find_job(group / SLICES)) return;
+    start(group, lane);
     FRAGMENT_A q[HEAD_FRAGMENTS];
     uvec2 next_tile = first_tile();
     UNROLLED(trip, PARTS / AT_ONCE) {
@@ -50,8 +50,8 @@ void kernel(uint group, uint lane) {
         take_strip(q, FIRST, first, AT_ONCE * OTHER_TILE);
         barrier();
     }
-    ACCUMULATOR o[HEAD_FRAGMENTS], row_max = ACCUMULATOR(INITIAL_MAX), row_sum = ACCUMULATOR(0.0);
-    UNROLLED(d, HEAD_FRAGMENTS) o[d] = ACCUMULATOR(0.0);
+    ACCUMULATOR o[RESULT_FRAGMENTS], row_max = ACCUMULATOR(INITIAL_MAX), row_sum = ACCUMULATOR(0.0);
+    UNROLLED(d, RESULT_FRAGMENTS) o[d] = ACCUMULATOR(0.0);
 
     // The values arrive while the keys are in use and the next keys while the values are, so they share registers.
     if (steps > 0u) stage(lane, 0u);
@@ -71,7 +71,7 @@ void kernel(uint group, uint lane) {
         EACH(e, row_max) rescale[e] = exp2(row_max[e] - new_max[e]);
         row_max = new_max;
         row_sum = row_sum * rescale;
-        UNROLLED(d, HEAD_FRAGMENTS) o[d] = o[d] * rescale;
+        UNROLLED(d, RESULT_FRAGMENTS) o[d] = o[d] * rescale;
         stage(lane, 1u);
         barrier();
         FETCH_OTHER(lane, 0, load16_k, args.k_strides, next_tile)
@@ -96,7 +96,7 @@ void kernel(uint group, uint lane) {
     }
     UNROLLED(i, 2u) {
         if (i == 0u || HAS_BIAS) spill(lse[i]);
-        EACH_OF_SUBGROUP(row, MMA_M) if (strip + row < own_rows) {
+        EACH_OF_SUBGROUP(row, MMA_M) if (strip + row < own_rows && first_column == 0u) {
             store_log_sum_exp(i * all_queries() + query_index(own_head, strip + row), i == 0u || HAS_BIAS ? spilled(row, 0u).x : 0.0);
         }
     }

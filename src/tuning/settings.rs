@@ -43,11 +43,26 @@ settings! {
         /// Without cooperative matrices, and with them.
         scalar: GemmTiles,
         matrix: GemmTiles,
+        /// Lanes of a thin product that keep a multiprocessor busy.
+        gemv_lanes_per_multiprocessor: usize,
+        direct: Option<DirectTuning>,
+    }
+
+    /// When the GEMM that loads B straight into fragments is the fastest.
+    struct DirectTuning {
+        min_k: usize,
+        /// The share of its waves of tiles that the result must fill.
+        min_utilisation: f32,
+        /// The rows of A that pay for a transposed copy of B.
+        min_rows_to_transpose: usize,
     }
 
     struct GemmTiles {
         /// The reduction after split-K takes as long as this many multiply-adds on one multiprocessor.
         split_k_cost: f32,
+        /// A product is thin up to this many rows or columns, or up to this k.
+        max_gemv_rows: usize,
+        max_gemv_k: usize,
         tiles: Vec<GemmTile>,
     }
 
@@ -77,6 +92,8 @@ settings! {
     struct AttentionTuning {
         /// The largest head that goes to cooperative matrices.
         max_matrix_head: usize,
+        /// Up to this many queries on a head of keys, the keys are split among workgroups.
+        max_split_rows: usize,
         /// The first that suits the problem and fits the device is taken.
         tiles: Vec<AttentionTile>,
     }
@@ -91,10 +108,15 @@ settings! {
         /// Each owns one strip of rows, and all share each staged tile of the other side's.
         subgroups: usize,
         other_rows: usize,
+        /// Workgroups share a larger head's result in slices of this many columns, each finding the scores anew.
+        #[serde(default)]
+        result_columns: Option<usize>,
     }
 
     struct DepthwiseTuning {
         pixels_per_lane: usize,
+        /// Groups of up to this many channels and filters are summed directly, as depthwise ones are.
+        max_narrow_channels: usize,
         /// Lanes that keep the device busy with a weight's gradient.
         saturating_lanes: usize,
     }

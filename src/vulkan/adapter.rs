@@ -26,6 +26,7 @@ struct Offer {
     v13: vk::PhysicalDeviceVulkan13Properties<'static>,
     nvidia: vk::PhysicalDeviceShaderSMBuiltinsPropertiesNV<'static>,
     amd: vk::PhysicalDeviceShaderCoreProperties2AMD<'static>,
+    features10: vk::PhysicalDeviceFeatures,
     features11: vk::PhysicalDeviceVulkan11Features<'static>,
     features12: vk::PhysicalDeviceVulkan12Features<'static>,
     features13: vk::PhysicalDeviceVulkan13Features<'static>,
@@ -140,7 +141,8 @@ impl Adapter {
             listed.iter().filter(fits).map(|p| MatrixShape { m: p.m_size, n: p.n_size, k: p.k_size })
         };
         let Some(shape) = shapes(vk::ComponentTypeKHR::FLOAT16).max_by_key(|s| s.m * s.n * s.k) else { return };
-        let bfloat16 = [offer.bfloat16.bfloat16_type, offer.bfloat16.cooperative_matrix] == [vk::TRUE; 2]
+        let bfloat16 = [offer.bfloat16.bfloat16_type, offer.bfloat16.cooperative_matrix, offer.features10.shader_int16]
+            == [vk::TRUE; 3]
             && shapes(ext::COMPONENT_BFLOAT16).any(|other| other == shape);
 
         let flexible = if offer.matrix2.each == [vk::TRUE; 7] { self.flexible_dimensions() } else { Vec::new() };
@@ -229,6 +231,7 @@ impl Offer {
             instance.raw.get_physical_device_properties2(raw, &mut properties);
             instance.raw.get_physical_device_features2(raw, &mut features);
         }
+        offer.features10 = features.features;
         offer
     }
 

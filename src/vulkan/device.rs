@@ -102,6 +102,8 @@ impl Gpu {
 fn create_device(adapter: &Adapter) -> Result<ash::Device> {
     let has = |tier| adapter.capabilities.info.has(tier);
     let float16 = adapter.capabilities.wgsl_float16();
+    // The bits of a bf16 are reached through 16-bit integers.
+    let v10 = vk::PhysicalDeviceFeatures::default().shader_int16(has(Tier::Bfloat16));
     let mut v11 = vk::PhysicalDeviceVulkan11Features::default()
         .storage_buffer16_bit_access(true)
         .uniform_and_storage_buffer16_bit_access(float16);
@@ -129,6 +131,7 @@ fn create_device(adapter: &Adapter) -> Result<ash::Device> {
     let names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
     let mut info = vk::DeviceCreateInfo::default()
         .queue_create_infos(&queues)
+        .enabled_features(&v10)
         .enabled_extension_names(&names)
         .push_next(&mut v11)
         .push_next(&mut v12)

@@ -13,7 +13,10 @@ fn every_artifact_is_reached() {
     let (mut missed, mut beyond) = (Vec::new(), Vec::new());
     for (kernel, variant) in KERNELS.iter().flat_map(|kernel| kernel.variants.iter().map(move |v| (kernel, v))) {
         let name = format!("{} {} {:?}", kernel.name, variant.tier, variant.types);
-        if !variant.runs_on(crate::fast().info()) {
+        // These take the layout that NVIDIA's driver gives to fragments.
+        let is_foreign = ["matmul_direct", "fragment_probe"].contains(&kernel.name)
+            && !crate::fast().info().driver.contains("NVIDIA");
+        if !variant.runs_on(crate::fast().info()) || is_foreign {
             beyond.push(name);
             continue;
         }

@@ -140,15 +140,19 @@ impl<T: Element> Folding<T> {
             }
             (earlier, len) = (self.run_halves(1, fold, terms, 1.0, targets, None)?, 2);
         }
+        let saturating = self.x.device().tuning().saturating_workgroups;
         loop {
             // `lanes` share a row, or a quad of columns. Rows are read four elements at a time.
             let (lanes, step) = match inner {
                 1 => (len.div_ceil(4).next_power_of_two().min(128), 4),
-                _ => ((128 / inner.div_ceil(4).next_power_of_two().min(16)).min(len.next_power_of_two()), 1),
+                _ => {
+                    // Lanes that share a column meet in shared memory, which pays only if each has folded several.
+                    let sharing = if outer * inner.div_ceil(4) >= 32 * saturating { len / QUADS_A_LANE.0 } else { len };
+                    ((128 / inner.div_ceil(4).next_power_of_two().min(16)).min(sharing.next_power_of_two()), 1)
+                }
             };
             let groups = (outer * inner.div_ceil(4)).div_ceil(128 / lanes).max(1);
-            let each = (len.div_ceil(lanes * step) * groups / self.x.device().tuning().saturating_workgroups)
-                .clamp(QUADS_A_LANE.0, QUADS_A_LANE.1);
+            let each = (len.div_ceil(lanes * step) * groups / saturating).clamp(QUADS_A_LANE.0, QUADS_A_LANE.1);
             let chunk = each * lanes * step;
             let parts = len.div_ceil(chunk).max(1);
 

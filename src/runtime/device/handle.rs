@@ -1,7 +1,7 @@
 //! The public handle to a device.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -41,6 +41,7 @@ struct Shared {
     pool: Arc<Pool>,
     gpu: Arc<Gpu>,
     tuning: Tuning,
+    fragment_layouts: [OnceLock<bool>; 2],
     mode: Mode,
     verify: bool,
 }
@@ -104,6 +105,7 @@ impl Device {
             pool,
             gpu,
             tuning,
+            fragment_layouts: Default::default(),
             mode,
             verify,
         })))
@@ -209,6 +211,11 @@ impl Device {
 
     pub(crate) fn expect_indexable(&self, op: &'static str, elements: usize) -> Result<()> {
         Error::within(op, elements, self.kernel_elements(), "elements that a kernel indexes")
+    }
+
+    /// Whether the driver lays out fragments of f16 and of bf16 as the direct GEMM takes them, once that is probed.
+    pub(crate) fn fragment_layouts(&self) -> &[OnceLock<bool>; 2] {
+        &self.0.fragment_layouts
     }
 
     pub(crate) fn tuning(&self) -> &Tuning {

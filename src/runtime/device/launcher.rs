@@ -47,6 +47,6 @@ pub fn launch_trusting(
         }
         site.check(item.buffers.iter().map(|binding| binding.as_ref().map(Binding::view)), &item.values, passed)?;
     }
-    site.check_aliases(launch.items.iter().map(|passed| &passed.item))?;
+    site.check_aliases(&launch.items)?;
     device.submit(&mut launch)
 }

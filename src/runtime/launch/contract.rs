@@ -195,8 +195,20 @@ impl Site<'_> {
     }
 
     /// A written buffer may overlap another, of any item, only where its contract says so.
-    pub fn check_aliases<'a>(&self, items: impl Iterator<Item = &'a BoundItem>) -> Result<()> {
+    pub fn check_aliases(&self, items: &[Passed]) -> Result<()> {
+        // Nearly always each written buffer is alone in its memory, which is quicker to see than to sort.
+        if let ([Passed { item, .. }], contracts) = (items, self.kernel.buffers) {
+            let memories =
+                || item.buffers.iter().map(|bound| bound.as_ref().map(|bound| Arc::as_ptr(&bound.data.memory)));
+            let mut written =
+                memories().zip(contracts).filter(|(memory, contract)| memory.is_some() && contract.write.is_some());
+            if written.all(|(memory, _)| memories().filter(|other| *other == memory).count() == 1) {
+                return Ok(());
+            }
+        }
         let mut regions: SmallVec<[_; 16]> = items
+            .iter()
+            .map(|passed| &passed.item)
             .flat_map(|item| item.buffers.iter().enumerate())
             .filter_map(|(at, bound)| Some((at, &bound.as_ref()?.data)))
             .map(|(at, region)| (Arc::as_ptr(&region.memory), region.bytes.start, region.bytes.end, at))

@@ -1,6 +1,5 @@
 //! Decides where barriers go, from the address ranges touched since the last one.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 #[derive(Clone)]
@@ -32,25 +31,27 @@ impl Hazards {
     }
 }
 
-/// Disjoint ranges, as the end of each by its start.
+/// Disjoint ranges in order. They are few, and clearing them frees nothing.
 #[derive(Default)]
-struct RangeSet(BTreeMap<u64, u64>);
+struct RangeSet(Vec<Range<u64>>);
 
 impl RangeSet {
-    fn last_overlap(&self, range: &Range<u64>) -> Option<Range<u64>> {
-        self.0.range(..range.end).next_back().map(|(&start, &end)| start..end).filter(|last| last.end > range.start)
+    /// The places of those that overlap `range`.
+    fn overlapping(&self, range: &Range<u64>) -> Range<usize> {
+        self.0.partition_point(|own| own.end <= range.start)..self.0.partition_point(|own| own.start < range.end)
     }
 
     fn meets(&self, range: &Range<u64>) -> bool {
-        self.last_overlap(range).is_some()
+        !self.overlapping(range).is_empty()
     }
 
-    fn insert(&mut self, mut range: Range<u64>) {
-        while let Some(other) = self.last_overlap(&range) {
-            self.0.remove(&other.start);
-            range = range.start.min(other.start)..range.end.max(other.end);
+    fn insert(&mut self, range: Range<u64>) {
+        let places = self.overlapping(&range);
+        if places.is_empty() {
+            return self.0.insert(places.start, range);
         }
-        self.0.insert(range.start, range.end);
+        self.0[places.start] = range.start.min(self.0[places.start].start)..range.end.max(self.0[places.end - 1].end);
+        self.0.drain(places.start + 1..places.end);
     }
 }
 

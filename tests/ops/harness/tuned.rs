@@ -42,7 +42,7 @@ pub fn forced_attention_tiles() -> impl Iterator<Item = (Run, usize)> {
         skip("the device lacks the tier for attention's tiles");
     }
     tiles("/attention/tiles").into_iter().filter(|_| info.has(Tier::CooperativeMatrix)).map(|tile| {
-        let only = json!({ "subgroups": tile["subgroups"], "other_rows": tile["other_rows"] });
+        let only = json!({ "subgroups": tile["subgroups"], "other_rows": tile["other_rows"], "result_columns": tile["result_columns"] });
         let size = (tile["min_head"].as_u64().unwrap_or(16) as usize).next_multiple_of(8);
         (run(json!({ "attention": { "max_matrix_head": 256, "tiles": [only] } }), DType::F16), size)
     })

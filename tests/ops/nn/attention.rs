@@ -142,7 +142,7 @@ fn long_sequences_of_large_heads_match_a_loop() {
     if !common::takes_large_tiles() {
         return;
     }
-    for (size, causal) in [(64, true), (64, false), (72, false), (128, true)] {
+    for (size, causal) in [(64, true), (64, false), (72, false), (128, true), (200, true)] {
         let mut rng = fastrand::Rng::with_seed(5);
         let inputs = [530, 601, 601, 530].map(|rows| Array::random(&mut rng, &[rows, size]).map(|x| x / 2.0));
         let problem = Problem::new(inputs, |i| !causal || i[1] <= i[0], |_| 1.0);
@@ -212,5 +212,20 @@ fn forced_tiles_match_a_loop() {
         let inputs = [70, 135, 135, 70].map(|rows| Array::random(&mut rng, &[rows, size]).map(|x| x / 2.0));
         let problem = Problem::new(inputs, |i| i[1] <= i[0], |_| 1.0);
         on_runs(vec![run], |run| problem.check::<f16>(run, plain().causal(true)));
+    }
+}
+
+#[test]
+fn few_queries_on_many_keys_match_a_loop() {
+    for (queries, keys, size, runs) in
+        [(3, 150, 16, Run::all(devices(), &[Layout::Contiguous])), (7, 700, 21, Run::some(devices(), 0))]
+    {
+        let mut rng = fastrand::Rng::with_seed(7);
+        let inputs = [queries, keys, keys, queries].map(|rows| Array::random(&mut rng, &[rows, size]).map(|x| x / 2.0));
+        let problem = Problem::new(inputs, |_| true, |_| 1.0);
+        on_runs(runs, |run| {
+            with_float!(run.dtype, T => problem.check::<T>(run, plain())?);
+            Ok(())
+        });
     }
 }

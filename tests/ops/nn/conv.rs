@@ -178,3 +178,16 @@ fn forced_tiles_match_a_loop() {
         check(Problem { batch: 2, groups: 1, channels: 8, filters: 16, axes: [[9, 3, 1, 1, 1]; 2] }, vec![run]);
     }
 }
+
+#[test]
+fn narrow_groups_match_a_loop() {
+    let problem = |channels, filters| Problem {
+        batch: 2,
+        groups: 3,
+        channels,
+        filters,
+        axes: [[5, 3, 1, 1, 1], [19, 2, 2, 1, 2]],
+    };
+    check(problem(4, 4), Run::all(both_modes(), &[Layout::Contiguous]));
+    check(problem(6, 3), quick_runs(Layout::Offset));
+}

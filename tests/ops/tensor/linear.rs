@@ -2,6 +2,8 @@
 
 use vulkern::{Activation, LinearOptions};
 
+use vulkern::DType;
+
 use crate::common;
 use crate::harness::*;
 
@@ -35,10 +37,13 @@ fn then<T: Float>(bias: &Tensor<T>, activation: Activation) -> LinearOptions<'_,
 
 #[test]
 fn a_large_layer_matches_a_loop() {
-    if !common::takes_large_tiles() {
-        return;
+    if common::takes_large_tiles() {
+        [[1400, 4104, 3064], [1400, 256, 3064]].into_iter().for_each(check_layer);
     }
-    let (mut rng, [m, k, n]) = (fastrand::Rng::with_seed(3), [1400, 4104, 3064]);
+}
+
+fn check_layer([m, k, n]: [usize; 3]) {
+    let mut rng = fastrand::Rng::with_seed(3);
     let [x, weight, bias, residual] = [&[m, k][..], &[n, k], &[n], &[m, n]].map(|shape| Array::random(&mut rng, shape));
     // The last row of some tiles, and of the result.
     let rows = |y: &[usize]| 127 + 424 * y[0];
@@ -82,4 +87,25 @@ fn bad_layers_are_refused() {
     refused!(x.linear(&weight, &ones([3])), Shape, "linear");
     refused!(x.linear(&weight, &elsewhere([4])), WrongDevice, "linear");
     refused!(x.linear_with(&weight, LinearOptions::default().residual(&x)), Shape, "linear");
+}
+
+#[test]
+fn thin_layers_have_their_epilogue() {
+    let mut rng = fastrand::Rng::with_seed(8);
+    for [m, k, n] in [[2, 40, 30], [30, 40, 3], [1, 9000, 5], [20, 2, 24]] {
+        let [x, weight, bias, residual] =
+            [&[m, k][..], &[n, k], &[n], &[m, n]].map(|shape| Array::random(&mut rng, shape));
+        let sum =
+            |y: &[usize]| (0..k).map(|c| x.at(&[y[0], c]) * weight.at(&[y[1], c])).sum::<f64>() + bias.values[y[1]];
+        let y = Array::from_fn(&[m, n], |y| sum(y).max(0.0) + residual.at(y));
+        let dbias = Array::from_fn(&[n], |j| (0..m).filter(|&i| sum(&[i, j[0]]) > 0.0).count() as f64);
+        on_runs(vec![Run { device: both_modes()[0], dtype: DType::F32, layout: Layout::Contiguous }], |run| {
+            let (bias, residual) = (run.upload::<f32>(&bias)?.requires_grad(), run.upload(&residual)?);
+            let got = run
+                .upload(&x)?
+                .linear_with(&run.upload(&weight)?, then(&bias, Activation::Relu).residual(&residual))?;
+            expect("y", &got, &y, Tolerance::Exact)?;
+            expect("dbias", &gradient(&got, &Tensor::ones(run.device, [m, n])?, &bias)?, &dbias, Tolerance::Exact)
+        });
+    }
 }

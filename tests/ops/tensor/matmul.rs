@@ -1,5 +1,7 @@
 //! Matrix products.
 
+use vulkern::DType;
+
 use crate::common;
 use crate::harness::*;
 
@@ -122,6 +124,7 @@ large_products! {
     large_and_odd: [1025, 1031, 1033];
     large_and_round: [2048, 512, 1024];
     large_with_partial_tiles: [2056, 264, 1032];
+    large_with_tiles_moved_inside: [4000, 192, 2008];
     large_with_a_long_inner_axis: [264, 8200, 520];
     large_with_a_short_inner_axis: [2049, 67, 1025];
 }
@@ -182,5 +185,23 @@ fn bad_operands_are_refused() {
 fn forced_tiles_match_a_loop() {
     for (turn, run) in forced_gemm_tiles().enumerate() {
         check_product([136, 200, 144], TRANSPOSITIONS[(turn + 2) % 4], vec![run]);
+    }
+}
+
+#[test]
+fn thin_products_match_a_loop() {
+    for transposed in [[false, false], [false, true]] {
+        check_product([2, 300, 36], transposed, Run::all(devices(), &[Layout::Contiguous]));
+    }
+    let shapes = [[1, 70_000, 1], [3, 1030, 7], [13, 33, 50], [45, 2100, 3], [40, 3, 41], [1, 1, 1], [130, 8, 2]];
+    for (turn, sizes) in shapes.into_iter().enumerate() {
+        for transposed in TRANSPOSITIONS {
+            let dtype = [DType::F32, DType::Bf16][usize::from(turn % 3 == 1)];
+            check_product(
+                sizes,
+                transposed,
+                vec![Run { device: both_modes()[0], dtype, layout: Layout::ALL[turn % 4] }],
+            );
+        }
     }
 }

@@ -10,6 +10,13 @@ VK_ARRAYS(vk_Ro8, vk_Rw8, uvec2, 8)
 VK_ARRAYS(vk_Ro16, vk_Rw16, uvec4, 16)
 layout(buffer_reference, std430, buffer_reference_align = 4) buffer vk_RwInt { int at[]; };
 
+uvec2 vk_element_address(uvec2 base, uint i, const uint bytes) {
+    uvec2 offset;
+    umulExtended(i, bytes, offset.y, offset.x);
+    uint carry, low = uaddCarry(base.x, offset.x, carry);
+    return uvec2(low, base.y + offset.y + carry);
+}
+
 #define UNROLLED(i, count) [[unroll]] for (uint i = 0u; i < (count); ++i)
 // A driver may refuse to unroll a large body, and an array that it indexes then leaves the registers: a product
 // becomes ten times slower. So a large body stays ROLLED, and reaches the array in a small one through PICK.

@@ -34,6 +34,7 @@ pub fn generate(index: usize, buffer: &Buffer, variant: &Variant, checked: bool)
     text.extend((reads && uses(&["load", "load4", "load_block"])).then(|| target.load()));
     text.extend((reads && uses(&["load4"])).then(|| target.load4()));
     text.extend((reads && uses(&["load16"])).then(|| target.load16()));
+    text.extend((reads && uses(&["load16_ordered"])).then(|| target.load16_ordered()));
     text.extend((reads && uses(&["load_tile"])).then(|| target.load_tile()));
     text.extend((writes && uses(&["store", "store4", "store_block"])).then(|| target.store()));
     text.extend((writes && uses(&["store4"])).then(|| target.store4()));
@@ -148,6 +149,24 @@ void store4_{name}(uint i, uint stride, int count, {quad} v) {{
     fn load16(&self) -> String {
         let read = self.read("true", 16 / self.element.bytes(), "uvec4");
         format!("uvec4 load16_{}(uint i) {{ {read} return bits; }}", self.name)
+    }
+
+    /// Through a pointer that is not `readonly`, so that the driver does not hoist the load across a barrier.
+    fn load16_ordered(&self) -> String {
+        let read =
+            Self { id: self.id.clone(), contested: true, ..*self }.read("true", 16 / self.element.bytes(), "uvec4");
+        let name = self.name;
+        let count = 16 / self.element.bytes();
+        // A constant distance becomes a part of the instruction, which it cannot while a sum of 32 bits may wrap.
+        let later = match self.checked {
+            true => format!("load16_ordered_{name}(i + {count}u * vectors)"),
+            false => {
+                format!("vk_Rw16(vk_element_address(args.vk_at_{name}, i, {}u)).at[vectors]", self.element.bytes())
+            }
+        };
+        format!(
+            "uvec4 load16_ordered_{name}(uint i) {{ {read} return bits; }}\nuvec4 load16_ordered_{name}(uint i, const uint vectors) {{ return {later}; }}"
+        )
     }
 
     fn store16(&self) -> String {

@@ -62,7 +62,7 @@ fn extensions(variant: &Variant) -> Vec<&'static str> {
         names.push("NV_cooperative_matrix2");
     }
     if variant.needs_bfloat16() {
-        names.push("EXT_bfloat16");
+        names.extend(["EXT_bfloat16", "EXT_shader_explicit_arithmetic_types_int16"]);
     }
     names
 }
@@ -87,6 +87,7 @@ fn defines(kernel: &Kernel, variant: &Variant, checked: bool) -> Vec<String> {
             format!("#define {name}_encode encode_{codec}\n#define {name}_decode decode_{codec}"),
             format!("#define {name}_pack pack_{codec}\n#define {name}_unpack unpack_{codec}"),
             flag(&format!("{name}_IS_FLOAT"), element.is_float()),
+            flag(&format!("{name}_IS_BF16"), codec == "bf16"),
             flag(&format!("{name}_IS_SIGNED"), value != "uint"),
         ]);
         lines.extend(element.precision().map(|bits| format!("#define {name}_PRECISION {bits}u")));

@@ -48,6 +48,8 @@ pub struct Kernel {
     pub types: IndexMap<String, Vec<Element>>,
     #[serde(default, deserialize_with = "unique")]
     pub tiers: IndexMap<Tier, TierOverrides>,
+    /// `false` for a kernel that only speeds up an op, which has another for other devices.
+    pub baseline: Option<bool>,
     #[serde(default, deserialize_with = "unique")]
     pub constants: IndexMap<String, Constant>,
     #[serde(default, deserialize_with = "unique")]

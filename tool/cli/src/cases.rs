@@ -54,6 +54,9 @@ pub const CASES: &[Case] = &[
     case!(sort, sort_scatter, sort_select),
     case!(matmul, matmul),
     Case { needs: Tier::CooperativeMatrix2, ..case!(large_matmul, matmul) },
+    Case { needs: Tier::Bfloat16, ..case!(direct_matmul, matmul_direct, fragment_probe) },
+    case!(gemv, gemv_along_k),
+    case!(attention_of_one_query, attention_split),
     case!(conv2d, conv),
     case!(grouped_matmul, grouped),
     case!(attention, attention, attention_deltas, attention_backward),
@@ -137,8 +140,22 @@ fn matmul<T: Float>(device: &Device) -> Outputs {
 
 /// Matrices that span a workgroup are chosen only for a long product whose operands both run along k.
 fn large_matmul<T: Float>(device: &Device) -> Outputs {
-    let (a, b) = (input::<T>(device, &[2040, 4096], 1)?, input::<T>(device, &[2048, 4096], 2)?);
+    let (a, b) = (input::<T>(device, &[2040, 4104], 1)?, input::<T>(device, &[2048, 4104], 2)?);
     Ok(vec![read(&a.matmul(&b.transpose(0, 1)?)?)?])
+}
+
+/// Its tiles fill a large GPU.
+fn direct_matmul<T: Float>(device: &Device) -> Outputs {
+    Ok(vec![read(&input::<T>(device, &[2040, 256], 1)?.linear(&input(device, &[2040, 256], 2)?, None)?)?])
+}
+
+fn gemv<T: Float>(device: &Device) -> Outputs {
+    Ok(vec![read(&input::<T>(device, &[2, 600], 1)?.linear(&input(device, &[37, 600], 2)?, None)?)?])
+}
+
+fn attention_of_one_query<T: Float>(device: &Device) -> Outputs {
+    let keys = input::<T>(device, &[2, 300, 64], 2)?;
+    Ok(vec![read(&input::<T>(device, &[2, 1, 64], 1)?.attention(&keys, &keys, AttentionOptions::default())?)?])
 }
 
 fn conv2d<T: Float>(device: &Device) -> Outputs {

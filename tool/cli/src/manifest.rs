@@ -102,7 +102,7 @@ pub fn needs(variant: &Variant) -> (Vec<&'static str>, Vec<&'static str>) {
         extensions.push("VK_NV_cooperative_matrix2");
     }
     if variant.bfloat16 {
-        features.extend(["shaderBFloat16Type", "shaderBFloat16CooperativeMatrix"]);
+        features.extend(["shaderInt16", "shaderBFloat16Type", "shaderBFloat16CooperativeMatrix"]);
         extensions.push("VK_KHR_shader_bfloat16");
     }
     (features, extensions)

@@ -1,6 +1,7 @@
 //! Flash attention (Dao et al., arXiv:2205.14135): scores exist only a tile at a time.
 
 mod passes;
+mod split;
 mod tiles;
 
 pub(crate) use passes::{Extras, Problem};

@@ -10,7 +10,7 @@ pub fn sizes<T: Element>(x: &Tensor<T>) -> [usize; 4] {
 }
 
 /// The steps between batches, heads and rows.
-fn steps<T: Element>(x: &Tensor<T>) -> [usize; 3] {
+pub(super) fn steps<T: Element>(x: &Tensor<T>) -> [usize; 3] {
     std::array::from_fn(|axis| if x.shape()[axis] > 1 { x.strides()[axis] } else { 0 })
 }
 
@@ -53,7 +53,7 @@ pub struct Extras<'a, T: Float> {
     pub spans: Option<&'a Tensor<u32>>,
 }
 
-fn score_strides<T: Element>(x: Option<&Tensor<T>>) -> [usize; 4] {
+pub(super) fn score_strides<T: Element>(x: Option<&Tensor<T>>) -> [usize; 4] {
     std::array::from_fn(|axis| x.filter(|x| x.shape()[axis] > 1).map_or(0, |x| x.strides()[axis]))
 }
 
@@ -77,7 +77,10 @@ impl Problem {
         let [sequences, most_queries, most_keys] = self.scores;
         let y = with_merged_heads(self.op, q)?;
         let log_sum_exp = Tensor::uninit(self.op, q.device(), [2, batch, heads, queries])?;
-        let Tiling { tier, workgroup, own_tile, other_tile, head } =
+        if bias.is_none() && spans.is_none() && self.has_few_queries(q) {
+            return self.forward_split([q, k, v], mask, &y, &log_sum_exp).map(|()| (y, log_sum_exp));
+        }
+        let Tiling { tier, workgroup, own_tile, other_tile, head, slices } =
             Tiling::choose::<T>(q.device(), Pass::Forward, size, most_queries);
         kernels::Attention {
             q,
@@ -106,6 +109,7 @@ impl Problem {
             most_queries,
             most_keys,
             workgroup,
+            slices,
             own_tile,
             other_tile,
             head,
@@ -143,7 +147,7 @@ impl Problem {
         let of_scores = needs[3].then(|| Tensor::zeros(q.device(), [batch, heads, queries, keys])).transpose()?;
         let run = |pass, [own, own_value, other, other_value]: [&Tensor<T>; 4], value_gradient: Option<&Tensor<T>>| {
             let gradient = with_merged_heads(BACKWARD, own)?;
-            let Tiling { tier, workgroup, own_tile, other_tile, head } =
+            let Tiling { tier, workgroup, own_tile, other_tile, head, slices } =
                 Tiling::choose::<T>(q.device(), pass, size, if pass == Pass::Keys { most_keys } else { most_queries });
             kernels::AttentionBackward {
                 own,
@@ -177,6 +181,7 @@ impl Problem {
                 most_queries,
                 most_keys,
                 workgroup,
+                slices,
                 own_tile,
                 other_tile,
                 head,

@@ -11,6 +11,8 @@ pub struct Tiling {
     pub other_tile: usize,
     /// The head size, rounded up to whole tiles.
     pub head: usize,
+    /// The workgroups that share the columns of a result.
+    pub slices: usize,
 }
 
 impl Tiling {
@@ -26,11 +28,20 @@ impl Tiling {
         let tiling = |tile: &AttentionTile| {
             let own_tile = tile.subgroups * matrix.m as usize;
             let workgroup = tile.subgroups * info.subgroup_size as usize;
-            Self { tier, workgroup, own_tile, other_tile: tile.other_rows.min(own_tile), head }
+            let slices = tile.result_columns.map_or(1, |columns| head.div_ceil(columns));
+            Self {
+                tier,
+                workgroup,
+                own_tile,
+                other_tile: tile.other_rows.min(own_tile),
+                head: head.next_multiple_of(16 * slices),
+                slices,
+            }
         };
         let fits = |tiling: &Self| {
             tiling.workgroup <= info.limits.invocations as usize
-                && 4 * tiling.other_tile * (head + 8) + 92 * tiling.own_tile + 64 <= info.limits.shared_bytes as usize
+                && 4 * tiling.other_tile * (tiling.head + 8) + 92 * tiling.own_tile + 64
+                    <= info.limits.shared_bytes as usize
         };
         // A tile of scores becomes the next product's left operand, so the two must have one shape.
         let on_matrices = tier.has_matrices()
@@ -40,6 +51,7 @@ impl Tiling {
         // The baseline's shader has these sizes built in.
         let baseline = Self {
             tier: Tier::Baseline,
+            slices: 1,
             workgroup: 128,
             own_tile: 64,
             other_tile: 32,

@@ -70,7 +70,7 @@ impl<T: Float> Tensor<T> {
             let geometry = Geometry { groups: 1, channels: all, filters: all, depthwise: true, ..geometry };
             x.convolve_packed(kind, geometry, &weight, bias)?
         } else {
-            let vector = if has_matrices::<T>(self.device()) { 8 } else { 4 };
+            let vector = if has_matrices::<T>(self.device()) && !geometry.is_narrow(self.device()) { 8 } else { 4 };
             let pad = |x: Self, axis| {
                 if usize::is_multiple_of(x.shape()[axis], vector) {
                     Ok(x)

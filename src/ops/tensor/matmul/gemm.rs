@@ -1,5 +1,7 @@
 //! The launches of one GEMM with its epilogue.
 
+use super::direct;
+use super::gemv::{Small, gemv};
 use super::operand::Matrices;
 use super::split_k::{Epilogue, SplitK};
 use super::tiles::{GemmShape, Setting, Tiling, has_matrices};
@@ -68,10 +70,35 @@ impl<'a, T: Float> Gemm<'a, T> {
         }
 
         let batches: usize = batch.iter().product();
+        let shape = GemmShape { batches, m, n, k };
+        let mut started = Started { gemm: self, split: SplitK::new(op, 1, &y)?, outputs: Outputs { y, preactivation } };
+        let Self { a, b, bias, .. } = started.gemm;
+        if let Some(small) = Small::of::<T>(device, shape) {
+            started.split = gemv(op, [a, b], batch, small, started.epilogue(), &started.outputs.y)?;
+            return Ok(started);
+        }
         let on_matrices = has_matrices::<T>(device);
         // A padded copy costs one pass over an operand, and pays where each element is used many times.
         let pads = |uses: usize| on_matrices && uses >= 256 && (batches * m * n).saturating_mul(k) >= 1 << 30;
-        let (mut a, mut b) = (Matrices::new(op, self.a, batch, pads(n))?, Matrices::new(op, self.b, batch, pads(m))?);
+        let (mut a, mut b) = (Matrices::new(op, a, batch, pads(n))?, Matrices::new(op, b, batch, pads(m))?);
+        let is_aligned = |x: Option<&Tensor<T>>| x.is_none_or(|x| x.layout().offset % 8 == 0);
+        if !a.transposed
+            && a.aligned
+            && b.aligned
+            && is_aligned(bias)
+            && is_aligned(residual)
+            && direct::suits::<T>(device, shape)
+        {
+            // Turning B costs one pass over it, which many rows of A pay for.
+            if !b.transposed
+                && device.tuning().gemm.direct.as_ref().is_some_and(|direct| m >= direct.min_rows_to_transpose)
+            {
+                b = Matrices::new(op, &b.tensor.flipped().untracked_copy::<T>(op)?.flipped(), batch, false)?;
+            }
+            if b.transposed {
+                return direct::launch(op, [&a, &b], shape, started.epilogue()).map(|()| started);
+            }
+        }
         let walk: Walk<2, 2> = loop {
             match Walk::new(batch, [a.batch_strides(), b.batch_strides()]) {
                 Some(walk) => break walk,
@@ -79,12 +106,11 @@ impl<'a, T: Float> Gemm<'a, T> {
             }
         };
         let along_k = !a.transposed && b.transposed;
-        let aligned = a.aligned && b.aligned && n % 8 == 0 && residual.is_none_or(|r| r.layout().offset % 8 == 0);
+        let aligned = a.aligned && b.aligned && n % 8 == 0 && is_aligned(residual);
         let setting = Setting { suits_workgroup_scope: along_k && aligned, accompanied };
         let Tiling { tier, workgroup, tile_m, tile_n, tile_k, subgroups_m, k_per_split, split_k } =
-            Tiling::choose_in::<T>(device, GemmShape { batches, m, n, k }, setting);
-        let started =
-            Started { gemm: self, split: SplitK::new(op, split_k, &y)?, outputs: Outputs { y, preactivation } };
+            Tiling::choose_in::<T>(device, shape, setting);
+        started.split = SplitK::new(op, split_k, &started.outputs.y)?;
 
         let strides = |x: &Matrices<T>, [inner, outer]: [usize; 2]| {
             [x.pitch, if walk.shape[0] > 1 { inner } else { 0 }, if walk.shape[1] > 1 { outer } else { 0 }]

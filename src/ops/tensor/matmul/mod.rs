@@ -1,6 +1,8 @@
 //! Matrix products. [`Gemm`] is the one core behind every op that multiplies matrices.
 
+mod direct;
 mod gemm;
+mod gemv;
 mod operand;
 mod split_k;
 mod tiles;

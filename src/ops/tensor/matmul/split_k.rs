@@ -43,6 +43,9 @@ impl SplitK {
         let Some((partials, y)) = self.partials().zip(y) else { return Ok(()) };
         let rows = y.numel() / n;
         let split_k = partials.shape()[0];
-        kernels::SplitKReduce { partials, bias, residual, y, preactivation, rows, n, split_k, function }.launch_as(op)
+        // A few results with many splits would keep a lane each waiting.
+        let lanes = if y.numel() <= 1 << 14 && split_k > 32 { (split_k / 8).next_power_of_two().min(128) } else { 1 };
+        kernels::SplitKReduce { lanes, partials, bias, residual, y, preactivation, rows, n, split_k, function }
+            .launch_as(op)
     }
 }

@@ -55,7 +55,8 @@ impl Tiling {
         let GemmShape { batches, m, n, k } = shape;
         let capabilities = device.capabilities();
         let tuning = &device.tuning().gemm;
-        let GemmTiles { tiles, split_k_cost } = if has_matrices::<T>(device) { &tuning.matrix } else { &tuning.scalar };
+        let GemmTiles { tiles, split_k_cost, .. } =
+            if has_matrices::<T>(device) { &tuning.matrix } else { &tuning.scalar };
         let most_k = if capabilities.loop_cap { CAPPED_K } else { usize::MAX };
         let mut best: Option<(f32, &GemmTile, usize)> = None;
         for tile in tiles.iter().filter(|tile| setting.suits_workgroup_scope || tile.tier != Tier::CooperativeMatrix2) {

@@ -41,7 +41,7 @@ impl Context<'_> {
         let schema = self.schema;
         let baseline = TierOverrides::default();
         let mut tiers: Vec<_> = schema.tiers.iter().map(|(tier, overrides)| (*tier, overrides)).collect();
-        if !schema.tiers.contains_key(&Tier::Baseline) {
+        if !schema.tiers.contains_key(&Tier::Baseline) && schema.baseline != Some(false) {
             tiers.push((Tier::Baseline, &baseline));
         }
         tiers.sort_by_key(|&(tier, _)| std::cmp::Reverse(tier));
