@@ -63,6 +63,8 @@ def main() -> None:
         core_us = ours.get(name + ONE_CORE)
         timing = peer.measure(name.partition("@")[0]) if core_us is None else Timing(core_us)
         workloads[name] = {"ours_us": ours_us, "peer_us": timing.microseconds}
+        if timing.eager_microseconds:
+            workloads[name]["eager_us"] = timing.eager_microseconds
         share = f"{timing.amount / ours_us / ceilings[timing.kind]:.0%}" if timing.amount else ""
         share = share if core_us is None else "(1 core)"
         ratio = timing.microseconds / ours_us

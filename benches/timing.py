@@ -16,6 +16,8 @@ class Timing(NamedTuple):
     # The least that the job needs of what bounds it: "bytes" moved, or operations in "bf16" or "f32".
     amount: float = 0
     kind: str = "bytes"
+    # For a step whose peer is compiled, its time without that.
+    eager_microseconds: float | None = None
 
 
 def normal(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:

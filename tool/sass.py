@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Shows the machine code of our own pipelines on NVIDIA. Needs no GPU.
 
-A BLOB is a file that a program has left in VULKERN_CACHE_DIR. For each kernel in it, this writes BLOB[.n].sass and prints its
-registers and the instruction counts of its hottest loop: the innermost one with the most matrix instructions.
+A BLOB is a file that a program has left in VULKERN_CACHE_DIR. For each kernel in it, this writes BLOB[.n].sass
+and prints its registers and the instruction counts of its hottest loop: the innermost one with the most
+matrix instructions.
 Then it draws that loop: . matrix product, l fragment load, G global load, S shared store, | barrier, m move,
 w and r spills (or narrow shared accesses), ^ branch, and [n] a wait for a global load issued n products earlier.
 It needs `zstd` and `nvdisasm` on the PATH, which conda-forge has as zstd and cuda-nvdisasm.

@@ -1,6 +1,7 @@
 //! Every workload of docs/performance.md, on random data. Each one that is code checks its result once first.
 //!
 //! `NAME@TIER` is the same work with all faster tiers switched off, and `NAME@MODE` the same in that mode.
+//! `NAME@unfused` has fusion off.
 //! `NAME@one-core` is the same job on one CPU core, for a workload that PyTorch lacks.
 
 #[cfg(feature = "audio")]
@@ -14,6 +15,7 @@ mod image;
 mod kernels;
 #[cfg(feature = "llm")]
 mod llm;
+mod models;
 mod products;
 #[cfg(feature = "rl")]
 mod rl;
@@ -26,7 +28,7 @@ mod workload;
 use std::time::Duration;
 
 use criterion::{Criterion, SamplingMode};
-use vulkern::{Device, DeviceOptions, Mode, Tier};
+use vulkern::{Device, DeviceKind, DeviceOptions, Mode, Tier};
 
 use workload::{Setup, Workload};
 
@@ -34,6 +36,7 @@ const FAMILIES: &[&[(&str, Setup)]] = &[
     kernels::WORKLOADS,
     products::WORKLOADS,
     steps::WORKLOADS,
+    models::WORKLOADS,
     tensor::WORKLOADS,
     convolutions::WORKLOADS,
     #[cfg(feature = "llm")]
@@ -73,6 +76,9 @@ fn main() -> vulkern::Result<()> {
     for &(name, setup) in FAMILIES.iter().copied().flatten() {
         bench(name, &setup, all());
     }
+    for (name, setup) in models::ON_A_GPU.iter().filter(|_| info.kind != DeviceKind::Software) {
+        bench(name, setup, all());
+    }
     for case in cases::named(info.kind) {
         bench(&case.name, &|device| case.workload(device), all());
     }
@@ -88,6 +94,10 @@ fn main() -> vulkern::Result<()> {
     #[cfg(feature = "crypto")]
     for &(name, setup) in crypto::ON_ONE_CORE {
         bench(&format!("{name}@one-core"), &setup, all());
+    }
+    for (name, setup) in models::WORKLOADS.iter().chain(models::ON_A_GPU).filter(|_| info.kind != DeviceKind::Software)
+    {
+        bench(&format!("{name}@unfused"), setup, all().fusion(false));
     }
     bench("gpt-small@checked", &steps::gpt_small, all().mode(Mode::Checked));
     bench("gpt-small@audit", &steps::gpt_small, all().mode(Mode::Audit));

@@ -1,5 +1,6 @@
 // The function that the constant FUNCTION names, and its derivative.
 #include "math.glsl"
+#include "tensor/cases.glsl"
 
 // 0.5 (1 + tanh u) is σ(2u), which cannot overflow. These are the terms of 2u = x (A + B x²).
 const float GELU_A = 1.5957691216057308, GELU_B = 0.07135481627260025;
@@ -17,68 +18,68 @@ float normal_cdf(float x) {
 
 float function_value(float x, vec2 settings) {
     switch (FUNCTION) {
-        case FUNCTION_NEG: return copy_sign(x, is_negative(x) ? 1.0 : -1.0);
-        case FUNCTION_ABS: return abs(x);
-        case FUNCTION_SQUARE: return x * x;
-        case FUNCTION_SIGN: return is_nan(x) ? 0.0 : sign(x);
-        case FUNCTION_SQRT: return safe_sqrt(x);
-        case FUNCTION_RSQRT: return safe_rsqrt(x);
-        case FUNCTION_RECIPROCAL: return 1.0 / x;
-        case FUNCTION_EXP: return is_nan(x) ? x : exp(x);
-        case FUNCTION_LOG: return safe_log(x);
-        case FUNCTION_LOG1P: return log1p(x);
-        case FUNCTION_SIN: return sin_cos(x).x;
-        case FUNCTION_COS: return sin_cos(x).y;
-        case FUNCTION_TANH: return safe_tanh(x);
-        case FUNCTION_ERF: return erf(x);
-        case FUNCTION_FLOOR: return floor(x);
-        case FUNCTION_CEIL: return ceil(x);
-        case FUNCTION_ROUND: return roundEven(x);
-        case FUNCTION_CLAMP: return min_or_nan(max_or_nan(x, settings.x), settings.y);
-        case FUNCTION_RELU: return max_or_nan(x, 0.0);
-        case FUNCTION_GELU: return x * normal_cdf(x);
-        case FUNCTION_GELU_TANH: return x * sigmoid(x * (GELU_A + GELU_B * x * x));
-        case FUNCTION_SILU: return x * sigmoid(x);
-        case FUNCTION_SIGMOID: return is_nan(x) ? x : sigmoid(x);
-        case FUNCTION_LEAKY_RELU: return x > 0.0 ? x : settings.x * x;
-        case FUNCTION_ELU: return is_nan(x) || x > 0.0 ? x : settings.x * expm1(x);
-        case FUNCTION_GELU_QUICK: return x * sigmoid(GELU_QUICK * x);
-        case FUNCTION_MISH: return x * tanh_of_softplus(x);
-        case FUNCTION_SOFTPLUS: return settings.x * x > settings.y ? x : softplus(settings.x * x) / settings.x;
+        CASE(FUNCTIONS, FUNCTION_NEG) return copy_sign(x, is_negative(x) ? 1.0 : -1.0);
+        CASE(FUNCTIONS, FUNCTION_ABS) return abs(x);
+        CASE(FUNCTIONS, FUNCTION_SQUARE) return x * x;
+        CASE(FUNCTIONS, FUNCTION_SIGN) return is_nan(x) ? 0.0 : sign(x);
+        CASE(FUNCTIONS, FUNCTION_SQRT) return safe_sqrt(x);
+        CASE(FUNCTIONS, FUNCTION_RSQRT) return safe_rsqrt(x);
+        CASE(FUNCTIONS, FUNCTION_RECIPROCAL) return 1.0 / x;
+        CASE(FUNCTIONS, FUNCTION_EXP) return is_nan(x) ? x : exp(x);
+        CASE(FUNCTIONS, FUNCTION_LOG) return safe_log(x);
+        CASE(FUNCTIONS, FUNCTION_LOG1P) return log1p(x);
+        CASE(FUNCTIONS, FUNCTION_SIN) return sin_cos(x).x;
+        CASE(FUNCTIONS, FUNCTION_COS) return sin_cos(x).y;
+        CASE(FUNCTIONS, FUNCTION_TANH) return safe_tanh(x);
+        CASE(FUNCTIONS, FUNCTION_ERF) return erf(x);
+        CASE(FUNCTIONS, FUNCTION_FLOOR) return floor(x);
+        CASE(FUNCTIONS, FUNCTION_CEIL) return ceil(x);
+        CASE(FUNCTIONS, FUNCTION_ROUND) return roundEven(x);
+        CASE(FUNCTIONS, FUNCTION_CLAMP) return min_or_nan(max_or_nan(x, settings.x), settings.y);
+        CASE(FUNCTIONS, FUNCTION_RELU) return max_or_nan(x, 0.0);
+        CASE(FUNCTIONS, FUNCTION_GELU) return x * normal_cdf(x);
+        CASE(FUNCTIONS, FUNCTION_GELU_TANH) return x * sigmoid(x * (GELU_A + GELU_B * x * x));
+        CASE(FUNCTIONS, FUNCTION_SILU) return x * sigmoid(x);
+        CASE(FUNCTIONS, FUNCTION_SIGMOID) return is_nan(x) ? x : sigmoid(x);
+        CASE(FUNCTIONS, FUNCTION_LEAKY_RELU) return x > 0.0 ? x : settings.x * x;
+        CASE(FUNCTIONS, FUNCTION_ELU) return is_nan(x) || x > 0.0 ? x : settings.x * expm1(x);
+        CASE(FUNCTIONS, FUNCTION_GELU_QUICK) return x * sigmoid(GELU_QUICK * x);
+        CASE(FUNCTIONS, FUNCTION_MISH) return x * tanh_of_softplus(x);
+        CASE(FUNCTIONS, FUNCTION_SOFTPLUS) return settings.x * x > settings.y ? x : softplus(settings.x * x) / settings.x;
     }
     return x;
 }
 
 float function_slope(float x, vec2 settings) {
     switch (FUNCTION) {
-        case FUNCTION_IDENTITY: return 1.0;
-        case FUNCTION_NEG: return -1.0;
-        case FUNCTION_ABS: return is_nan(x) ? 0.0 : sign(x);
-        case FUNCTION_SQUARE: return 2.0 * x;
-        case FUNCTION_SQRT: return 0.5 * safe_rsqrt(x);
-        case FUNCTION_RSQRT: return -0.5 * safe_rsqrt(x) / x;
-        case FUNCTION_RECIPROCAL: return -square(1.0 / x);
-        case FUNCTION_EXP: return function_value(x, settings);
-        case FUNCTION_LOG: return 1.0 / x;
-        case FUNCTION_LOG1P: return 1.0 / (1.0 + x);
-        case FUNCTION_SIN: return sin_cos(x).y;
-        case FUNCTION_COS: return -sin_cos(x).x;
-        case FUNCTION_TANH: return 1.0 - square(safe_tanh(x));
-        case FUNCTION_ERF: return 1.1283791670955126 * exp(-x * x);
-        case FUNCTION_CLAMP: return float(!is_nan(x) && matches(function_value(x, settings), x) && x >= settings.x);
-        case FUNCTION_RELU: return is_nan(x) || x > 0.0 ? 1.0 : 0.0;
-        case FUNCTION_GELU: return normal_cdf(x) + x * 0.3989422804014327 * exp(-0.5 * x * x);
-        case FUNCTION_GELU_TANH: {
+        CASE(FUNCTIONS, FUNCTION_IDENTITY) return 1.0;
+        CASE(FUNCTIONS, FUNCTION_NEG) return -1.0;
+        CASE(FUNCTIONS, FUNCTION_ABS) return is_nan(x) ? 0.0 : sign(x);
+        CASE(FUNCTIONS, FUNCTION_SQUARE) return 2.0 * x;
+        CASE(FUNCTIONS, FUNCTION_SQRT) return 0.5 * safe_rsqrt(x);
+        CASE(FUNCTIONS, FUNCTION_RSQRT) return -0.5 * safe_rsqrt(x) / x;
+        CASE(FUNCTIONS, FUNCTION_RECIPROCAL) return -square(1.0 / x);
+        CASE(FUNCTIONS, FUNCTION_EXP) return function_value(x, settings);
+        CASE(FUNCTIONS, FUNCTION_LOG) return 1.0 / x;
+        CASE(FUNCTIONS, FUNCTION_LOG1P) return 1.0 / (1.0 + x);
+        CASE(FUNCTIONS, FUNCTION_SIN) return sin_cos(x).y;
+        CASE(FUNCTIONS, FUNCTION_COS) return -sin_cos(x).x;
+        CASE(FUNCTIONS, FUNCTION_TANH) return 1.0 - square(safe_tanh(x));
+        CASE(FUNCTIONS, FUNCTION_ERF) return 1.1283791670955126 * exp(-x * x);
+        CASE(FUNCTIONS, FUNCTION_CLAMP) return float(!is_nan(x) && matches(function_value(x, settings), x) && x >= settings.x);
+        CASE(FUNCTIONS, FUNCTION_RELU) return is_nan(x) || x > 0.0 ? 1.0 : 0.0;
+        CASE(FUNCTIONS, FUNCTION_GELU) return normal_cdf(x) + x * 0.3989422804014327 * exp(-0.5 * x * x);
+        CASE(FUNCTIONS, FUNCTION_GELU_TANH) {
             float s = sigmoid(x * (GELU_A + GELU_B * x * x));
             return s + x * s * (1.0 - s) * (GELU_A + 3.0 * GELU_B * min(x * x, 1e4));
         }
-        case FUNCTION_SILU: return silu_slope(x);
-        case FUNCTION_SIGMOID: return function_value(x, settings) * sigmoid(-x);
-        case FUNCTION_LEAKY_RELU: return !is_nan(x) && x > 0.0 ? 1.0 : settings.x;
-        case FUNCTION_ELU: return is_nan(x) ? x : x > 0.0 ? 1.0 : settings.x * exp(x);
-        case FUNCTION_GELU_QUICK: return silu_slope(GELU_QUICK * x);
-        case FUNCTION_MISH: return tanh_of_softplus(x) + x * sigmoid(x) * (1.0 - square(tanh_of_softplus(x)));
-        case FUNCTION_SOFTPLUS: return is_nan(x) ? x : settings.x * x > settings.y ? 1.0 : sigmoid(settings.x * x);
+        CASE(FUNCTIONS, FUNCTION_SILU) return silu_slope(x);
+        CASE(FUNCTIONS, FUNCTION_SIGMOID) return function_value(x, settings) * sigmoid(-x);
+        CASE(FUNCTIONS, FUNCTION_LEAKY_RELU) return !is_nan(x) && x > 0.0 ? 1.0 : settings.x;
+        CASE(FUNCTIONS, FUNCTION_ELU) return is_nan(x) ? x : x > 0.0 ? 1.0 : settings.x * exp(x);
+        CASE(FUNCTIONS, FUNCTION_GELU_QUICK) return silu_slope(GELU_QUICK * x);
+        CASE(FUNCTIONS, FUNCTION_MISH) return tanh_of_softplus(x) + x * sigmoid(x) * (1.0 - square(tanh_of_softplus(x)));
+        CASE(FUNCTIONS, FUNCTION_SOFTPLUS) return is_nan(x) ? x : settings.x * x > settings.y ? 1.0 : sigmoid(settings.x * x);
     }
     return 0.0;
 }

@@ -113,6 +113,7 @@ fn evaluate(operation: Op, operands: &[u32], known: &HashMap<u32, u32>) -> Optio
         (Op::LogicalAnd, [Some(0), _] | [_, Some(0)]) => Some(0),
         (Op::LogicalOr, [Some(1), _] | [_, Some(1)]) => Some(1),
         (Op::LogicalAnd | Op::LogicalOr | Op::BitwiseAnd, [Some(a), Some(b)]) => Some(a & b),
+        (Op::BitwiseOr, [Some(a), Some(b)]) => Some(a | b),
         (Op::LogicalNot, [Some(a), _]) => Some(1 - a),
         (Op::IEqual | Op::INotEqual, [Some(a), Some(b)]) => Some(u32::from((a == b) == (operation == Op::IEqual))),
         _ => None,

@@ -13,6 +13,7 @@ mod classify;
 mod distributed;
 mod endurance;
 mod faults;
+mod fusion;
 mod gpt;
 #[cfg(feature = "hub")]
 mod hub;

@@ -94,6 +94,7 @@ pub struct BoundItem {
     pub workgroups: u32,
 }
 
+#[derive(Clone)]
 pub struct Bound {
     pub data: Region,
     pub shadow: Option<Region>,

@@ -68,7 +68,7 @@ impl Device {
 
 impl Recording {
     fn new(device: &Device, Capture { steps, made, hooks, .. }: Capture) -> Result<Self> {
-        let context = Context::new(&made);
+        let context = Context::new(&made, device.info(), device.fuses());
         let Lowered { mut commands, fences } = device.lowering().steps(rewrite(steps, &context)?)?;
         device.pipelines().compile_all(commands.iter().filter_map(|command| match command {
             Command::Dispatch(dispatch) => Some(&dispatch.pipeline),

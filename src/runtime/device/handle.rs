@@ -41,6 +41,7 @@ struct Shared {
     pool: Arc<Pool>,
     gpu: Arc<Gpu>,
     tuning: Tuning,
+    fuses: bool,
     fragment_layouts: [OnceLock<bool>; 2],
     mode: Mode,
     verify: bool,
@@ -106,6 +107,7 @@ impl Device {
             gpu,
             tuning,
             fragment_layouts: Default::default(),
+            fuses: options.fusion.unwrap_or(true),
             mode,
             verify,
         })))
@@ -225,6 +227,10 @@ impl Device {
     /// Keeps the launches that follow behind all those so far in a capture, as they are outside one.
     pub(crate) fn fence(&self, op: &'static str) -> Result<()> {
         capture::append(op, self.id(), [Step::Fence])
+    }
+
+    pub(super) fn fuses(&self) -> bool {
+        self.0.fuses
     }
 
     pub(super) fn id(&self) -> DeviceId {

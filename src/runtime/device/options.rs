@@ -54,6 +54,7 @@ pub struct DeviceOptions {
     pub(super) max_pipelines: Option<usize>,
     pub(super) verify_schedule: bool,
     pub(super) tuning: Option<String>,
+    pub(super) fusion: Option<bool>,
     cache_dir: Option<Option<PathBuf>>,
     disabled: Vec<Tier>,
     invocations: Option<u32>,
@@ -102,6 +103,12 @@ impl DeviceOptions {
     /// user's cache folder.
     pub fn cache_dir(self, folder: Option<PathBuf>) -> Self {
         Self { cache_dir: Some(folder), ..self }
+    }
+
+    /// Whether a capture runs elementwise ops that feed each other as one dispatch, as it does by default. The results
+    /// have the same bits either way.
+    pub fn fusion(self, fuses: bool) -> Self {
+        Self { fusion: Some(fuses), ..self }
     }
 
     /// Has an independent checker verify every barrier, as [`Mode::Audit`] always does.

@@ -117,6 +117,10 @@ impl Region {
         Ok(self.memory.block(op)?.address + self.bytes.start)
     }
 
+    pub fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.memory, &other.memory) && self.bytes == other.bytes
+    }
+
     pub fn len(&self) -> u64 {
         self.bytes.end - self.bytes.start
     }

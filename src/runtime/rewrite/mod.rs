@@ -2,14 +2,17 @@
 //!
 //! Each file of `rules/` is one rewrite, with a constant `RULE`. build.rs lists them.
 
+mod elementwise;
+mod program;
+
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use crate::Result;
 use crate::runtime::launch::Step;
 use crate::runtime::launch::capture::Made;
 use crate::runtime::memory::Memory;
+use crate::{DeviceInfo, Result};
 
 include!(concat!(env!("OUT_DIR"), "/rewrites.rs"));
 
@@ -21,13 +24,19 @@ pub struct Rule {
 }
 
 /// What the rules know besides the steps.
-pub struct Context {
+pub struct Context<'a> {
+    info: &'a DeviceInfo,
+    fuses: bool,
     private: FxHashSet<usize>,
 }
 
-impl Context {
-    pub fn new(made: &[Made]) -> Self {
-        Self { private: made.iter().filter(|made| !made.is_held()).map(|made| key(&made.memory)).collect() }
+impl<'a> Context<'a> {
+    pub fn new(made: &[Made], info: &'a DeviceInfo, fuses: bool) -> Self {
+        Self {
+            info,
+            fuses,
+            private: made.iter().filter(|made| !made.is_held()).map(|made| key(&made.memory)).collect(),
+        }
     }
 
     /// Whether only the steps can read it: the capture has made it, and no tensor refers to it.
