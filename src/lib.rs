@@ -100,7 +100,7 @@ pub use ops::sequence::{
     Mamba3Config, Mamba3Inputs, Mamba3Options, Mamba3Rate, Mamba3State, RecurrentWeights, RnnActivation,
 };
 pub use ops::tensor::{Axes, Operand, Padding, Rng, SampleOptions, ScatterReduction, recompute};
-pub use runtime::{Device, DeviceOptions, Graph, Mode, Profile, Span, Statistics};
+pub use runtime::{Device, DeviceOptions, Graph, GraphCache, Mode, Profile, Span, Statistics};
 pub use tensor::{AnyTensor, Element, Float, Gradients, Index, Number, StateDict, Tensor, no_grad};
 pub use vulkan::{DeviceInfo, DeviceKind, Limits, Tier};
 

@@ -162,3 +162,34 @@ fn work_that_nothing_reads_is_left_out() {
         Ok(())
     });
 }
+
+#[test]
+fn graphs_share_the_memory_of_their_intermediates() -> Result<()> {
+    let device = open(|options| options)?;
+    let one = vector(&device, &[1])?;
+    let capture = |len: usize| device.capture(|| one.expand([len])?.add(1)?.mul(3)?.max(..));
+    let before = device.statistics().live_bytes;
+    let mut graphs = vec![capture(1 << 18)?];
+    let largest = device.statistics().live_bytes - before;
+    graphs.extend([capture(3 << 16)?, capture(1 << 17)?, capture(1 << 16)?]);
+    assert!(device.statistics().live_bytes - before <= largest * 5 / 4);
+    graphs.iter().try_for_each(|graph| graph.replay())?;
+    graphs.iter().try_for_each(|graph| graph.output().item().map(|y| assert_eq!(y, 6)))
+}
+
+#[test]
+fn a_cache_drops_the_graph_that_has_lain_unused_longest() -> Result<()> {
+    let (mut cache, mut made) = (vulkern::GraphCache::new(2), Vec::new());
+    for key in [1, 2, 1, 3, 1, 2] {
+        cache.get_or_capture(key, || {
+            fast()
+                .capture(|| {
+                    made.push(key);
+                    Ok(())
+                })
+                .map(|graph| ((), graph))
+        })?;
+    }
+    assert_eq!((made, cache.len()), (vec![1, 2, 3, 2], 2));
+    Ok(())
+}

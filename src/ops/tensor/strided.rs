@@ -70,6 +70,10 @@ impl<T: Element, const K: usize> Operands<'_, T, K> {
             for (view, operand) in views.iter_mut().zip(operands) {
                 *view = operand.map(|operand| piece.of(operand)).transpose()?;
             }
+            let views_now = views.each_ref().map(Option::as_ref);
+            if let Some(widened) = with_long_rows(op, views_now)? {
+                views = widened;
+            }
             loop {
                 if let Some(launched) = try_launch(views.each_ref().map(Option::as_ref), y) {
                     return launched;
@@ -80,6 +84,54 @@ impl<T: Element, const K: usize> Operands<'_, T, K> {
             }
         })
     }
+}
+
+/// From this many elements on, the shape of the walk matters more than one more launch.
+const LARGE: usize = 1 << 18;
+
+/// Where the kernel would walk rows that are not whole quads, or cannot walk at all: the operands, with those that are
+/// small copied along the inner axes, so that these merge into one.
+fn with_long_rows<T: Element, const K: usize>(
+    op: &'static str,
+    operands: [Option<&Tensor<T>>; K],
+) -> Result<Option<[Option<Tensor<T>>; K]>> {
+    let Some(first) = operands[0] else { return Ok(None) };
+    let shape = first.shape();
+    let is_good = |strides: [&[usize]; K]| Walk::<4, K>::new(shape, strides).is_some_and(|walk| walk.shape[0] % 4 == 0);
+    if first.numel() < LARGE || is_good(operands.map(|x| x.unwrap_or(first).strides())) {
+        return Ok(None);
+    }
+    for outer in (1..shape.len().saturating_sub(1)).rev() {
+        // Each operand without its repeats along the outer axes, if its inner ones do not merge as they are.
+        let to_copy = |x: &Tensor<T>| {
+            let merges = Walk::<1, 1>::new(&shape[outer..], [&x.strides()[outer..]]).is_some();
+            let once = |x: Tensor<T>, axis: usize| if x.strides()[axis] == 0 { x.sliced(op, axis, 0, 1, 1) } else { x };
+            (!merges).then(|| (0..outer).fold(x.detach(), once))
+        };
+        let parts = operands.map(|x| to_copy(x?));
+        if parts.iter().flatten().map(Tensor::numel).sum::<usize>() > first.numel() / 4 {
+            break;
+        }
+        let strides_after = |at: usize| match (&parts[at], operands[at]) {
+            (Some(part), _) => {
+                let stride = |axis: usize| {
+                    part.shape()[axis + 1..].iter().product::<usize>() * usize::from(part.shape()[axis] > 1)
+                };
+                (0..shape.len()).map(stride).collect()
+            }
+            (None, x) => x.map_or(vec![0; shape.len()], |x| x.strides().to_vec()),
+        };
+        if is_good(std::array::from_fn(strides_after).each_ref().map(Vec::as_slice)) {
+            let mut widened = operands.map(Option::<&_>::cloned);
+            for (operand, part) in widened.iter_mut().zip(parts) {
+                if let Some(part) = part {
+                    *operand = Some(part.untracked_copy::<T>(op)?.untracked_broadcast(op, "input", shape)?);
+                }
+            }
+            return Ok(Some(widened));
+        }
+    }
+    Ok(None)
 }
 
 impl<T: Element> Tensor<T> {

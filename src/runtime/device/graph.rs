@@ -92,7 +92,13 @@ impl Recording {
         })?;
 
         let levels = plan::levels(commands, &fences);
-        let kept = plan::place(device.pool(), |bytes| device.allocate(bytes, Usage::Device), &levels, made)?;
+        let kept = plan::place(
+            device.pool(),
+            device.shared_blocks(),
+            |bytes| device.allocate(bytes, Usage::Device),
+            &levels,
+            made,
+        )?;
         let commands: Vec<Command> = levels.into_iter().flatten().collect();
         let batches = device.retrying(|| {
             let mut recorder = device.graph_recorder();

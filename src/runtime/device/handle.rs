@@ -13,6 +13,7 @@ use crate::runtime::launch::{Launch, Step};
 use crate::runtime::lower::Lowering;
 use crate::runtime::memory::{Block, Effect, Memory, Pool, Region, Wiper};
 use crate::runtime::pipelines::Pipelines;
+use crate::runtime::plan::SharedBlocks;
 use crate::runtime::record::{Recorder, Stream};
 use crate::tuning::Tuning;
 use crate::vulkan::{Adapter, Capabilities, DeviceInfo, Gpu, Usage};
@@ -42,6 +43,7 @@ struct Shared {
     gpu: Arc<Gpu>,
     tuning: Tuning,
     fuses: bool,
+    shared_blocks: SharedBlocks,
     fragment_layouts: [OnceLock<bool>; 2],
     mode: Mode,
     verify: bool,
@@ -107,6 +109,7 @@ impl Device {
             gpu,
             tuning,
             fragment_layouts: Default::default(),
+            shared_blocks: SharedBlocks::default(),
             fuses: options.fusion.unwrap_or(true),
             mode,
             verify,
@@ -231,6 +234,10 @@ impl Device {
 
     pub(super) fn fuses(&self) -> bool {
         self.0.fuses
+    }
+
+    pub(super) fn shared_blocks(&self) -> &SharedBlocks {
+        &self.0.shared_blocks
     }
 
     pub(super) fn id(&self) -> DeviceId {

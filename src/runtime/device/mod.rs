@@ -2,6 +2,7 @@
 
 mod binding;
 mod graph;
+mod graph_cache;
 mod groups;
 mod handle;
 mod launcher;
@@ -14,6 +15,7 @@ mod storage;
 
 pub use binding::{Binding, Item};
 pub use graph::Graph;
+pub use graph_cache::GraphCache;
 pub use handle::{Device, Statistics};
 pub use launcher::{launch, launch_trusting};
 pub use options::{DeviceOptions, Mode};

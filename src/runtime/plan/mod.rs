@@ -4,4 +4,4 @@ mod levels;
 mod place;
 
 pub use levels::levels;
-pub use place::place;
+pub use place::{SharedBlocks, place};

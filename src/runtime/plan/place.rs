@@ -1,16 +1,23 @@
 //! Addresses for what a capture has made, which intermediates share if their lives do not overlap.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
 
 use crate::Result;
 use crate::runtime::command::Command;
 use crate::runtime::launch::capture::Made;
 use crate::runtime::memory::{Block, Memory, Pool};
 
+/// The blocks that hold the intermediates of a device's graphs. Replays never overlap, so every graph may use them all.
+#[derive(Default)]
+pub struct SharedBlocks(Mutex<Vec<Weak<Block>>>);
+
 /// Gives an address to all that the capture made, and returns the memory that tensors still refer to.
 pub fn place(
     pool: &Pool,
+    shared: &SharedBlocks,
     allocate: impl Fn(u64) -> Result<Arc<Block>>,
     levels: &[Vec<Command>],
     made: Vec<Made>,
@@ -43,6 +50,11 @@ pub fn place(
     passing.sort_by_key(|(first, _, memory)| (*first, std::cmp::Reverse(memory.bytes)));
     let mut busy: BTreeMap<usize, Vec<Arc<Block>>> = BTreeMap::new();
     let mut free: BTreeMap<u64, Vec<Arc<Block>>> = BTreeMap::new();
+    let mut others: BTreeMap<u64, Vec<Arc<Block>>> = BTreeMap::new();
+    shared
+        .0
+        .lock()
+        .retain(|block| block.upgrade().map(|block| others.entry(block.bytes).or_default().push(block)).is_some());
     for (first, last, memory) in passing {
         while let Some(ended) = busy.first_entry().filter(|ended| *ended.key() < first) {
             ended.remove().into_iter().for_each(|block| free.entry(block.bytes).or_default().push(block));
@@ -50,7 +62,9 @@ pub fn place(
         // A far larger block is left for a tensor of its own size.
         let size = pool.size_class(memory.bytes);
         let reused = free.range_mut(size..=4 * size).find_map(|(_, blocks)| blocks.pop());
-        let block = reused.map_or_else(|| allocate(size), Ok)?;
+        let borrowed = || others.range_mut(size..=16 * size).find_map(|(_, blocks)| blocks.pop());
+        let new = || allocate(size).inspect(|block| shared.0.lock().push(Arc::downgrade(block)));
+        let block = reused.or_else(borrowed).map_or_else(new, Ok)?;
         busy.entry(last).or_default().push(block.clone());
         memory.place(block);
     }

@@ -15,7 +15,7 @@ use crate::vulkan::{CommandBuffer, Gpu, Pipeline, Usage};
 use crate::{Error, Result};
 
 /// Few enough that the device starts while the host still records, and enough to hide the cost of a submission.
-const EAGER_COMMANDS: usize = 64;
+const EAGER_COMMANDS: usize = 128;
 const GRAPH_COMMANDS: usize = 4096;
 const STAGED_BYTES: u64 = 8 << 20;
 

@@ -123,3 +123,21 @@ fn bad_operands_are_refused() {
     refused!(elsewhere::<i32, 1>([2]).sub(0.5), Argument, "sub");
     refused!(elsewhere::<u32, 1>([2]).maximum(-1), Argument, "maximum");
 }
+
+#[test]
+fn large_broadcasts_with_a_short_last_axis_match_a_loop() {
+    let mut rng = fastrand::Rng::with_seed(9);
+    for (left, right) in [
+        (&[6, 1, 6, 1, 64, 3][..], &[1, 7, 1, 7, 64, 1][..]),
+        (&[2400, 40, 3], &[1, 40, 1]),
+        (&[800, 111, 3], &[1, 1, 3]),
+    ] {
+        let (a, b) = (Array::random(&mut rng, left), Array::random(&mut rng, right));
+        let at = |x: &Array, i: &[usize]| x.at(&i.iter().zip(&x.shape).map(|(i, size)| i % size).collect::<Vec<_>>());
+        let shape: Vec<_> = left.iter().zip(right).map(|(a, b)| *a.max(b)).collect();
+        on([both_modes()[1]], |device| {
+            let y = a.upload::<f32>(device, Layout::Contiguous)?.sub(b.upload(device, Layout::Contiguous)?)?;
+            expect("the difference", &y, &Array::from_fn(&shape, |i| at(&a, i) - at(&b, i)), Tolerance::Exact)
+        });
+    }
+}
