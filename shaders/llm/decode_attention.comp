@@ -19,18 +19,19 @@ void kernel(uint group, uint lane) {
     UNROLLED(h, TOGETHER) {
         UNROLLED(i, 4u) {
             uint column = 16u * (lane % TEAM) + 4u * i;
-            q[h][i] = load4_q((first + h) * args.size + column, int(args.size - column)) * (args.scale * LOG2E);
+            q[h][i] = load4_q((first + h) * args.size + column, int(args.size - column)) * (CAPPED ? args.scale / args.soft_cap : args.scale * LOG2E);
         }
         y[h] = mat4(0.0);
         row_max[h] = INITIAL_MAX;
         row_sum[h] = 0.0;
     }
 
-    // The queries are the last tokens, and each sees the keys up to its own.
+    // The queries are the last tokens, and each sees a window of keys that ends with its own.
     uint seen = uint(max(int(min(load_lengths(sequence) + args.ahead, args.capacity) + token + 1u - args.tokens), 0));
-    uint stretch = ceil_div(seen, args.splits), end = min(split * stretch + stretch, seen);
+    uint visible = min(seen, args.window), stretch = ceil_div(visible, args.splits);
+    uint begin = seen - visible + split * stretch, end = min(begin + stretch, seen);
     uint base = sequence * args.capacity * 2u * args.kv_heads + head / (args.heads / args.kv_heads);
-    for (uint start = split * stretch; start < end; start += TEAMS * KEYS) {
+    for (uint start = begin; start < end; start += TEAMS * KEYS) {
         Piece keys[KEYS], weighted[KEYS];
         UNROLLED(j, KEYS) {
             // What lies past the end may be anything, so the last key stands in for it.
@@ -42,6 +43,7 @@ void kernel(uint group, uint lane) {
             float scores[KEYS], new_max = row_max[h];
             UNROLLED(j, KEYS) {
                 scores[j] = team_sum(dot16(q[h], values(keys[j])), lane, TEAM);
+                if (CAPPED) scores[j] = args.soft_cap * LOG2E * safe_tanh(scores[j]);
                 if (start + j * TEAMS + team >= end) scores[j] = MASKED;
                 new_max = max(new_max, scores[j]);
             }

@@ -46,6 +46,9 @@ void add_integers(Piece weights[COLUMNS], uint r, uint row, uint index) {
     }
 }
 
+// SiLU, or GELU's tanh form x · σ(2 √(2/π) (x + 0.044715 x³)).
+float activated(float x) { return x * sigmoid(GELU ? 1.5957691216 * x * (1.0 + 0.044715 * x * x) : x); }
+
 float finished(uint r, uint c) {
     float sum = 0.0;
     for (uint part = 0u; part < PARTS; ++part) sum += parts[(r * SUMS + c) * PARTS + part];
@@ -82,7 +85,7 @@ void kernel(uint group, uint lane) {
         if (top + r >= args.m || column >= args.n) continue;
         float norm = HAS_GAIN ? inversesqrt(finished(r, COLUMNS) / float(16u * args.pieces) + args.eps) : 1.0;
         float y = norm * finished(r, c) + (HAS_BIAS ? load_bias(column) : 0.0);
-        if (GATED) y *= sigmoid(y) * (norm * finished(r, OUTPUTS + c) + (HAS_BIAS ? load_bias(args.n + column) : 0.0));
+        if (GATED) y = activated(y) * (norm * finished(r, OUTPUTS + c) + (HAS_BIAS ? load_bias(args.n + column) : 0.0));
         store_y(at, HAS_RESIDUAL ? y + load_residual(at) : y);
     }
 }

@@ -32,6 +32,7 @@ void kernel(uint group, uint lane) {
         SCORES(p, load4_own, args.own_strides, load4_other, args.other_strides, tile)
         SCORES(ds, load4_own_value, args.own_value_strides, load4_other_value, args.other_value_strides, tile)
         UNROLLED(r, 4u) {
+            vec4 products = p[r];
             precise vec4 shifted = scaled4(p[r], r, tile) - (OWNS_KEYS ? lse : vec4(lse[r]));
             p[r] = exp2(shifted - (OWNS_KEYS ? lse_rests : vec4(lse_rests[r])));
             p[r] = mix(vec4(0.0), p[r], visible4(r, tile));
@@ -42,6 +43,7 @@ void kernel(uint group, uint lane) {
                 Pair at = pair_at(r, c, tile);
                 if (exists(at)) store_score_gradient(score_index(at), ds[r][c]);
             }
+            if (CAPPED) UNROLLED(c, 4u) ds[r][c] *= cap_slope(products[c]);
         }
         ACCUMULATE(gradient, ds, load4_other, args.other_strides, tile)
         if (OWNS_KEYS) {

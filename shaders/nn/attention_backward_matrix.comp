@@ -77,11 +77,12 @@ void kernel(uint group, uint lane) {
         fetch_other(lane, next_tile);
         bool whole = OWNS_KEYS ? all_visible(strip, MMA_M, tile.y) : all_visible(own_start, OWN_TILE, tile.y);
         UNROLLED(bunch, TILE_FRAGMENTS / BUNCH) {
-            ACCUMULATOR log_p[BUNCH];
+            ACCUMULATOR log_p[BUNCH], products[BUNCH];
             UNROLLED(i, BUNCH) {
                 uint j = bunch * BUNCH + i;
                 if (OWNS_KEYS) coopMatLoad(lse, per_query, j * MMA_N / 4u, 0u, ROWS);
-                log_p[i] = scaled(scores(own, FIRST, j), tile, j);
+                products[i] = scores(own, FIRST, j);
+                log_p[i] = scaled(products[i], tile, j);
                 if (HAS_BIAS) {
                     ACCUMULATOR rests;
                     if (OWNS_KEYS) coopMatLoad(rests, per_query, (2u * QUERIES + j * MMA_N) / 4u, 0u, ROWS);
@@ -104,6 +105,7 @@ void kernel(uint group, uint lane) {
                 if (OWNS_KEYS) accumulate(value_gradient, p * factors, SECOND, j);
                 ds = p * (ds * factors - deltas);
                 if (HAS_SCORE_GRADIENT) EACH_PAIR(e, at, tile, j, if (exists(at)) store_score_gradient(score_index(at), ds[e]))
+                if (CAPPED) EACH(e, ds) ds[e] *= cap_slope(products[i][e]);
                 accumulate(gradient, ds, FIRST, j);
             }
         }

@@ -1,4 +1,4 @@
-// What may happen to a score besides the mask: a bias, and dropout. Both are found again in the backward pass.
+// What may happen to a score besides the mask: a soft cap, a bias, and dropout. All are found again in the backward pass.
 #include "nn/attention_job.glsl"
 #include "philox.glsl"
 
@@ -7,6 +7,18 @@ uvec2 dropout_seed;
 void seed_dropout() {
     if (HAS_DRAW) dropout_seed = random_words(uvec4(load_draw(0u), load_draw(1u), load_draw(2u), load_draw(3u)), 0u).xy;
 }
+
+// The soft cap (Gemma 2, arXiv:2408.00118) makes a score cap · tanh(scale · product / cap). This is the tanh.
+float squashed(float product) { return safe_tanh(product * (args.scale / args.soft_cap)); }
+
+// The factor that the cap puts on a score's gradient.
+float cap_slope(float product) {
+    float t = squashed(product);
+    return 1.0 - t * t;
+}
+
+// From a product, or with a cap from its tanh, to a score in units of log2.
+float score_factor() { return (CAPPED ? args.soft_cap : args.scale) * LOG2E; }
 
 // In units of log2. Only −∞ hides a key: any finite bias stays above INITIAL_MAX.
 float bias_of(Pair at) {

@@ -130,9 +130,10 @@ void accumulate(inout ACCUMULATOR sums[HEAD_FRAGMENTS], ACCUMULATOR weights, con
 
 // Scores in units of log2.
 ACCUMULATOR scaled(ACCUMULATOR products, uvec2 tile, uint j) {
-    if (!HAS_BIAS) return products * (args.scale * LOG2E);
+    if (CAPPED) EACH(e, products) products[e] = squashed(products[e]);
+    if (!HAS_BIAS) return products * score_factor();
     // Both passes must round these alike.
-    EACH_PAIR(e, at, tile, j, precise float score = fma(products[e], args.scale * LOG2E, bias_of(at)); products[e] = score)
+    EACH_PAIR(e, at, tile, j, precise float score = fma(products[e], score_factor(), bias_of(at)); products[e] = score)
     return products;
 }
 

@@ -10,8 +10,8 @@ uint batch, sequence, own_head, own_start, own_heads, own_rows, other_rows;
 uvec4 span;
 // With `spans`, a causal mask pairs the last query with the last key.
 int lead;
-// The walk: tiles from row `other_first`, for each head of the other side that meets this one.
-uint other_first, steps;
+// The walk: tiles from row `other_first` to `other_end`, for each head of the other side that meets this one.
+uint other_first, other_end, steps;
 
 // Whether there are rows to own: the grid gives each sequence as many tiles as the longest needs.
 bool find_job(uint group) {
@@ -28,13 +28,21 @@ bool find_job(uint group) {
     // Under a causal mask, the tiles with the longest walk go first.
     own_start = sides.x + OWN_TILE * (OWNS_KEYS ? group % tiles : tiles - 1u - group % tiles);
     other_first = CAUSAL && OWNS_KEYS ? clamp(int(own_start) - lead, int(sides.z), int(other_rows)) : sides.z;
-    uint end = CAUSAL && !OWNS_KEYS ? clamp(int(own_start + OWN_TILE) + lead, int(sides.z), int(other_rows)) : other_rows;
-    steps = ceil_div(end - other_first, OTHER_TILE) * (OWNS_KEYS ? args.heads / args.kv_heads : 1u);
+    other_end = CAUSAL && !OWNS_KEYS ? clamp(int(own_start + OWN_TILE) + lead, int(sides.z), int(other_rows)) : other_rows;
+    // Tiles that lie wholly outside the sliding window are skipped.
+    if (WINDOWED) {
+        int reach = int(args.window) - 1;
+        if (OWNS_KEYS) other_end = clamp(int(own_start + OWN_TILE) - lead + reach, int(other_first), int(other_rows));
+        else other_first = clamp(int(own_start) + lead - reach, int(sides.z), int(other_end));
+    }
+    steps = ceil_div(other_end - other_first, OTHER_TILE) * (OWNS_KEYS ? args.heads / args.kv_heads : 1u);
     return !HAS_SPANS || own_start < own_rows;
 }
 
 // Whether a causal mask lets this query see this key.
 bool in_order(uint query, uint key) { return int(key - query) <= lead; }
+// Whether the key is recent enough for the sliding window.
+bool in_window(uint query, uint key) { return !WINDOWED || int(query - key) + lead < int(args.window); }
 
 // The head and the first row of the first step's tile, and of the one after `step`'s. After the last step the rows are
 // out of range.
@@ -42,7 +50,7 @@ uvec2 first_tile() { return uvec2(OWNS_KEYS ? own_head * (args.heads / args.kv_h
 
 uvec2 tile_after(uvec2 tile, uint step) {
     if (step + 1u >= steps) return uvec2(tile.x, other_rows);
-    return OWNS_KEYS && tile.y + OTHER_TILE >= other_rows ? uvec2(tile.x + 1u, other_first) : uvec2(tile.x, tile.y + OTHER_TILE);
+    return OWNS_KEYS && tile.y + OTHER_TILE >= other_end ? uvec2(tile.x + 1u, other_first) : uvec2(tile.x, tile.y + OTHER_TILE);
 }
 
 // A query's log-sum-exp, and what rounding has taken from it. With a bias of −10⁹ on every key, that is the whole
@@ -70,12 +78,13 @@ uint strided(Pair at, uint steps[4]) {
 }
 
 bool visible(Pair at) {
-    if (!exists(at) || CAUSAL && !in_order(at.query, at.key)) return false;
+    if (!exists(at) || CAUSAL && !in_order(at.query, at.key) || !in_window(at.query, at.key)) return false;
     return !HAS_MASK || load_mask(strided(at, args.mask_strides)) != 0u;
 }
 
 // For `rows` own rows and the tile at `other`: whether every pair is visible.
 bool all_visible(uint own, uint rows, uint other) {
     bool ordered = OWNS_KEYS ? in_order(other, own + rows - 1u) : in_order(own, other + OTHER_TILE - 1u);
-    return !HAS_MASK && other + OTHER_TILE <= other_rows && (!CAUSAL || ordered);
+    bool recent = OWNS_KEYS ? in_window(other + OTHER_TILE - 1u, own) : in_window(own + rows - 1u, other);
+    return !HAS_MASK && other + OTHER_TILE <= other_rows && (!CAUSAL || ordered) && recent;
 }

@@ -77,7 +77,8 @@ Pair pair_at(uint r, uint c, uvec2 tile) { return pair(own_start + down + 16u * 
 // Scores in units of log2.
 // Both passes must round them alike, so nothing is contracted.
 vec4 scaled4(vec4 products, uint r, uvec2 tile) {
-    precise vec4 scores = products * (args.scale * LOG2E);
+    if (CAPPED) UNROLLED(c, 4u) products[c] = squashed(products[c]);
+    precise vec4 scores = products * score_factor();
     if (HAS_BIAS) UNROLLED(c, 4u) scores[c] += bias_of(pair_at(r, c, tile));
     return scores;
 }

@@ -32,6 +32,8 @@ mod weights;
 
 pub use checkpoint::Checkpoint;
 #[cfg(feature = "llm")]
+pub(crate) use gguf::Splits;
+#[cfg(feature = "llm")]
 pub use gguf::{Gguf, GgufArray, GgufValue};
 #[cfg(feature = "hub")]
 pub use hub::download;

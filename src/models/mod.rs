@@ -18,7 +18,9 @@
 //! # Ok::<(), vulkern::Error>(())
 //! ```
 
+mod architectures;
 mod bert;
+pub mod blocks;
 mod llama;
 mod pooling;
 mod settings;
@@ -26,5 +28,6 @@ mod source;
 mod tokenizer;
 
 pub use bert::Bert;
-pub use llama::{Decoder, DecoderOptions, Llama, LlamaConfig, LlamaOptions, Lora, LoraOptions};
+pub use blocks::config::LlamaConfig;
+pub use llama::{Decoder, DecoderOptions, Llama, LlamaOptions, Lora, LoraOptions};
 pub use tokenizer::Tokenizer;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
+use super::blocks::config::MAX_LAYERS;
 use crate::io::file::read_text;
 use crate::io::{Gguf, GgufValue, failure};
 use crate::{Error, Result};
@@ -15,6 +16,8 @@ const MAX_COUNT: u64 = 1 << 28;
 pub struct Settings {
     pub path: PathBuf,
     values: Value,
+    /// What the file has before each of these keys.
+    prefix: String,
 }
 
 impl Settings {
@@ -25,7 +28,7 @@ impl Settings {
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
         let object =
             serde_json::from_str(text).map_err(|error| failure(path, format_args!("is not a JSON object: {error}")))?;
-        Ok(Self { path: path.into(), values: Value::Object(object) })
+        Ok(Self { path: path.into(), values: Value::Object(object), prefix: String::new() })
     }
 
     /// Arrays stay in the file.
@@ -39,7 +42,25 @@ impl Settings {
             Some(GgufValue::Text(value)) => value.into(),
             _ => "a list".into(),
         };
-        Self { path: path.into(), values: gguf.keys().map(|key| (key, value(key))).collect() }
+        Self { path: path.into(), values: gguf.keys().map(|key| (key, value(key))).collect(), prefix: String::new() }
+    }
+
+    /// The keys of a GGUF header that stand under its architecture's name, without that name.
+    pub fn of_architecture(&self) -> Self {
+        let prefix = format!("{}.", self.get("general.architecture").as_str().unwrap_or_default());
+        let values = self.keys().filter_map(|key| Some((key.strip_prefix(&prefix)?, self.get(key).clone()))).collect();
+        Self { path: self.path.clone(), values, prefix }
+    }
+
+    /// Fills in absent keys from a JSON object. A null stays, since it often switches something off.
+    pub fn with_defaults(mut self, defaults: &str) -> Self {
+        let defaults: serde_json::Map<_, _> = serde_json::from_str(defaults).expect("the defaults are a JSON object");
+        if let Value::Object(values) = &mut self.values {
+            for (key, value) in defaults {
+                values.entry(key).or_insert(value);
+            }
+        }
+        self
     }
 
     pub fn get(&self, key: &str) -> &Value {
@@ -69,14 +90,30 @@ impl Settings {
         keys.iter().find(is_other).map_or(Ok(()), |key| Err(self.refuse(key, "1: vulkern does not apply it")))
     }
 
+    pub fn expect_true(&self, key: &str) -> Result<()> {
+        if self.flag(key, true)? { Ok(()) } else { Err(self.refuse(key, "true")) }
+    }
+
+    /// A window as long as the context hides nothing.
+    pub fn expect_no_window(&self, key: &str, context: usize) -> Result<()> {
+        if self.get(key).as_u64().is_some_and(|window| window >= context as u64) {
+            Ok(())
+        } else {
+            self.expect_unset(&[key])
+        }
+    }
+
     /// The object under `key`.
     pub fn within(&self, key: &str) -> Result<Option<Self>> {
-        let inner = |value: &Value| value.is_object().then(|| Self { path: self.path.clone(), values: value.clone() });
+        let inner = |value: &Value| {
+            value.is_object().then(|| Self { path: self.path.clone(), values: value.clone(), prefix: String::new() })
+        };
         self.or(key, "an object", Some(None), |value| inner(value).map(Some))
     }
 
     pub fn refuse(&self, key: &str, expected: impl Display) -> Error {
-        match self.get(key) {
+        let (got, key) = (self.get(key), format!("{}{key}", self.prefix));
+        match got {
             Value::Null => failure(&self.path, format_args!("has no {key:?}, which should be {expected}")),
             got => {
                 failure(&self.path, format_args!("has {:.100} as {key:?}, which should be {expected}", got.to_string()))
@@ -97,6 +134,58 @@ impl Settings {
 
     pub fn positive(&self, key: &str, default: impl Into<Option<f64>>) -> Result<f64> {
         self.or(key, "a positive number", default.into(), |value| value.as_f64().filter(|&number| number > 0.0))
+    }
+
+    /// A positive number, if there is one.
+    pub fn factor(&self, key: &str) -> Result<Option<f32>> {
+        (!self.get(key).is_null()).then(|| self.positive(key, None).map(|factor| factor as f32)).transpose()
+    }
+
+    /// As [`factor`](Self::factor), for a GGUF header, where 0 stands for none.
+    pub fn nonzero_factor(&self, key: &str) -> Result<Option<f32>> {
+        if self.get(key).as_f64() == Some(0.0) { Ok(None) } else { self.factor(key) }
+    }
+
+    /// The same for a whole number.
+    pub fn nonzero_count(&self, key: &str) -> Result<Option<usize>> {
+        (!self.get(key).is_null() && self.get(key) != 0).then(|| self.count(key, None)).transpose()
+    }
+
+    /// The first `len` items of a list, if there is one.
+    pub fn list<V>(
+        &self,
+        key: &str,
+        expected: &str,
+        len: usize,
+        read: impl Fn(&Value) -> Option<V>,
+    ) -> Result<Option<Vec<V>>> {
+        let items = |value: &Value| value.as_array()?.get(..len)?.iter().map(&read).collect::<Option<_>>().map(Some);
+        self.or(key, expected, Some(None), items)
+    }
+
+    pub fn positives(&self, key: &str, len: usize) -> Result<Vec<f64>> {
+        let read = |value: &Value| {
+            let items = value.as_array().filter(|items| items.len() == len)?;
+            items.iter().map(|item| item.as_f64().filter(|&number| number > 0.0)).collect()
+        };
+        self.or(key, &format!("a list of {len} positive numbers"), None, read)
+    }
+
+    pub fn layers(&self, key: &str) -> Result<usize> {
+        let layers = self.count(key, None)?;
+        if layers <= MAX_LAYERS { Ok(layers) } else { Err(self.refuse(key, format_args!("at most {MAX_LAYERS}"))) }
+    }
+
+    /// The heads of keys and values, and the size of a head.
+    pub fn head_sizes(&self, [groups_key, size_key]: [&str; 2], width: usize, heads: usize) -> Result<(usize, usize)> {
+        let (groups, size) = (self.count(groups_key, heads)?, self.count(size_key, width / heads)?);
+        if !heads.is_multiple_of(groups) {
+            return Err(self.refuse(groups_key, format_args!("a divisor of the {heads} heads")));
+        }
+        if !(2..=256).contains(&size) || size % 2 != 0 {
+            return Err(self.refuse(size_key, format_args!("even and from 2 to 256, not {size}")));
+        }
+        Ok((groups, size))
     }
 
     pub fn flag(&self, key: &str, default: bool) -> Result<bool> {

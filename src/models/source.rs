@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::settings::Settings;
 use crate::io::hub::Repository;
-use crate::io::{INDEX, SINGLE, Weights, download, failure};
+use crate::io::{INDEX, SINGLE, Splits, Weights, download, failure};
 use crate::{Error, IncompatibleKeys, Result};
 
 #[derive(Debug, Clone)]
@@ -39,7 +39,11 @@ impl Source {
         let (path, revision) = name.split_at(name.find('@').unwrap_or(name.len()));
         let found = match path.rsplit_once('/').unwrap_or(("", path)) {
             (repository, file) if file.ends_with(".gguf") && repository.contains('/') => {
-                download(&format!("{repository}{revision}"), file).map(Self::Gguf)
+                let fetch = |file: &str| download(&format!("{repository}{revision}"), file);
+                let later = Splits::later_names(file);
+                fetch(file).and_then(|first| {
+                    later.iter().try_for_each(|file| fetch(file).map(drop)).map(|()| Self::Gguf(first))
+                })
             }
             (_, file) if file.ends_with(".gguf") => return Err(no_name()),
             _ => Repository::new(name).and_then(|hub| hub.file(first).map(|_| Self::Folder(Folder::Hub(hub.into())))),

@@ -153,8 +153,9 @@ def berts() -> dict[str, torch.Tensor]:
 
 
 def main() -> None:
-    shutil.rmtree(FOLDER, ignore_errors=True)
-    FOLDER.mkdir()
+    for name in ("llama", "lora", "bert"):
+        shutil.rmtree(FOLDER / name, ignore_errors=True)
+    FOLDER.mkdir(exist_ok=True)
     torch.manual_seed(0)
     tokenizer, chat = (
         byte_level(),

@@ -1,11 +1,13 @@
 //! GGUF files, in which llama.cpp keeps a model. No size in a header is used before it is checked against the file.
 
+mod splits;
 mod value;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
+pub(crate) use splits::Splits;
 pub use value::{GgufArray, GgufValue};
 use value::{Reader, cut_short};
 

@@ -28,7 +28,7 @@ impl Default for DecoderOptions {
 
 impl DecoderOptions {
     setters! {
-        /// The steps that the cache has room for, unless the context ends first. The default is 256.
+        /// The steps, and tokens of later prompts, that the cache has room for, unless the context ends first. The default is 256.
         steps: usize;
         /// How each token is drawn. The default is greedy.
         sampling: SampleOptions;
@@ -44,7 +44,14 @@ pub struct Decoder<T: Float> {
     step: Graph<Tensor<T>>,
     tokens: Tensor<i32>,
     logits: Tensor<T>,
-    steps_left: usize,
+    model: Llama<T>,
+    caches: Vec<KvCache>,
+    /// The tokens of each sequence that are in the caches. The device has its own count.
+    lengths: Vec<usize>,
+    device_lengths: Tensor<u32>,
+    capacity: usize,
+    sampling: SampleOptions,
+    rng: Rng,
 }
 
 impl<T: Float> Llama<T> {
@@ -68,9 +75,7 @@ impl<T: Float> Llama<T> {
         let batch = prompts.len();
         let longest = prompts.clone().map(<[_]>::len).max().unwrap_or(0);
         self.expect_context(longest)?;
-        if let Some(bad) = prompts.clone().flatten().find(|&&token| token as usize >= config.vocabulary) {
-            return Err(Error::argument(OP, "prompts", format_args!("tokens below {}", config.vocabulary), bad));
-        }
+        prompts.clone().try_for_each(|prompt| self.expect_tokens("prompts", prompt))?;
         let capacity = longest.saturating_add(options.steps).min(config.context);
         let format =
             options.cache.unwrap_or(if T::DTYPE == DType::Bf16 { QuantFormat::Bf16 } else { QuantFormat::F16 });
@@ -84,26 +89,53 @@ impl<T: Float> Llama<T> {
         let caches: Vec<_> = (0..config.layers).map(new_cache).collect::<Result<_>>()?;
 
         no_grad(|| {
-            let last_rows = prompts.zip(0..).map(|(prompt, index)| self.prefill(prompt, &caches, index, &lengths));
+            let last_rows =
+                prompts.clone().zip(0..).map(|(prompt, index)| self.prefill(prompt, 0, &caches, index, &lengths));
             let fused = batch <= FUSED_SEQUENCES;
             let logits = self.logits(&Tensor::concat(&last_rows.collect::<Result<Vec<_>>>()?, 0)?, fused)?;
             let tokens = logits.sample_logits(options.sampling, &rng)?;
             let step = device.capture(|| {
-                let logits = self.logits(&self.extend(&tokens.reshaped(OP, [batch, 1])?, &caches, fused)?, fused)?;
+                let logits =
+                    self.logits(&self.through_layers(&tokens.reshaped(OP, [batch, 1])?, Some(&caches), fused)?, fused)?;
                 lengths.copy_from(&lengths.add(1u32)?)?;
                 tokens.copy_from(&logits.sample_logits(options.sampling, &rng)?).map(|()| logits)
             })?;
-            Ok(Decoder { step, tokens, logits, steps_left: capacity - longest })
+            Ok(Decoder {
+                step,
+                tokens,
+                logits,
+                model: self.clone(),
+                caches,
+                lengths: prompts.map(<[_]>::len).collect(),
+                device_lengths: lengths,
+                capacity,
+                sampling: options.sampling,
+                rng,
+            })
         })
     }
 
-    /// Fills one sequence of the caches, and gives the last layer's row for the last token.
-    fn prefill(&self, prompt: &[i32], caches: &[KvCache], index: usize, lengths: &Tensor<u32>) -> Result<Tensor<T>> {
+    fn expect_tokens(&self, argument: &'static str, tokens: &[i32]) -> Result<()> {
+        let vocabulary = self.config.vocabulary;
+        let bad = tokens.iter().find(|&&token| token as usize >= vocabulary);
+        bad.map_or(Ok(()), |bad| Err(Error::argument(OP, argument, format_args!("tokens below {vocabulary}"), bad)))
+    }
+
+    /// Fills one sequence of the caches after its first `start` tokens, and gives the last layer's row for the last token.
+    fn prefill(
+        &self,
+        prompt: &[i32],
+        start: usize,
+        caches: &[KvCache],
+        index: usize,
+        lengths: &Tensor<u32>,
+    ) -> Result<Tensor<T>> {
         let own: Vec<_> = caches.iter().map(|cache| cache.sequence(index)).collect::<Result<_>>()?;
         let mut last = None;
-        let mut length = 0;
+        let mut length = start as u32;
         for chunk in prompt.chunks(CHUNK) {
-            let x = self.extend(&Tensor::from_slice(self.device(), chunk, [1, chunk.len()])?, &own, false)?;
+            let x =
+                self.through_layers(&Tensor::from_slice(self.device(), chunk, [1, chunk.len()])?, Some(&own), false)?;
             length += chunk.len() as u32;
             lengths.narrow(0, index, 1)?.write(&[length])?;
             last = Some(x.narrow(0, chunk.len() - 1, 1)?.untracked_copy(OP)?);
@@ -125,7 +157,7 @@ impl<T: Float> Decoder<T> {
 
     /// The steps that still fit the cache and the context.
     pub fn steps_left(&self) -> usize {
-        self.steps_left
+        self.capacity - self.lengths.iter().max().unwrap_or(&0)
     }
 
     /// Feeds each sequence its latest token, and draws the next. It does not wait for the device.
@@ -133,20 +165,65 @@ impl<T: Float> Decoder<T> {
     /// # Errors
     /// [`Error::Unsupported`] once no [steps are left](Self::steps_left).
     pub fn step(&mut self) -> Result<()> {
-        if self.steps_left == 0 {
+        if self.steps_left() == 0 {
             return Err(Error::Unsupported {
                 op: OP,
                 reason: "the decoder's steps or the model's context are used up".into(),
             });
         }
         self.step.replay()?;
-        (self.logits, self.steps_left) = (self.step.output().clone(), self.steps_left - 1);
+        self.logits = self.step.output().clone();
+        self.lengths.iter_mut().for_each(|length| *length += 1);
+        Ok(())
+    }
+
+    /// The tokens that each sequence has read: its prompts, and what the steps have fed it. That leaves out its
+    /// [latest token](Self::tokens).
+    pub fn lengths(&self) -> &[usize] {
+        &self.lengths
+    }
+
+    /// Keeps the first `keep` tokens that a sequence has read, reads `prompt` after them, and draws its next token. Only
+    /// the prompt goes through the model, and the other sequences stay as they are.
+    ///
+    /// To go on with a chat, keep the [whole length](Self::lengths). To take tokens back, keep fewer, and with 0 a new
+    /// sequence takes this one's place.
+    ///
+    /// # Errors
+    /// [`Error::Argument`] for no such sequence, more to keep than it has, an empty prompt or a token outside the
+    /// vocabulary, and [`Error::Limit`] if the cache has no room. Those leave the decoder as it was.
+    pub fn resume(&mut self, sequence: usize, keep: usize, prompt: &[i32]) -> Result<()> {
+        let Some(&length) = self.lengths.get(sequence) else {
+            return Err(Error::argument(OP, "sequence", format_args!("below {}", self.lengths.len()), sequence));
+        };
+        if keep > length {
+            return Err(Error::argument(OP, "keep", format_args!("at most the sequence's {length} tokens"), keep));
+        }
+        if prompt.is_empty() {
+            return Err(Error::argument(OP, "prompt", "at least one token", format_args!("an empty one")));
+        }
+        self.model.expect_tokens("prompt", prompt)?;
+        Error::within(OP, keep + prompt.len(), self.capacity, "tokens in the decoder's cache")?;
+        let device_length = self.device_lengths.narrow(0, sequence, 1)?;
+        device_length.write(&[keep as u32])?;
+        self.lengths[sequence] = keep;
+        let read = no_grad(|| {
+            let row = self.model.prefill(prompt, keep, &self.caches, sequence, &self.device_lengths)?;
+            let own = self.model.logits(&row, true)?;
+            // The caller may still hold the old logits.
+            let all = self.logits.untracked_copy::<T>(OP)?;
+            all.narrow(0, sequence, 1)?.copy_from(&own)?;
+            self.tokens.narrow(0, sequence, 1)?.copy_from(&own.sample_logits(self.sampling, &self.rng)?).map(|()| all)
+        });
+        // Both counts must agree, even if memory ran out half way.
+        self.logits = read.or_else(|error| device_length.write(&[keep as u32]).and(Err(error)))?;
+        self.lengths[sequence] += prompt.len();
         Ok(())
     }
 }
 
 impl<T: Float> fmt::Debug for Decoder<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Decoder<{}>({} sequences, {} steps left)", T::DTYPE, self.tokens.numel(), self.steps_left)
+        write!(f, "Decoder<{}>({} sequences, {} steps left)", T::DTYPE, self.tokens.numel(), self.steps_left())
     }
 }

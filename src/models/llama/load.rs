@@ -1,12 +1,12 @@
-//! Reading a Llama's weights from a Hugging Face folder or a GGUF file.
+//! Finding a model, and reading it from a Hugging Face folder.
 
 use std::path::Path;
 
-use super::{Llama, LlamaConfig, OP};
-use crate::io::Gguf;
+use super::{Llama, OP};
+use crate::io::failure;
+use crate::models::LlamaConfig;
 use crate::models::settings::Settings;
 use crate::models::source::{Folder, Source, Taken};
-use crate::models::tokenizer::end_tokens;
 use crate::ops::setters;
 use crate::tensor::with_float;
 use crate::{Device, Float, QuantFormat, QuantTensor, Result};
@@ -14,22 +14,9 @@ use crate::{Device, Float, QuantFormat, QuantTensor, Result};
 const HEAD: &str = "lm_head.weight";
 const EMBEDDING: &str = "model.embed_tokens.weight";
 
-/// The parts of Hugging Face's names, and what a GGUF file has in their place.
-const GGUF_NAMES: [(&str, &str); 13] = [
-    ("model.embed_tokens", "token_embd"),
-    ("model.norm", "output_norm"),
-    ("lm_head", "output"),
-    ("model.layers", "blk"),
-    ("input_layernorm", "attn_norm"),
-    ("post_attention_layernorm", "ffn_norm"),
-    ("self_attn.q_proj", "attn_q"),
-    ("self_attn.k_proj", "attn_k"),
-    ("self_attn.v_proj", "attn_v"),
-    ("self_attn.o_proj", "attn_output"),
-    ("mlp.gate_proj", "ffn_gate"),
-    ("mlp.up_proj", "ffn_up"),
-    ("mlp.down_proj", "ffn_down"),
-];
+/// The parts of the usual names that differ in Mixtral's files, in a layer's feed-forward block.
+const MIXTRAL_NAMES: [(&str, &str); 4] =
+    [(".mlp.", ".block_sparse_moe."), (".gate_proj.", ".w1."), (".down_proj.", ".w2."), (".up_proj.", ".w3.")];
 
 /// Settings for [`Llama::load`].
 #[derive(Debug, Clone, Copy, Default)]
@@ -39,24 +26,25 @@ pub struct LlamaOptions {
 
 impl LlamaOptions {
     setters! {
-        /// Packs each matrix of plain floats as it is loaded, if its rows are whole blocks.
+        /// Packs each matrix of plain floats as it is loaded, if its rows are whole blocks. Routers stay as they are.
         quantize: QuantFormat => Some;
     }
 
-    fn format_for(&self, stored: QuantFormat, shape: &[usize]) -> QuantFormat {
+    pub(super) fn format_for(&self, name: &str, stored: QuantFormat, shape: &[usize]) -> QuantFormat {
         let fits = |format: &QuantFormat| {
-            stored.is_plain() && matches!(*shape, [_, width] if format.row_bytes(width).is_some())
+            stored.is_plain() && matches!(*shape, [_, .., width] if format.row_bytes(width).is_some())
         };
-        self.quantize.filter(fits).unwrap_or(stored)
+        self.quantize.filter(fits).filter(|_| !name.ends_with("mlp.gate.weight")).unwrap_or(stored)
     }
 }
 
 impl<T: Float> Llama<T> {
     /// Loads a GGUF file, a Hugging Face folder with a `config.json` and safetensors, or a model by its name, which
-    /// [is downloaded](crate::io::download) once. The weights keep their format, whatever `T` is.
+    /// [is downloaded](crate::io::download) once. The weights keep their format, whatever `T` is. Of a split GGUF
+    /// file, give the first part.
     ///
     /// # Errors
-    /// [`Error::File`](crate::Error::File) for a damaged file, another architecture or a setting that vulkern does not
+    /// [`Error::File`](crate::Error::File) for a damaged file, an unknown architecture or a setting that vulkern does not
     /// apply, and [`Error::Weights`](crate::Error::Weights) for a tensor that is missing, unused or of another shape.
     pub fn load(device: &Device, model: impl AsRef<Path>, options: LlamaOptions) -> Result<Self> {
         options.quantize.iter().try_for_each(|format| format.expect_writable(OP))?;
@@ -69,7 +57,7 @@ impl<T: Float> Llama<T> {
     }
 
     fn of_folder(device: &Device, folder: &Folder, options: LlamaOptions) -> Result<Self> {
-        let mut config = LlamaConfig::of_json(&Settings::read(&folder.file("config.json")?)?)?;
+        let mut config = LlamaConfig::of_json(Settings::read(&folder.file("config.json")?)?)?;
         if let Some(generation) = folder.optional_settings("generation_config.json")? {
             config.end_tokens.extend(generation.tokens("eos_token_id")?);
             config.end_tokens.sort_unstable();
@@ -82,44 +70,31 @@ impl<T: Float> Llama<T> {
             && (!has_head || !has_embedding || weights.are_equal([HEAD, EMBEDDING], weights.float_type(HEAD))?);
         let mut taken = Taken::new(&path);
         let tied = config.tied;
+        let is_mixtral = weights.names().any(|name| name.contains(MIXTRAL_NAMES[0].1));
+        let mut read = |name: &str, shape: &[usize]| {
+            let own = match name {
+                EMBEDDING if tied && has_head && !has_embedding => HEAD.to_owned(),
+                _ if is_mixtral => {
+                    MIXTRAL_NAMES.iter().fold(name.to_owned(), |own, (usual, its)| own.replace(usual, its))
+                }
+                _ => name.to_owned(),
+            };
+            taken.take(&own, weights.shape(&own), shape)?;
+            let dtype = weights.float_type(&own);
+            let format = options.format_for(name, QuantFormat::plain(dtype), shape);
+            with_float!(dtype, U => weights.tensor::<U>(device, &own)?.quantize(format))
+        };
         let model = Self::from_weights(config, |name, shape| {
-            let name = if name == EMBEDDING && tied && has_head && !has_embedding { HEAD } else { name };
-            taken.take(name, weights.shape(name), shape)?;
-            let dtype = weights.float_type(name);
-            let format = options.format_for(QuantFormat::plain(dtype), shape);
-            with_float!(dtype, U => weights.tensor::<U>(device, name)?.quantize(format))
+            let &[count, outputs, inputs] = shape else { return read(name, shape) };
+            let expert = |index| read(&name.replace(".experts.", &format!(".experts.{index}.")), &[outputs, inputs]);
+            let experts: Vec<QuantTensor> = (0..count).map(expert).collect::<Result<_>>()?;
+            if experts.iter().any(|expert| expert.format() != experts[0].format()) {
+                return Err(failure(&path, format_args!("holds the experts of {name:?} in different types")));
+            }
+            Ok(QuantTensor::stacked(OP, &experts)?.unstacked(count))
         });
         // Older files store the frequencies, which `transformers` too computes afresh.
         let counts = |name: &&str| !(name.ends_with("rotary_emb.inv_freq") || tied && *name == HEAD);
         model.and_then(|model| taken.expect_all(weights.names().filter(counts)).map(|()| model))
-    }
-
-    fn of_gguf(device: &Device, path: &Path, options: LlamaOptions) -> Result<Self> {
-        let gguf = Gguf::open(path)?;
-        let header = Settings::of_gguf(path, &gguf);
-        let mut taken = Taken::new(path);
-        let mut config = LlamaConfig { end_tokens: end_tokens(&gguf, &header)?, ..LlamaConfig::of_gguf(&header)? };
-        let mut read = |name: &str, shape: &[usize]| -> Result<QuantTensor> {
-            let name = GGUF_NAMES.iter().fold(name.to_owned(), |name, (theirs, ours)| name.replace(theirs, ours));
-            taken.take(&name, gguf.shape(&name), shape)?;
-            let stored = gguf.tensor(device, &name)?;
-            match options.format_for(stored.format(), shape) {
-                format if format == stored.format() => Ok(stored),
-                format => stored.dequantize::<f32>()?.quantize(format),
-            }
-        };
-        config.vocabulary = gguf.shape("token_embd.weight").and_then(<[_]>::first).copied().unwrap_or(0);
-        config.tied = gguf.shape("output.weight").is_none();
-        config.biased = ["blk.0.attn_q.bias", "blk.0.ffn_up.bias"].map(|name| gguf.shape(name).is_some());
-        if gguf.shape("rope_freqs.weight").is_some() {
-            let divisors = read("rope_freqs.weight", &[config.head_size / 2])?.dequantize::<f32>()?.to_vec()?;
-            config
-                .frequencies
-                .iter_mut()
-                .zip(divisors)
-                .for_each(|(frequency, divisor)| *frequency /= f64::from(divisor));
-        }
-        let model = Self::from_weights(config, read)?;
-        taken.expect_all(gguf.names()).map(|()| model)
     }
 }

@@ -1,20 +1,20 @@
 //! Low-rank adapters (LoRA, arXiv:2106.09685), in the files of Hugging Face's PEFT.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 
 use serde_json::json;
 
 use super::Llama;
 use super::adapters::Adapters;
-use super::layer::LINEARS;
+use super::linears::Linear;
 use super::peft::AdapterSettings;
 use crate::io::atomic::Staged;
 use crate::io::{Weights, failure, save};
 use crate::models::source::{Folder, Source, Taken};
 use crate::nn::{Members, Module};
 use crate::ops::setters;
-use crate::{Error, Float, Result, Rng, RopePairing, Tensor};
+use crate::{Error, Float, QuantFormat, Result, Rng, Tensor, no_grad};
 
 const OP: &str = "Lora";
 const SETTINGS: &str = "adapter_config.json";
@@ -40,8 +40,8 @@ impl<'a> LoraOptions<'a> {
         rank: usize;
         /// An adapter's result is scaled by alpha / rank. The default is 8.
         alpha: f64;
-        /// Any of `q_proj`, `k_proj`, `v_proj`, `o_proj`, `gate_proj`, `up_proj` and `down_proj`. The default is the
-        /// queries and the values.
+        /// Any of `q_proj`, `k_proj`, `v_proj`, `o_proj`, `gate_proj`, `up_proj` and `down_proj`, or for Phi-3
+        /// `qkv_proj` and `gate_up_proj`. Experts take none. The default is the queries and the values.
         targets: &'a [&'a str];
     }
 }
@@ -58,12 +58,8 @@ pub struct Lora<T: Float> {
     base: Option<String>,
 }
 
-fn prefix(layer: usize, linear: usize) -> String {
-    format!("base_model.model.model.layers.{layer}.{}", LINEARS[linear])
-}
-
-fn target(linear: usize) -> &'static str {
-    LINEARS[linear].rsplit('.').next().unwrap_or_default()
+fn prefix(layer: usize, linear: Linear) -> String {
+    format!("base_model.model.model.layers.{layer}.{}", linear.name())
 }
 
 impl<T: Float> Lora<T> {
@@ -72,14 +68,10 @@ impl<T: Float> Lora<T> {
     /// # Errors
     /// [`Error::Argument`] for an unknown target, a rank of 0 or past the model's width, or a bad alpha.
     pub fn new(model: &Llama<T>, rng: &Rng, LoraOptions { rank, alpha, targets }: LoraOptions) -> Result<Self> {
-        let known = || (0..LINEARS.len()).map(target);
-        if targets.is_empty() || !targets.iter().all(|name| known().any(|known| known == *name)) {
-            return Err(Error::argument(
-                OP,
-                "targets",
-                format_args!("some of {:?}", known().collect::<Vec<_>>()),
-                targets,
-            ));
+        let linears = (0..model.config.layers).flat_map(|layer| Linear::of_layer(&model.config, layer));
+        let known: BTreeSet<_> = linears.map(Linear::target).collect();
+        if targets.is_empty() || !targets.iter().all(|name| known.contains(name)) {
+            return Err(Error::argument(OP, "targets", format_args!("some of {:?}", Vec::from_iter(known)), targets));
         }
         if !(1..=model.config.width).contains(&rank) {
             return Err(Error::argument(OP, "rank", format_args!("from 1 to {}", model.config.width), rank));
@@ -91,7 +83,7 @@ impl<T: Float> Lora<T> {
             let bound = (inputs as f32).sqrt().recip();
             let pair =
                 || Ok([rng.uniform([rank, inputs], -bound, bound)?, Tensor::zeros(rng.device(), [outputs, rank])?]);
-            targets.contains(&target(linear)).then(pair).transpose()
+            targets.contains(&linear.target()).then(pair).transpose()
         })
     }
 
@@ -111,7 +103,7 @@ impl<T: Float> Lora<T> {
                 taken.take(name, weights.shape(name), &shape)?;
                 weights.tensor(model.device(), name)
             };
-            let is_adapted = settings.adapts(layer, LINEARS[linear])?.unwrap_or(weights.shape(&a).is_some());
+            let is_adapted = settings.adapts(layer, linear.name())?.unwrap_or(weights.shape(&a).is_some());
             is_adapted.then(|| Ok([read(&a, [rank, inputs])?, read(&b, [outputs, rank])?])).transpose()
         })?;
         taken.expect_all(weights.names())?;
@@ -123,12 +115,13 @@ impl<T: Float> Lora<T> {
         model: &Llama<T>,
         rank: usize,
         alpha: f64,
-        mut pair: impl FnMut(usize, usize, [usize; 2]) -> Result<Option<[Tensor<T>; 2]>>,
+        mut pair: impl FnMut(usize, Linear, [usize; 2]) -> Result<Option<[Tensor<T>; 2]>>,
     ) -> Result<Self> {
         let adapters = |layer| {
-            let mut pairs: [_; 7] = Default::default();
-            for (linear, shape) in model.config.linear_shapes().into_iter().enumerate() {
-                pairs[linear] = pair(layer, linear, shape)?.map(|pair| pair.map(Tensor::requires_grad));
+            let mut pairs = BTreeMap::new();
+            for linear in Linear::of_layer(&model.config, layer) {
+                let own = pair(layer, linear, linear.shape(&model.config))?;
+                pairs.extend(own.map(|pair| (linear, pair.map(Tensor::requires_grad))));
             }
             Ok(Adapters { pairs, scale: (alpha / rank as f64) as f32, interleaved: None })
         };
@@ -144,10 +137,10 @@ impl<T: Float> Lora<T> {
         let folder = folder.as_ref();
         std::fs::create_dir_all(folder).map_err(|error| failure(folder, format_args!("cannot be made: {error}")))?;
         let weights = save::stage(&folder.join(WEIGHTS), &self.state_dict(), HashMap::new())?;
-        let mut targets: BTreeSet<_> = self.pairs().map(|(_, linear, _)| target(linear).to_owned()).collect();
+        let mut targets: BTreeSet<_> = self.pairs().map(|(_, linear, _)| linear.target().to_owned()).collect();
         if self.pairs().count() < targets.len() * self.layers.len() {
             targets =
-                self.pairs().map(|(layer, linear, _)| format!("model.layers.{layer}.{}", LINEARS[linear])).collect();
+                self.pairs().map(|(layer, linear, _)| format!("model.layers.{layer}.{}", linear.name())).collect();
         }
         let settings = json!({
             "peft_type": "LORA", "task_type": "CAUSAL_LM", "base_model_name_or_path": self.base,
@@ -158,11 +151,9 @@ impl<T: Float> Lora<T> {
         weights.commit().and_then(|()| settings.commit())
     }
 
-    fn pairs(&self) -> impl Iterator<Item = (usize, usize, &[Tensor<T>; 2])> {
+    fn pairs(&self) -> impl Iterator<Item = (usize, Linear, &[Tensor<T>; 2])> {
         let layers = self.layers.iter().enumerate();
-        layers.flat_map(|(layer, own)| {
-            own.pairs.iter().zip(0..).filter_map(move |(pair, linear)| Some((layer, linear, pair.as_ref()?)))
-        })
+        layers.flat_map(|(layer, own)| own.pairs.iter().map(move |(&linear, pair)| (layer, linear, pair)))
     }
 }
 
@@ -183,8 +174,8 @@ impl<T: Float> Llama<T> {
     pub fn with_lora(&self, lora: &Lora<T>) -> Result<Self> {
         let config = &self.config;
         let mut lora = lora.clone();
-        let fits = |(_, linear, [a, b]): (_, usize, &[Tensor<T>; 2])| {
-            [b.shape()[0], a.shape()[1]] == config.linear_shapes()[linear]
+        let fits = |(layer, linear, [a, b]): (_, Linear, &[Tensor<T>; 2])| {
+            Linear::of_layer(config, layer).contains(&linear) && [b.shape()[0], a.shape()[1]] == linear.shape(config)
         };
         if lora.layers.len() != config.layers || !lora.pairs().all(fits) {
             return Err(Error::argument(
@@ -194,8 +185,21 @@ impl<T: Float> Llama<T> {
                 format_args!("one for other sizes"),
             ));
         }
-        let interleaved = (config.pairing == RopePairing::Adjacent).then_some(config.head_size);
+        let interleaved = config.interleaved.then_some(config.head_size);
         lora.layers.iter_mut().for_each(|layer| layer.interleaved = interleaved);
         Ok(Self { lora: Some(lora), ..self.clone() })
+    }
+
+    /// A model without adapters, whose matrices have this one's added to them, so that it decodes as fast as the base.
+    /// Those matrices are stored in `format`, whose rounding can swallow a small change. The others are shared.
+    ///
+    /// # Errors
+    /// [`Error::Argument`] unless `format` [is writable](QuantFormat::is_writable), and [`Error::Shape`] unless their rows
+    /// are whole blocks of it.
+    pub fn merge_lora(&self, format: QuantFormat) -> Result<Self> {
+        format.expect_writable(OP)?;
+        let Some(lora) = &self.lora else { return Ok(self.clone()) };
+        let layers = self.layers.iter().zip(&lora.layers).map(|(layer, adapters)| layer.merged(adapters, format));
+        Ok(Self { layers: no_grad(|| layers.collect::<Result<_>>())?, lora: None, ..self.clone() })
     }
 }

@@ -1,30 +1,36 @@
-//! Llama (arXiv:2302.13971), and the models that share its architecture.
+//! Llama (arXiv:2302.13971), and the other decoders that are made of the same blocks.
 
 mod adapters;
-mod config;
+mod attention;
 mod decoder;
+mod feed_forward;
 mod layer;
+mod linears;
 mod load;
+mod load_gguf;
 mod lora;
 mod peft;
+mod projection;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub use config::LlamaConfig;
+use attention::Sequences;
 pub use decoder::{Decoder, DecoderOptions};
-use layer::{Layer, Pass, Projection};
+use layer::{Layer, scaled};
 pub use load::LlamaOptions;
 pub use lora::{Lora, LoraOptions};
+use projection::{Pass, Projection, Reader};
 
-use super::Tokenizer;
 use super::source::Source;
-use crate::{AttentionOptions, Device, Error, Float, Index, KvCache, QuantTensor, Result, Rope, Tensor};
+use super::{LlamaConfig, Tokenizer};
+use crate::{Device, Error, Float, Index, KvCache, QuantTensor, Result, Tensor};
 
 const OP: &str = "Llama";
 
 /// A decoder-only language model with frozen, packed weights. `T` is the type of its activations.
 ///
+/// As in llama.cpp, the name covers every architecture that is made of the same [blocks](super::blocks).
 /// Clones share the weights. The [module](super) has an example.
 #[derive(Clone)]
 pub struct Llama<T: Float> {
@@ -32,7 +38,6 @@ pub struct Llama<T: Float> {
     embedding: QuantTensor,
     layers: Arc<[Layer<T>]>,
     head: Arc<Projection<T>>,
-    rope: Rope,
     lora: Option<Lora<T>>,
     source: Option<Source>,
 }
@@ -41,36 +46,29 @@ impl<T: Float> Llama<T> {
     /// A model whose tensors come from `read`, which is asked for each by its Hugging Face name and its shape.
     ///
     /// # Errors
-    /// What `read` gives, and [`Error::Shape`] for a tensor of another shape.
+    /// What `read` gives, [`Error::Shape`] for a tensor of another shape, and [`Error::Argument`] for a bad setting.
     pub fn from_weights(
         config: LlamaConfig,
         mut read: impl FnMut(&str, &[usize]) -> Result<QuantTensor>,
     ) -> Result<Self> {
-        // The sizes are public, so they may have changed since they were read.
-        if config.groups == 0
-            || !config.heads.is_multiple_of(config.groups)
-            || config.head_size != 2 * config.frequencies.len()
-        {
-            return Err(Error::argument(
-                OP,
-                "config",
-                "of groups that divide the heads, and its own head size",
-                config.groups,
-            ));
-        }
+        config.check()?;
         let mut read = |name: &str, shape: &[usize]| match read(name, shape)? {
             tensor if tensor.shape() == shape => Ok(tensor),
             tensor => Err(Error::shape(OP, "read", format_args!("shape {shape:?} for {name:?}"), tensor.shape())),
         };
         let table = [config.vocabulary, config.width];
         let embedding = read("model.embed_tokens.weight", &table)?;
-        let layers =
-            (0..config.layers).map(|index| Layer::read(&config, index, &mut read)).collect::<Result<Vec<_>>>()?;
-        let gain = read("model.norm.weight", &[config.width])?.dequantize()?;
-        let output = if config.tied { embedding.clone() } else { read("lm_head.weight", &table)? };
+        let mut reader = Reader { config: &config, device: embedding.device(), prefix: String::new(), read: &mut read };
+        let read_layer = |index| {
+            reader.prefix = format!("model.layers.{index}.");
+            Layer::read(&mut reader, config.layer(index))
+        };
+        let layers = (0..config.layers).map(read_layer).collect::<Result<Vec<_>>>()?;
+        reader.prefix.clear();
+        let norm = reader.norm("model.norm", config.width)?;
+        let output = if config.tied { embedding.clone() } else { reader.weight("lm_head", &table)? };
         Ok(Self {
-            head: Projection::new(Some((gain, config.eps)), &[(output, None)], 0)?.into(),
-            rope: Rope::with_frequencies(embedding.device(), &config.frequencies, config.pairing)?,
+            head: Projection::new(Some(norm), &[(output, None)], &[])?.into(),
             layers: layers.into(),
             embedding,
             config,
@@ -104,45 +102,29 @@ impl<T: Float> Llama<T> {
     pub fn forward(&self, ids: &Tensor<impl Index>) -> Result<Tensor<T>> {
         let &[batch, tokens] = ids.shape() else { return Err(Error::shape(OP, "ids", "2 axes", ids.shape())) };
         self.expect_context(tokens)?;
-        let x = self.through_layers(ids, false, |_, [q, k, v]| {
-            q.rope(&self.rope, 0)?.attention(&k.rope(&self.rope, 0)?, &v, AttentionOptions::default().causal(true))
-        })?;
+        let x = self.through_layers(ids, None, false)?;
         self.logits(&x, false)?.reshaped(OP, [batch, tokens, self.config.vocabulary])
     }
 
-    /// The last layer's rows for tokens that follow those in each layer's cache, whose lengths stay as they are.
-    fn extend(&self, ids: &Tensor<i32>, caches: &[KvCache], fused: bool) -> Result<Tensor<T>> {
-        self.through_layers(ids, fused, |layer, [q, k, v]| {
-            let turned = caches[layer].write(OP, [&k, &v], Some((&q, &self.rope)))?;
-            caches[layer].attend(&turned.expect("queries went in"), None, ids.shape()[1])
-        })
-    }
-
-    /// `attend` works on [batch, heads, tokens, size], for the layer of its index.
-    fn through_layers(
-        &self,
-        ids: &Tensor<impl Index>,
-        fused: bool,
-        attend: impl Fn(usize, [Tensor<T>; 3]) -> Result<Tensor<T>>,
-    ) -> Result<Tensor<T>> {
+    /// The last layer's rows for [batch, tokens]. They follow those in any `caches`, whose lengths stay as they are.
+    fn through_layers(&self, ids: &Tensor<impl Index>, caches: Option<&[KvCache]>, fused: bool) -> Result<Tensor<T>> {
         let batch = ids.shape()[0];
         let tokens = ids.shape()[1];
-        let LlamaConfig { width, heads, head_size, .. } = &self.config;
-        let split =
-            |x: &Tensor<T>| Ok(x.reshaped(OP, [batch, tokens, x.shape()[1] / head_size, *head_size])?.transposed(1, 2));
-        let mut x = self.embedding.quant_embedding(ids)?.reshaped(OP, [batch * tokens, *width])?;
+        let embedded = self.embedding.quant_embedding(ids)?.reshaped(OP, [batch * tokens, self.config.width])?;
+        let mut x = scaled(embedded, self.config.embedding_scale)?;
         for (index, layer) in self.layers.iter().enumerate() {
-            let pass = Pass { fused, adapters: self.lora.as_ref().map(|lora| &lora.layers[index]) };
-            x = layer.forward(&x, pass, |[q, k, v]| {
-                let y = attend(index, [split(q)?, split(k)?, split(v)?])?;
-                y.transposed(1, 2).reshaped(OP, [batch * tokens, heads * head_size])
-            })?;
+            let at = Sequences { batch, tokens, cache: caches.map(|caches| &caches[index]) };
+            x = layer.forward(&x, at, Pass { fused, adapters: self.lora.as_ref().map(|lora| &lora.layers[index]) })?;
         }
         Ok(x)
     }
 
     fn logits(&self, x: &Tensor<T>, fused: bool) -> Result<Tensor<T>> {
-        Ok(self.head.each(x, Pass { fused, adapters: None })?.remove(0))
+        let logits = self.head.single(x, None, Pass { fused, adapters: None })?;
+        match self.config.logit_soft_cap {
+            Some(cap) => logits.mul(self.config.logit_scale / cap)?.tanh()?.mul(cap),
+            None => scaled(logits, self.config.logit_scale),
+        }
     }
 
     fn expect_context(&self, tokens: usize) -> Result<()> {

@@ -13,6 +13,20 @@ const FEW_TOKENS: usize = 8;
 /// Keeps a workgroup far below old lavapipe's cap on loop trips, even in Audit.
 const CAPPED_STRETCH: usize = 256;
 
+/// As the settings of those names in [`AttentionOptions`](crate::AttentionOptions). The caller has checked them.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Scoring {
+    pub scale: Option<f32>,
+    pub window: Option<usize>,
+    pub soft_cap: Option<f32>,
+}
+
+impl Scoring {
+    fn scale(self, size: usize) -> f32 {
+        self.scale.unwrap_or((size as f32).sqrt().recip())
+    }
+}
+
 impl<T: Float> Tensor<T> {
     /// Causal attention of these [batch, heads, tokens, size] queries, which are the last tokens of each sequence of
     /// `cache`. The default `scale` is 1 / √size. A query that sees no key gives zeros.
@@ -29,21 +43,21 @@ impl<T: Float> Tensor<T> {
         }
         cache.lengths.expect_device(OP, "cache", self.device())?;
         self.expect_untracked(OP)?;
-        cache.attend(self, scale.into(), 0)
+        cache.attend(self, Scoring { scale: scale.into(), ..Scoring::default() }, 0)
     }
 }
 
 impl KvCache {
     /// `ahead` tokens are written, and not yet counted in the lengths.
-    pub(crate) fn attend<T: Float>(&self, q: &Tensor<T>, scale: Option<f32>, ahead: usize) -> Result<Tensor<T>> {
+    pub(crate) fn attend<T: Float>(&self, q: &Tensor<T>, scoring: Scoring, ahead: usize) -> Result<Tensor<T>> {
         let (q, tokens) = (q.detach().transposed(1, 2).untracked_contiguous(OP)?, q.shape()[2]);
-        let scale = scale.unwrap_or((self.shape()[3] as f32).sqrt().recip());
-        let y = if tokens <= FEW_TOKENS { self.by_keys(&q, scale, ahead) } else { self.by_tiles(&q, scale, ahead) };
+        let scoring = Scoring { window: scoring.window.filter(|&window| window < self.shape()[2]), ..scoring };
+        let y = if tokens <= FEW_TOKENS { self.by_keys(&q, scoring, ahead) } else { self.by_tiles(&q, scoring, ahead) };
         Ok(y?.transposed(1, 2))
     }
 
     /// `q` and the result are [batch, tokens, heads, size].
-    fn by_keys<T: Float>(&self, q: &Tensor<T>, scale: f32, ahead: usize) -> Result<Tensor<T>> {
+    fn by_keys<T: Float>(&self, q: &Tensor<T>, scoring: Scoring, ahead: usize) -> Result<Tensor<T>> {
         let [batch, kv_heads, capacity, size] = self.shape();
         let tokens = q.shape()[1];
         let all_heads = q.shape()[2];
@@ -52,10 +66,11 @@ impl KvCache {
         let y = q.uninit_like(OP)?;
         let tuning = &q.device().tuning().decode_attention;
         let wanted = 4 * capabilities.multiprocessors;
-        let splits = match capacity {
-            _ if capabilities.loop_cap => capacity.div_ceil(CAPPED_STRETCH),
-            _ if capacity <= tuning.unsplit_keys => 1,
-            _ => capacity.div_ceil(tuning.keys_per_split).min(wanted.div_ceil((batch * tokens * kv_heads).max(1))),
+        let window = scoring.window.unwrap_or(capacity);
+        let splits = match window {
+            _ if capabilities.loop_cap => window.div_ceil(CAPPED_STRETCH),
+            _ if window <= tuning.unsplit_keys => 1,
+            _ => window.div_ceil(tuning.keys_per_split).min(wanted.div_ceil((batch * tokens * kv_heads).max(1))),
         };
         // Heads that share their keys share a workgroup too, once there are enough to fill the device.
         let fits =
@@ -73,7 +88,10 @@ impl KvCache {
             softmax_state: softmax_state.as_ref(),
             heads: all_heads,
             team: self.packed.pieces().next_power_of_two(),
-            q, batch, tokens, kv_heads, size, capacity, ahead, splits, scale, workgroup, together, keys
+            scale: scoring.scale(size),
+            capped: scoring.soft_cap.is_some(),
+            soft_cap: scoring.soft_cap.unwrap_or(0.0),
+            q, batch, tokens, kv_heads, size, capacity, ahead, splits, window, workgroup, together, keys
         } on &self.packed)
         .launch_as(OP)?;
         if let Some((partials, softmax_state)) = partials.as_ref().zip(softmax_state.as_ref()) {
@@ -83,7 +101,7 @@ impl KvCache {
     }
 
     /// Unless the cache holds `T`, it is decoded first, which costs little beside so many queries.
-    fn by_tiles<T: Float>(&self, q: &Tensor<T>, scale: f32, ahead: usize) -> Result<Tensor<T>> {
+    fn by_tiles<T: Float>(&self, q: &Tensor<T>, scoring: Scoring, ahead: usize) -> Result<Tensor<T>> {
         let [batch, kv_heads, capacity, size] = self.shape();
         let tokens = q.shape()[1];
         let heads = q.shape()[2];
@@ -104,8 +122,10 @@ impl KvCache {
             queries,
             keys,
             size,
-            scale,
+            scale: scoring.scale(size),
             causal: true,
+            window: scoring.window,
+            soft_cap: scoring.soft_cap,
             dropout: 0.0,
             scores,
         };

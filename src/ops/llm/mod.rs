@@ -10,6 +10,7 @@ mod quant_gemm;
 mod quant_matmul;
 mod varlen;
 
+pub(crate) use decode_attention::Scoring;
 pub use format::QuantFormat;
 pub use kv_cache::KvCache;
 pub use packed_attention::{PackedAttentionOptions, Unpadded};

@@ -183,6 +183,16 @@ impl QuantTensor {
         Ok(Self { shape: [body.shape()[0], first.width()][..].into(), body, rest, ..first.clone() })
     }
 
+    /// The same values in memory of their own.
+    pub(crate) fn copied(self, op: &'static str) -> Result<Self> {
+        Ok(Self { body: self.body.untracked_copy(op)?, rest: self.rest.untracked_copy(op)?, ..self })
+    }
+
+    /// This matrix as `count` matrices, which must divide its rows.
+    pub(crate) fn unstacked(self, count: usize) -> Self {
+        Self { shape: [count, self.rows() / count, self.width()][..].into(), ..self }
+    }
+
     /// The values without a copy, if they are stored as `T` and need no padding.
     pub(super) fn as_plain<T: Float>(&self) -> Option<Tensor<T>> {
         let same = self.format == QuantFormat::plain(T::DTYPE) && T::DTYPE.bytes() == 2;

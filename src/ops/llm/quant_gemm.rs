@@ -28,6 +28,8 @@ pub(crate) struct Fused<'a, T: Float> {
     pub norm: Option<(&'a Tensor<T>, f32)>,
     /// Gives silu(first half of the outputs) · second half.
     pub gated: bool,
+    /// The gate is GELU's tanh form, in place of silu.
+    pub gelu: bool,
     pub bias: Option<&'a Tensor<T>>,
     pub residual: Option<&'a Tensor<T>>,
 }
@@ -97,7 +99,7 @@ impl<T: Float> QuantGemm<'_, T> {
         (count, self.weight.rows() / count)
     }
 
-    fn gemv(self, Fused { norm, gated, bias, residual }: Fused<T>) -> Result<Tensor<T>> {
+    fn gemv(self, Fused { norm, gated, gelu, bias, residual }: Fused<T>) -> Result<Tensor<T>> {
         let Self { op, x, weight, ends, .. } = self;
         let device = x.device();
         let m = x.shape()[0];
@@ -127,7 +129,7 @@ impl<T: Float> QuantGemm<'_, T> {
             eps: norm.map_or(0.0, |(_, eps)| eps),
             bounds: bounds.as_ref(),
             y: &y,
-            bias, residual, m, n, count, workgroup, rows, columns, run, gated
+            bias, residual, m, n, count, workgroup, rows, columns, run, gated, gelu
         } on weight)
         .launch_on(op, tier)
         .map(|()| y)

@@ -79,8 +79,21 @@ pub(super) fn attend<T: Float>(
     Error::within(op, sequences, MAX_SEQUENCES, "sequences")?;
     let scale = scale.unwrap_or((size.max(1) as f32).sqrt().recip());
     let scores = [sequences, longest, longest];
-    let problem =
-        Problem { op, batch: 1, heads, kv_heads, queries: rows, keys: rows, size, scale, causal, dropout: 0.0, scores };
+    let problem = Problem {
+        op,
+        batch: 1,
+        heads,
+        kv_heads,
+        queries: rows,
+        keys: rows,
+        size,
+        scale,
+        causal,
+        window: None,
+        soft_cap: None,
+        dropout: 0.0,
+        scores,
+    };
     let bias = bias.map(|bias| problem.per_score("attention_bias", bias)).transpose()?;
 
     let cumulative = &cumulative.untracked_contiguous(op)?;

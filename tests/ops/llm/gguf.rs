@@ -90,9 +90,9 @@ fn no_header_is_trusted() {
     ] {
         names(open(&bytes), words);
     }
-    let other = made("general.architecture", &[&[8, 0, 0, 0][..], &text("qwen3")].concat(), &[]);
+    let other = made("general.architecture", &[&[8, 0, 0, 0][..], &text("mamba")].concat(), &[]);
     with_file(&other, |path| {
-        names(Llama::<f32>::load(both_modes()[1], path, LlamaOptions::default()), "has \"qwen3\" as")
+        names(Llama::<f32>::load(both_modes()[1], path, LlamaOptions::default()), "has \"mamba\" as")
     });
 }
 

@@ -1,5 +1,6 @@
 //! The ops of language models, the models, their files and their examples.
 
+mod architectures;
 mod bert;
 mod examples;
 mod foreign_files;

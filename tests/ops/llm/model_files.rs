@@ -52,7 +52,7 @@ fn an_older_config_from_notepad_gives_the_same_model() -> Result<()> {
 #[test]
 fn a_lying_config_names_its_cause() {
     for (changes, words) in [
-        (json!({ "model_type": "gemma2" }), "has \"gemma2\" as \"model_type\", which should be \"llama\""),
+        (json!({ "model_type": "gpt_oss" }), "has \"gpt_oss\" as \"model_type\", which should be \"llama\""),
         (json!({ "hidden_act": "gelu" }), "\"hidden_act\""),
         (json!({ "hidden_size": null }), "has no \"hidden_size\""),
         (json!({ "hidden_size": "64" }), "a whole number"),
@@ -60,9 +60,10 @@ fn a_lying_config_names_its_cause() {
         (json!({ "num_key_value_heads": 3 }), "a divisor of the 4 heads"),
         (json!({ "head_dim": 1 << 20 }), "from 2 to 256"),
         (json!({ "vocab_size": 1 << 28 }), "has shape [283, 64], not [268435456, 64]"),
-        (json!({ "num_hidden_layers": 1 << 28 }), "missing [\"model.layers.2."),
+        (json!({ "num_hidden_layers": 1 << 28 }), "at most 4096"),
+        (json!({ "num_hidden_layers": 4096 }), "missing [\"model.layers.2."),
         (json!({ "num_hidden_layers": 1 }), "extra [\"model.layers.1."),
-        (json!({ "rope_parameters": { "rope_type": "yarn" } }), "has \"yarn\" as \"rope_type\""),
+        (json!({ "rope_parameters": { "rope_type": "dynamic" } }), "has \"dynamic\" as \"rope_type\""),
         (json!({ "eos_token_id": "</s>" }), "a token or a list of tokens"),
         (json!({ "quantization_config": { "quant_method": "awq" } }), "GGUF files only"),
     ] {

@@ -47,6 +47,15 @@ struct Problem {
 impl Problem {
     /// For a query and a key, `seen` says whether they meet, and `kept` gives dropout's factor.
     fn new([q, k, v, dy]: [Array; 4], seen: impl Fn(&[usize]) -> bool, kept: impl Fn(&[usize]) -> f64) -> Self {
+        Self::capped([q, k, v, dy], seen, kept, None)
+    }
+
+    fn capped(
+        [q, k, v, dy]: [Array; 4],
+        seen: impl Fn(&[usize]) -> bool,
+        kept: impl Fn(&[usize]) -> f64,
+        cap: Option<f64>,
+    ) -> Self {
         let product = |a: &Array, b: &Array| {
             Array::from_fn(&[a.shape[0], b.shape[1]], |i| {
                 (0..b.shape[0]).map(|j| a.at(&[i[0], j]) * b.at(&[j, i[1]])).sum()
@@ -54,11 +63,13 @@ impl Problem {
         };
         let per_score = |value: &dyn Fn(&[usize]) -> f64| Array::from_fn(&[q.shape[0], k.shape[0]], value);
         let (scores, scale) = (product(&q, &k.permute(&[1, 0])), (q.shape[1] as f64).sqrt());
-        let powers = per_score(&|i| if seen(i) { (scores.at(i) / scale).exp() } else { 0.0 });
+        let logits = per_score(&|i| cap.map_or(scores.at(i) / scale, |cap| cap * (scores.at(i) / scale / cap).tanh()));
+        let powers = per_score(&|i| if seen(i) { logits.at(i).exp() } else { 0.0 });
         let (totals, slopes) = (powers.row_sums(), product(&dy, &v.permute(&[1, 0])));
         let weights = per_score(&|i| powers.at(i) / totals[i[0]] * kept(i));
         let deltas = per_score(&|i| weights.at(i) * slopes.at(i)).row_sums();
         let ds = per_score(&|i| (weights.at(i) * slopes.at(i) - powers.at(i) / totals[i[0]] * deltas[i[0]]) / scale);
+        let ds = per_score(&|i| ds.at(i) * cap.map_or(1.0, |cap| 1.0 - (logits.at(i) / cap).powi(2)));
         let gradients = [product(&ds, &k), product(&ds.permute(&[1, 0]), &q), product(&weights.permute(&[1, 0]), &dy)];
         Self { y: product(&weights, &v), inputs: [q, k, v], dy, gradients }
     }
@@ -154,6 +165,40 @@ fn long_sequences_of_large_heads_match_a_loop() {
 }
 
 #[test]
+fn a_window_and_a_soft_cap_match_a_loop() {
+    // Narrower than a tile, and so wide that some tiles are wholly visible and some wholly hidden.
+    for (turn, (window, cap)) in [(5, None), (131, Some(0.5))].into_iter().enumerate() {
+        let mut rng = fastrand::Rng::with_seed(6);
+        let inputs = [270, 275, 275, 270].map(|rows| Array::random(&mut rng, &[rows, 16]).map(|x| x / 2.0));
+        let problem = Problem::capped(inputs, |i| i[1] <= i[0] && i[0] - i[1] < window, |_| 1.0, cap);
+        on_runs(Run::some(devices(), turn), |run| {
+            with_float!(run.dtype, T => {
+                let options = plain::<T>().causal(true).window(window);
+                problem.check(run, cap.into_iter().fold(options, |options, cap| options.soft_cap(cap as f32)))?
+            });
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn a_window_over_grouped_heads_equals_its_mask() {
+    on(both_modes(), |device| {
+        let rng = Rng::new(device, 2)?;
+        let [q, k, v] = [2, 1, 1].map(|heads| rng.normal::<f32>([heads, 150, 16], 0.0, 1.0).unwrap().requires_grad());
+        let band: Vec<_> = (0..150 * 150).map(|i| (0..5).contains(&(i / 150 - i % 150))).collect();
+        let band = Tensor::from_slice(device, &band, [150, 150])?;
+        let [windowed, masked] = [plain().causal(true).window(5), plain().mask(&band)]
+            .map(|options| q.attention(&k, &v, options)?.square()?.sum(..)?.backward());
+        let (windowed, masked) = (windowed?, masked?);
+        [&q, &k, &v].into_iter().try_for_each(|x| {
+            let expected = Array::read(&masked.get(x).unwrap())?;
+            expect("a gradient", &windowed.get(x).unwrap(), &expected, Tolerance::through::<f32>())
+        })
+    });
+}
+
+#[test]
 fn large_scores_do_not_overflow() {
     on_runs(Run::some(devices(), 0), |run| {
         with_float!(run.dtype, T => {
@@ -183,6 +228,11 @@ fn bad_shapes_are_refused() -> Result<()> {
     refused!(x.attention(&x, &elsewhere([1, 4, 3, 8]), plain()), WrongDevice, "attention");
     refused!(x.attention(&x, &x, plain().bias(&ones([3, 2]))), Shape, "attention");
     refused!(x.attention(&x, &x, plain().dropout(1.5, &Rng::new(x.device(), 0)?)), Argument, "attention");
+    for options in
+        [plain().window(2), plain().causal(true).window(0), plain().soft_cap(0.0), plain().soft_cap(f32::NAN)]
+    {
+        refused!(x.attention(&x, &x, options), Argument, "attention");
+    }
     let wide = ones([1, 257]);
     refused!(wide.attention(&wide, &wide, plain()), Limit, "attention");
     Ok(())

@@ -17,6 +17,8 @@ const MAX_HEAD: usize = 256;
 #[derive(Debug, Clone, Copy, Default)]
 pub struct AttentionOptions<'a, T: Float> {
     causal: bool,
+    window: Option<usize>,
+    soft_cap: Option<f32>,
     scale: Option<f32>,
     mask: Option<&'a Tensor<bool>>,
     bias: Option<&'a Tensor<T>>,
@@ -27,6 +29,11 @@ impl<'a, T: Float> AttentionOptions<'a, T> {
     setters! {
         /// Lets query `i` see only the keys up to `i`.
         causal: bool;
+        /// A sliding window, which needs `causal`: query `i` sees only this many keys, the last of which is `i`. Tiles
+        /// outside it cost nothing.
+        window: usize => Some;
+        /// Turns each scaled score into cap · tanh(score / cap), before the bias is added.
+        soft_cap: f32 => Some;
         /// The factor on the scores. The default is 1 / √size.
         scale: f32 => Some;
         /// Which keys each query may see. It broadcasts to [batch, heads, queries, keys].
@@ -51,7 +58,8 @@ impl<T: Float> Tensor<T> {
     /// zeros. The result is laid out so that merging its heads needs no copy.
     ///
     /// # Errors
-    /// [`Error::Shape`] if the shapes do not fit, and [`Error::Limit`] for a size past 256.
+    /// [`Error::Shape`] if the shapes do not fit, [`Error::Limit`] for a size past 256, and [`Error::Argument`] for a
+    /// bad window, soft cap or dropout.
     pub fn attention(&self, key: &Self, value: &Self, options: AttentionOptions<T>) -> Result<Self> {
         let four = |x: &Self, name| {
             x.expect_device(OP, name, self.device())?;
@@ -83,11 +91,20 @@ impl<T: Float> Tensor<T> {
             size,
             scale: options.scale.unwrap_or((size.max(1) as f32).sqrt().recip()),
             causal: options.causal,
+            // One that holds every query's keys hides nothing.
+            window: options.window.filter(|&window| window < queries),
+            soft_cap: options.soft_cap,
             dropout: options.dropout.map_or(0.0, |(p, _)| p),
             scores: [batch, queries, keys],
         };
         if !(0.0..=1.0).contains(&problem.dropout) {
             return Err(Error::argument(OP, "dropout", "a probability", problem.dropout));
+        }
+        if let Some(window) = options.window.filter(|&window| window == 0 || !options.causal) {
+            return Err(Error::argument(OP, "window", "at least 1, and with `causal`", window));
+        }
+        if let Some(cap) = options.soft_cap.filter(|&cap| !is_soft_cap(cap)) {
+            return Err(Error::argument(OP, "soft_cap", "from 1e-20 to 1e20", cap));
         }
         let mask = options.mask.map(|mask| problem.per_score("mask", mask)).transpose()?;
         let bias = options.bias.map(|bias| problem.per_score("bias", bias)).transpose()?;
@@ -95,6 +112,11 @@ impl<T: Float> Tensor<T> {
         let extras = Extras { mask: mask.as_ref(), bias: bias.as_ref(), draw: draw.as_ref(), spans: None };
         problem.run(inputs.each_ref(), extras)?.reshaped(OP, self.shape())
     }
+}
+
+/// Within these bounds neither the cap nor its inverse overflows a score.
+pub(crate) fn is_soft_cap(cap: f32) -> bool {
+    (1e-20..=1e20).contains(&cap)
 }
 
 pub(crate) fn expect_head_size(op: &'static str, size: usize) -> Result<()> {

@@ -38,6 +38,9 @@ pub struct Problem {
     pub size: usize,
     pub scale: f32,
     pub causal: bool,
+    /// At least 1, and only with `causal`.
+    pub window: Option<usize>,
+    pub soft_cap: Option<f32>,
     pub dropout: f32,
     /// The sequences, and the most queries and keys of one. Only with spans are they not `batch`, `queries` and `keys`.
     pub scores: [usize; 3],
@@ -73,7 +76,7 @@ impl Problem {
         [q, k, v]: [&Tensor<T>; 3],
         Extras { mask, bias, draw, spans }: Extras<T>,
     ) -> Result<(Tensor<T>, Tensor<f32>)> {
-        let Self { batch, heads, kv_heads, queries, keys, size, scale, causal, dropout, .. } = *self;
+        let Self { batch, heads, kv_heads, queries, keys, size, scale, causal, window, soft_cap, dropout, .. } = *self;
         let [sequences, most_queries, most_keys] = self.scores;
         let y = with_merged_heads(self.op, q)?;
         let log_sum_exp = Tensor::uninit(self.op, q.device(), [2, batch, heads, queries])?;
@@ -110,6 +113,10 @@ impl Problem {
             other_tile,
             head,
             causal,
+            windowed: window.is_some(),
+            window: window.unwrap_or(0),
+            capped: soft_cap.is_some(),
+            soft_cap: soft_cap.unwrap_or(0.0),
         }
         .launch_on(self.op, tier)?;
         Ok((y, log_sum_exp))
@@ -123,7 +130,7 @@ impl Problem {
         log_sum_exp: &Tensor<f32>,
         needs: [bool; 4],
     ) -> Result<[Option<Tensor<T>>; 4]> {
-        let Self { batch, heads, kv_heads, queries, keys, size, scale, causal, dropout, .. } = *self;
+        let Self { batch, heads, kv_heads, queries, keys, size, scale, causal, window, soft_cap, dropout, .. } = *self;
         let [sequences, most_queries, most_keys] = self.scores;
         let deltas = &Tensor::uninit(BACKWARD, q.device(), [batch, heads, queries])?;
         kernels::AttentionDeltas {
@@ -139,7 +146,7 @@ impl Problem {
         }
         .launch_as(BACKWARD)?;
 
-        // Tiles that a causal mask hides are never visited.
+        // Tiles that a causal mask or a window hides are never visited.
         let of_scores = needs[3].then(|| Tensor::zeros(q.device(), [batch, heads, queries, keys])).transpose()?;
         let run = |pass, [own, own_value, other, other_value]: [&Tensor<T>; 4], value_gradient: Option<&Tensor<T>>| {
             let gradient = with_merged_heads(BACKWARD, own)?;
@@ -181,6 +188,10 @@ impl Problem {
                 other_tile,
                 head,
                 causal,
+                windowed: window.is_some(),
+                window: window.unwrap_or(0),
+                capped: soft_cap.is_some(),
+                soft_cap: soft_cap.unwrap_or(0.0),
                 owns_keys: pass == Pass::Keys,
             }
             .launch_on(BACKWARD, tier)

@@ -1,0 +1,87 @@
+//! The built-in architectures. Each starts from Llama's layers, and changes what differs.
+
+mod architecture;
+mod gemma;
+mod gguf;
+mod granite;
+mod json;
+mod llama;
+mod olmo;
+mod phi;
+mod qwen;
+mod smollm;
+
+use std::path::Path;
+
+use architecture::{Folder, Header};
+pub(super) use gguf::original_context;
+
+use super::LlamaConfig;
+use super::settings::Settings;
+use crate::Result;
+
+/// By `model_type`.
+const FOLDERS: &[(&str, &Folder)] = &[
+    ("llama", &llama::LLAMA),
+    ("mistral", &llama::MISTRAL),
+    ("mixtral", &llama::MIXTRAL),
+    ("qwen2", &qwen::QWEN2),
+    ("qwen3", &qwen::QWEN3),
+    ("qwen3_moe", &qwen::QWEN3_MOE),
+    ("gemma2", &gemma::GEMMA2),
+    ("gemma3_text", &gemma::GEMMA3),
+    ("phi3", &phi::PHI3),
+    ("smollm3", &smollm::SMOLLM3),
+    ("granite", &granite::GRANITE),
+    ("olmo2", &olmo::OLMO2),
+];
+
+/// By `general.architecture`.
+const HEADERS: &[(&str, &Header)] = &[
+    ("llama", &llama::LLAMA_GGUF),
+    ("qwen2", &qwen::QWEN2_GGUF),
+    ("qwen3", &qwen::QWEN3_GGUF),
+    ("qwen3moe", &qwen::QWEN3_MOE_GGUF),
+    ("gemma2", &gemma::GEMMA2_GGUF),
+    ("gemma3", &gemma::GEMMA3_GGUF),
+    ("phi3", &phi::PHI3_GGUF),
+    ("smollm3", &smollm::SMOLLM3_GGUF),
+    ("granite", &granite::GRANITE_GGUF),
+    ("olmo2", &olmo::OLMO2_GGUF),
+];
+
+impl LlamaConfig {
+    /// From the text of a Hugging Face `config.json`.
+    ///
+    /// # Errors
+    /// [`Error::File`](crate::Error::File), which names the key, for an unknown architecture or a bad value.
+    pub fn from_json(text: &str) -> Result<Self> {
+        Self::of_json(Settings::parse(Path::new("config.json"), text)?)
+    }
+
+    /// The start of an architecture of your own: Llama's layers, with the sizes, the tying and the rotary embedding of
+    /// this `config.json`. Its `model_type` and its other keys are yours to apply.
+    ///
+    /// # Errors
+    /// [`Error::File`](crate::Error::File), which names the key, for a bad value.
+    pub fn sizes_from_json(text: &str) -> Result<Self> {
+        json::sizes(&Settings::parse(Path::new("config.json"), text)?, true)
+    }
+
+    pub(super) fn of_json(settings: Settings) -> Result<Self> {
+        let architecture = settings.choice("model_type", None, FOLDERS)?;
+        let settings = settings.with_defaults(architecture.defaults);
+        json::expect_applied(&settings, architecture.applies)?;
+        let mut config = json::sizes(&settings, architecture.applies.contains(&"partial_rotary_factor"))?;
+        (architecture.build)(&settings, &mut config).map(|()| config)
+    }
+
+    /// The tensors settle the vocabulary, the tying, the biases and RoPE's divisors, and the tokens which end a text.
+    pub(super) fn of_gguf(header: &Settings) -> Result<Self> {
+        let architecture = header.choice("general.architecture", None, HEADERS)?;
+        let own = header.of_architecture();
+        gguf::expect_applied(&own, architecture.applies)?;
+        let mut config = gguf::sizes(&own, architecture)?;
+        (architecture.build)(&own, &mut config).map(|()| config)
+    }
+}

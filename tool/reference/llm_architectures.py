@@ -1,0 +1,225 @@
+"""Writes tests/fixtures/llm/architectures: a seeded tiny model of each, as a folder and a GGUF file, and its logits.
+
+The argument is the folder of llama.cpp's programs. It must compute the logits of `transformers` from each GGUF file,
+which shows that the file follows its conventions.
+"""
+
+import json
+import shutil
+import string
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import gguf
+import llm_gguf
+import numpy as np
+import peft
+import torch
+import transformers
+from cases import FIXTURES
+from safetensors.torch import load_file, save_file
+
+FOLDER = FIXTURES.parent / "llm/architectures"
+TOKENS = ["<unk>", "<s>", "</s>", *string.ascii_lowercase[:21]]
+LENGTH, SHORT = 24, 12
+SIZES = {
+    "vocab_size": len(TOKENS),
+    "hidden_size": 32,
+    "intermediate_size": 16,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 64,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+    "pad_token_id": None,
+}
+YARN = {"rope_type": "yarn", "rope_theta": 20.0, "factor": 4.0, "original_max_position_embeddings": 16}
+LONGROPE = {
+    "rope_type": "longrope",
+    "rope_theta": 100.0,
+    "partial_rotary_factor": 0.75,
+    "short_factor": [1.0, 1.25, 1.5],
+    "long_factor": [1.5, 3.0, 4.0],
+}
+GEMMA = {"head_dim": 8, "query_pre_attn_scalar": 8, "sliding_window": 5}
+GEMMA3_ROPE = {
+    "full_attention": {"rope_type": "linear", "rope_theta": 500.0, "factor": 2.0},
+    "sliding_attention": {"rope_type": "default", "rope_theta": 10000.0},
+}
+GRANITE = {"embedding_multiplier": 3.0, "logits_scaling": 2.0, "residual_multiplier": 0.5, "attention_multiplier": 0.25}
+WINDOW = {"use_sliding_window": True, "sliding_window": 5}
+# A name, its `model_type`, its settings, and its architecture in a GGUF file if one can hold those.
+MODELS: list[tuple[str, str, dict[str, Any], str | None]] = [
+    ("mistral", "mistral", {"sliding_window": 5}, None),
+    ("mixtral", "mixtral", {"num_local_experts": 3, "num_hidden_layers": 1}, "llama"),
+    ("qwen2", "qwen2", {"rope_parameters": YARN}, "qwen2"),
+    ("qwen2_windowed", "qwen2", WINDOW | {"max_window_layers": 1}, None),
+    ("qwen3", "qwen3", {"head_dim": 16, "num_hidden_layers": 1}, "qwen3"),
+    ("qwen3_moe", "qwen3_moe", {"norm_topk_prob": True, "num_hidden_layers": 1}, "qwen3moe"),
+    ("qwen3_moe_mixed", "qwen3_moe", WINDOW | {"mlp_only_layers": [0]}, None),
+    ("gemma2", "gemma2", GEMMA | {"attn_logit_softcapping": 1.5, "final_logit_softcapping": 2.0}, "gemma2"),
+    ("gemma3", "gemma3_text", GEMMA | {"num_hidden_layers": 6, "rope_parameters": GEMMA3_ROPE}, "gemma3"),
+    ("phi3", "phi3", {"rope_parameters": LONGROPE, "original_max_position_embeddings": 16}, "phi3"),
+    ("phi3_windowed", "phi3", {"sliding_window": 5, "num_hidden_layers": 1}, None),
+    ("smollm3", "smollm3", {"num_hidden_layers": 4}, "smollm3"),
+    ("granite", "granite", GRANITE, "granite"),
+    ("olmo2", "olmo2", {}, "olmo2"),
+]
+ADAPTED = {"phi3": ["qkv_proj", "gate_up_proj"], "gemma2": ["q_proj", "gate_proj"], "olmo2": ["k_proj", "down_proj"]}
+
+
+def scramble(model: Any, part: str = "") -> Any:
+    """Weights that f16 holds, even with 1 added, and large enough that every part of the model matters."""
+    for name, parameter in model.named_parameters():
+        if part in name:
+            spread = parameter.shape[-1] ** -0.5 if parameter.ndim > 1 and "embed" not in name else 0.3
+            centre = name.endswith("norm.weight") and "gemma" not in model.config.model_type
+            parameter.data = torch.round(256 * (spread * torch.randn_like(parameter) + centre)) / 256
+    return model.eval()
+
+
+def write_settings(writer: Any, model: Any, architecture: str) -> None:
+    config, size = model.config, model.model.layers[0].self_attn.head_dim
+    writer.add_context_length(config.max_position_embeddings)
+    writer.add_embedding_length(config.hidden_size)
+    writer.add_block_count(config.num_hidden_layers)
+    writer.add_feed_forward_length(config.intermediate_size)
+    writer.add_head_count(config.num_attention_heads)
+    writer.add_head_count_kv(config.num_key_value_heads)
+    writer.add_key_length(size)
+    writer.add_value_length(size)
+    writer.add_layer_norm_rms_eps(config.rms_norm_eps)
+    rope = config.rope_parameters.get("full_attention", config.rope_parameters)
+    writer.add_rope_freq_base(rope["rope_theta"])
+    if rope["rope_type"] in ("linear", "yarn"):
+        writer.add_rope_scaling_type(gguf.RopeScalingType(rope["rope_type"]))
+        writer.add_rope_scaling_factor(rope["factor"])
+    if rope["rope_type"] in ("yarn", "longrope"):
+        writer.add_rope_scaling_orig_ctx_len(rope["original_max_position_embeddings"])
+    if rope["rope_type"] == "longrope":
+        writer.add_rope_dimension_count(2 * len(rope["long_factor"]))
+        writer.add_rope_scaling_attn_factors(model.model.rotary_emb.attention_scaling)
+        for kind in ("long", "short"):
+            writer.add_tensor(f"rope_factors_{kind}.weight", np.array(rope[f"{kind}_factor"], np.float32))
+    if architecture in ("gemma2", "gemma3", "phi3"):
+        writer.add_sliding_window(config.sliding_window or 0)
+    if architecture == "gemma2":
+        writer.add_attn_logit_softcapping(config.attn_logit_softcapping)
+        writer.add_final_logit_softcapping(config.final_logit_softcapping)
+    if architecture == "granite":
+        writer.add_embedding_scale(config.embedding_multiplier)
+        writer.add_logit_scale(config.logits_scaling)
+        writer.add_residual_scale(config.residual_multiplier)
+        writer.add_attention_scale(config.attention_multiplier)
+    if hasattr(config, "num_experts_per_tok"):
+        writer.add_expert_count(config.num_experts)
+        writer.add_expert_used_count(config.num_experts_per_tok)
+    if architecture == "qwen3moe":
+        writer.add_expert_feed_forward_length(config.moe_intermediate_size)
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(TOKENS)
+    writer.add_token_scores([0.0] * len(TOKENS))
+    writer.add_token_types([2, 3, 3] + [1] * (len(TOKENS) - 3))
+    writer.add_add_space_prefix(False)
+
+
+def write_gguf(path: Path, model: Any, architecture: str, matrices: type) -> None:
+    writer = gguf.GGUFWriter(path, architecture)
+    write_settings(writer, model, architecture)
+    kind = next(kind for kind, name in gguf.MODEL_ARCH_NAMES.items() if name == architecture)
+    names, tensors = gguf.get_tensor_name_map(kind, model.config.num_hidden_layers), {}
+    for name, parameter in model.named_parameters():
+        values = parameter.detach().numpy()
+        if ".experts." in name:
+            parts = ["gate", "up"] if "gate_up" in name else ["down"]
+            for part, own in zip(parts, np.split(values, len(parts), 1), strict=True):
+                tensors[f"blk.{name.split('.')[2]}.ffn_{part}_exps.weight"] = own
+            continue
+        if "gemma" in architecture and name.endswith("norm.weight"):
+            values = values + 1
+        if architecture in ("llama", "granite", "smollm3") and ("q_proj" in name or "k_proj" in name):
+            half = model.model.layers[0].self_attn.head_dim // 2
+            values = values.reshape(-1, 2, half, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
+        tensors[names.get_name(name, [".weight", ".bias"])] = values
+    for name, values in tensors.items():
+        writer.add_tensor(name, np.ascontiguousarray(values, matrices if values.ndim > 1 else np.float32))
+    llm_gguf.finish(writer)
+
+
+def llama_cpp_error(programs: Path, model: Any, architecture: str, ids: torch.Tensor, logits: torch.Tensor) -> float:
+    """Of the last token's logits. With matrices in f16 llama.cpp would round the activations, so these are in f32."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_gguf(path := Path(folder, "model.gguf"), model, architecture, np.float32)
+        prompt = "".join(TOKENS[i] for i in ids[1:])
+        options = [
+            "-ctk",
+            "f32",
+            "-ctv",
+            "f32",
+            "-fa",
+            "off",
+            "-t",
+            "1",
+            "--save-logits",
+            "--logits-output-dir",
+            folder,
+        ]
+        subprocess.run([programs / "llama-debug", "-m", path, "-p", prompt, *options], check=True, capture_output=True)
+        theirs = torch.from_numpy(np.fromfile(Path(folder, "llamacpp-model.bin"), np.float32))
+    return float((theirs - logits).norm() / logits.norm())
+
+
+def save_folder(model: Any, folder: Path) -> None:
+    """Under the names that published checkpoints have, which differ from those in memory for experts."""
+    model.save_pretrained(folder)
+    weights = folder / "model.safetensors"
+    save_file({name: x.half() for name, x in load_file(weights).items()}, weights)
+    (folder / "generation_config.json").unlink()
+
+
+def adapt(model: Any, folder: Path, targets: list[str], ids: torch.Tensor) -> dict[str, torch.Tensor]:
+    adapted = scramble(peft.get_peft_model(model, peft.LoraConfig(r=2, lora_alpha=1, target_modules=targets)), "lora_")
+    adapted.save_pretrained(folder)
+    (folder / "README.md").unlink()
+    output = adapted(ids[None], labels=ids[None])
+    output.loss.backward()
+    trained = ((key.replace(".default", ""), x) for key, x in adapted.named_parameters() if x.grad is not None)
+    return {"adapted": output.logits[0]} | {f"gradient/{key}": x.grad for key, x in trained}
+
+
+def main() -> None:
+    programs = Path(sys.argv[1])
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    FOLDER.mkdir()
+    torch.manual_seed(0)
+    ids = torch.cat([torch.tensor([1]), torch.randint(3, len(TOKENS), (LENGTH - 1,))])
+    expected, errors = {"ids": ids.int()}, {}
+    for name, model_type, settings, architecture in MODELS:
+        experts = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 8} if "moe" in name else {}
+        config = transformers.AutoConfig.for_model(model_type, **json.loads(json.dumps(SIZES | experts | settings)))
+        options = {"attn_implementation": "eager", "experts_implementation": "eager"}
+        model = scramble(transformers.AutoModelForCausalLM.from_config(config, **options))
+        save_folder(model, FOLDER / name)
+        own = {"logits": model(ids[None]).logits[0].detach()}
+        if name == "phi3":
+            own["short"] = model(ids[None, :SHORT]).logits[0]
+        if architecture:
+            write_gguf(FOLDER / f"{name}.gguf", model, architecture, np.float16)
+            errors[name] = llama_cpp_error(programs, model, architecture, ids, own["logits"][-1])
+        if name in ADAPTED:
+            own |= adapt(model, FOLDER / f"{name}_lora", ADAPTED[name], ids)
+        expected |= {f"{name}/{key}": x for key, x in own.items()}
+    save_file({name: x.detach().contiguous() for name, x in expected.items()}, FIXTURES / "architectures.safetensors")
+    split = [programs / "llama-gguf-split", "--split-max-tensors", "8", FOLDER / "qwen3.gguf", FOLDER / "split"]
+    subprocess.run(split, check=True, capture_output=True)
+    print("llama.cpp against transformers:", errors)
+    # llama.cpp's GELU comes from a table in f16.
+    assert all(error < (3e-3 if "gemma" in name else 1e-4) for name, error in errors.items())
+
+
+if __name__ == "__main__":
+    main()
