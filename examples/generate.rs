@@ -1,15 +1,15 @@
-//! Answers a prompt with a Llama.
+//! Answers a prompt with a language model, or chats with it.
 
 use std::error::Error;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
-use vulkern::models::{DecoderOptions, Llama, LlamaOptions, Lora};
-use vulkern::{Device, Float, QuantFormat, SampleOptions, Tier, bf16};
+use vulkern::models::{BatchOptions, DecoderOptions, Llama, LlamaOptions, Lora, SequenceOptions};
+use vulkern::{Device, Float, QuantFormat, SampleOptions, Sampling, Tier, bf16};
 
 /// Streams a language model's answer to standard output, and reports its speed on standard error.
 #[derive(Parser)]
@@ -40,6 +40,12 @@ struct Args {
     /// Continues the prompt as it is, without the chat template
     #[arg(long)]
     raw: bool,
+    /// Chats: answers each line of standard input, and keeps the conversation in the cache
+    #[arg(long, conflicts_with_all = ["prompt", "raw"])]
+    interactive: bool,
+    /// The most tokens in a chat
+    #[arg(long, value_name = "N", default_value = "4096", requires = "interactive")]
+    context: NonZero<usize>,
     /// Packs the weights as they are loaded, as q8_0 or q4_0 for example
     #[arg(long, value_name = "FORMAT")]
     quantize: Option<QuantFormat>,
@@ -62,6 +68,9 @@ fn run<T: Float>(device: &Device, args: Args) -> Result<(), Box<dyn Error>> {
     let mut model = Llama::<T>::load(device, &args.model, options)?;
     if let Some(folder) = &args.lora {
         model = model.with_lora(&Lora::load(&model, folder)?)?;
+    }
+    if args.interactive {
+        return chat(&model, &args);
     }
     let tokenizer = model.tokenizer()?;
     let prompt = match tokenizer.has_chat_template() && !args.raw {
@@ -94,4 +103,54 @@ fn run<T: Float>(device: &Device, args: Args) -> Result<(), Box<dyn Error>> {
     eprintln!("prefill: {} tokens, {:.1} tokens/s, with any compiling", prompt.len(), prompt.len() as f64 / prefill);
     eprintln!("decode: {steps} tokens, {:.1} tokens/s", f64::from(steps) / decode);
     Ok(())
+}
+
+fn chat<T: Float>(model: &Llama<T>, args: &Args) -> Result<(), Box<dyn Error>> {
+    const PAGE: usize = 16;
+    let (tokenizer, context) = (model.tokenizer()?, args.context.get().min(model.config().context));
+    let mut batch =
+        model.batch(BatchOptions::default().context(context).page_size(PAGE).pages(context.div_ceil(PAGE)))?;
+    let sampling = Sampling::default().temperature(args.temperature).top_k(args.top_k).seed(args.seed);
+    let (input, mut output) = (std::io::stdin(), std::io::stdout());
+    let mut messages = Vec::new();
+    let mut sequence = None;
+    loop {
+        if input.is_terminal() {
+            eprint!("> ");
+        }
+        let mut line = String::new();
+        if input.read_line(&mut line)? == 0 {
+            return Ok(());
+        }
+        messages.push(("user", line.trim_end_matches(['\r', '\n']).to_owned()));
+        let prompt = tokenizer.chat(&messages.iter().map(|(role, text)| (*role, text.as_str())).collect::<Vec<_>>())?;
+
+        // A template may rewrite earlier turns, so the cache keeps only what still agrees with it.
+        let cached = sequence.map_or(Ok(&[][..]), |id| batch.tokens(id))?;
+        let kept = cached.iter().zip(&prompt).take_while(|(old, new)| old == new).count();
+        let id = match sequence {
+            Some(id) if kept > 0 => {
+                batch.rewind(id, kept).and_then(|()| batch.extend(id, &prompt[kept..])).map(|()| id)?
+            }
+            _ => {
+                sequence.map(|id| batch.leave(id)).transpose()?;
+                batch.join(&prompt, SequenceOptions::default().sampling(sampling))?
+            }
+        };
+        sequence = Some(id);
+
+        let mut text_of = tokenizer.stream();
+        let mut answer = String::new();
+        while batch.running() > 0 && batch.tokens(id)?.len() - prompt.len() < args.tokens.get() {
+            for (_, drawn) in batch.step()? {
+                let drawn = drawn?;
+                let text = if drawn.stopped { String::new() } else { text_of(drawn.token)? };
+                write!(output, "{text}").and_then(|()| output.flush())?;
+                answer += &text;
+            }
+        }
+        writeln!(output)?;
+        eprintln!("prompt: {kept} tokens kept, {} new", prompt.len() - kept);
+        messages.push(("assistant", answer));
+    }
 }

@@ -86,7 +86,9 @@ pub use ops::audio;
 #[cfg(feature = "image")]
 pub use ops::image;
 #[cfg(feature = "llm")]
-pub use ops::llm::{KvCache, PackedAttentionOptions, QuantFormat, QuantOptions, QuantTensor, Unpadded, VarlenOptions};
+pub use ops::llm::{
+    KvCache, PackedAttentionOptions, QuantFormat, QuantOptions, QuantTensor, Sampling, Unpadded, VarlenOptions,
+};
 pub use ops::nn::{
     Activation, AttentionOptions, BatchNormOptions, ConvOptions, CrossEntropyOptions, Interpolation, LinearOptions,
     LossOptions, MoePlan, PerAxis, Pool2dOptions, Reduction, Rope, RopePairing, UnfoldOptions, VqAverages, VqOptions,

@@ -4,6 +4,7 @@
 // A workgroup owns one split for TOGETHER query heads that share their keys. A team of TEAM lanes takes one key at a
 // time, 16 elements to a lane, and keeps its own maximum, sum and result until the end.
 #include "llm/formats.glsl"
+#include "llm/kv_slots.glsl"
 #include "reduce.glsl"
 
 const uint TEAMS = WORKGROUP / TEAM;
@@ -27,15 +28,18 @@ void kernel(uint group, uint lane) {
     }
 
     // The queries are the last tokens, and each sees a window of keys that ends with its own.
-    uint seen = uint(max(int(min(load_lengths(sequence) + args.ahead, args.capacity) + token + 1u - args.tokens), 0));
+    uint cached = length_of(sequence);
+    uint seen = is_idle(cached) ? 0u : uint(max(int(min(cached + args.ahead, args.capacity) + token + 1u - args.tokens), 0));
     uint visible = min(seen, args.window), stretch = ceil_div(visible, args.splits);
     uint begin = seen - visible + split * stretch, end = min(begin + stretch, seen);
-    uint base = sequence * args.capacity * 2u * args.kv_heads + head / (args.heads / args.kv_heads);
+    uint kv_head = head / (args.heads / args.kv_heads);
     for (uint start = begin; start < end; start += TEAMS * KEYS) {
         Piece keys[KEYS], weighted[KEYS];
         UNROLLED(j, KEYS) {
             // What lies past the end may be anything, so the last key stands in for it.
-            uint row = base + min(start + j * TEAMS + team, end - 1u) * 2u * args.kv_heads;
+            uint slot;
+            find_slot(sequence, min(start + j * TEAMS + team, end - 1u), slot);
+            uint row = slot * 2u * args.kv_heads + kv_head;
             keys[j] = decode(row, index);
             weighted[j] = decode(row + args.kv_heads, index);
         }

@@ -1,6 +1,7 @@
 // A workgroup takes one head of one new token: keys and values go into the cache, and queries to `turned`.
 // Keys and queries pass through the rotary embedding, if there is a table.
 #include "llm/encode.glsl"
+#include "llm/kv_slots.glsl"
 #include "nn/rope_angle.glsl"
 
 shared float head[256];
@@ -19,7 +20,7 @@ float element(uint sequence, uint token, uint own, uint i) {
 
 void kernel(uint group, uint lane) {
     uint all = 2u * args.kv_heads + args.heads, own = group % all, token = group / all % args.tokens, sequence = group / all / args.tokens;
-    uint position = load_lengths(sequence) + token;
+    uint cached = length_of(sequence), position = cached + token, slot;
     bool is_value = own - args.kv_heads < args.kv_heads, is_query = own >= 2u * args.kv_heads;
     for (uint i = lane; i < 16u * args.pieces; i += WORKGROUP) {
         float x = i < args.size ? element(sequence, token, own, i) : 0.0;
@@ -32,9 +33,10 @@ void kernel(uint group, uint lane) {
         if (is_query && i < args.size) store_turned((group / all * args.heads + own - 2u * args.kv_heads) * args.size + i, x);
     }
     barrier();
-    if (is_query || lane >= args.pieces / BLOCK || !check_index(position, args.capacity)) return;
+    if (is_query || lane >= args.pieces / BLOCK || is_idle(cached)) return;
+    if (!check_index(position, args.capacity) || !find_slot(sequence, position, slot)) return;
     float peak = 0.0;
     if (FORMAT == FORMAT_INT8) for (uint i = 0u; i < args.size; ++i) peak = max_or_nan(peak, abs(head[i]));
     column = 16u * BLOCK * lane;
-    encode((sequence * args.capacity + position) * 2u * args.kv_heads + own, lane, peak);
+    encode(slot * 2u * args.kv_heads + own, lane, peak);
 }

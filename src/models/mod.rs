@@ -29,5 +29,8 @@ mod tokenizer;
 
 pub use bert::Bert;
 pub use blocks::config::LlamaConfig;
-pub use llama::{Decoder, DecoderOptions, Llama, LlamaOptions, Lora, LoraOptions};
-pub use tokenizer::Tokenizer;
+pub use llama::{
+    Batch, BatchOptions, Decoder, DecoderOptions, Drawn, Llama, LlamaOptions, Lora, LoraOptions, SequenceId,
+    SequenceOptions,
+};
+pub use tokenizer::{ChatOptions, Tokenizer};

@@ -113,7 +113,7 @@ impl<T: Float> Attention<T> {
 
     /// Cached keys cannot be turned again, so the cache's capacity chooses the rotary embedding.
     fn over_cache(&self, [q, k, v]: [Tensor<T>; 3], cache: &KvCache) -> Result<Tensor<T>> {
-        let turned = cache.write(OP, [&k, &v], self.rope_for(cache.shape()[2]).map(|rope| (&q, rope)))?;
+        let turned = cache.write(OP, [&k, &v], self.rope_for(cache.context()).map(|rope| (&q, rope)))?;
         cache.attend(turned.as_ref().unwrap_or(&q), self.scoring, q.shape()[2])
     }
 }

@@ -9,7 +9,7 @@ use crate::{DType, Error, Float, Graph, KvCache, QuantFormat, Result, Rng, Sampl
 /// Tokens of a prompt that go through the model at a time, which bounds the memory of their activations.
 const CHUNK: usize = 2048;
 /// With more sequences, products on the matrix cores gain more than their further dispatches cost.
-const FUSED_SEQUENCES: usize = 32;
+pub(super) const FUSED_SEQUENCES: usize = 32;
 
 /// Settings for [`Llama::decoder`].
 #[derive(Debug, Clone, Copy)]
@@ -77,16 +77,10 @@ impl<T: Float> Llama<T> {
         self.expect_context(longest)?;
         prompts.clone().try_for_each(|prompt| self.expect_tokens("prompts", prompt))?;
         let capacity = longest.saturating_add(options.steps).min(config.context);
-        let format =
-            options.cache.unwrap_or(if T::DTYPE == DType::Bf16 { QuantFormat::Bf16 } else { QuantFormat::F16 });
         let lengths = Tensor::<u32>::zeros(device, [batch])?;
         let rng = Rng::new(device, options.seed)?;
-        let new_cache = |_| {
-            let mut cache = KvCache::new(device, format, [batch, config.groups, capacity, config.head_size])?;
-            cache.lengths = lengths.clone();
-            Ok(cache)
-        };
-        let caches: Vec<_> = (0..config.layers).map(new_cache).collect::<Result<_>>()?;
+        let mut caches = self.caches(options.cache, batch, capacity)?;
+        caches.iter_mut().for_each(|cache| cache.lengths = lengths.clone());
 
         no_grad(|| {
             let last_rows =
@@ -115,7 +109,14 @@ impl<T: Float> Llama<T> {
         })
     }
 
-    fn expect_tokens(&self, argument: &'static str, tokens: &[i32]) -> Result<()> {
+    /// One for each layer.
+    pub(super) fn caches(&self, format: Option<QuantFormat>, batch: usize, capacity: usize) -> Result<Vec<KvCache>> {
+        let format = format.unwrap_or(if T::DTYPE == DType::Bf16 { QuantFormat::Bf16 } else { QuantFormat::F16 });
+        let shape = [batch, self.config.groups, capacity, self.config.head_size];
+        self.layers.iter().map(|_| KvCache::new(self.device(), format, shape)).collect()
+    }
+
+    pub(super) fn expect_tokens(&self, argument: &'static str, tokens: &[i32]) -> Result<()> {
         let vocabulary = self.config.vocabulary;
         let bad = tokens.iter().find(|&&token| token as usize >= vocabulary);
         bad.map_or(Ok(()), |bad| Err(Error::argument(OP, argument, format_args!("tokens below {vocabulary}"), bad)))

@@ -2,6 +2,7 @@
 
 mod adapters;
 mod attention;
+mod batch;
 mod decoder;
 mod feed_forward;
 mod layer;
@@ -16,6 +17,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use attention::Sequences;
+pub use batch::{Batch, BatchOptions, Drawn, SequenceId, SequenceOptions};
 pub use decoder::{Decoder, DecoderOptions};
 use layer::{Layer, scaled};
 pub use load::LlamaOptions;

@@ -17,6 +17,9 @@ enum Words {
     /// As GPT-2, with each digit alone.
     Digits,
     Llama3,
+    /// By this pattern, and always through the merges, even where a word is a token.
+    Pattern(&'static str),
+    Tekken,
     /// What llama.cpp does for a file that does not say.
     Unnamed,
 }
@@ -30,8 +33,27 @@ const WORDS: &[(&str, Words)] = &[
     ("llama-bpe", Words::Llama3),
     ("llama3", Words::Llama3),
     ("llama-v3", Words::Llama3),
+    ("smaug-bpe", Words::Pattern(LLAMA3)),
+    ("dbrx", Words::Pattern(LLAMA3)),
+    ("qwen2", Words::Pattern(QWEN2)),
+    ("deepseek-r1-qwen", Words::Pattern(QWEN2)),
+    ("gpt-4o", Words::Pattern(GPT4O)),
+    ("tekken", Words::Tekken),
+    ("olmo", Words::Gpt2),
 ];
 const LLAMA3: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+const QWEN2: &str =
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+const GPT4O: &str = concat!(
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?",
+    r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?",
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+);
+const TEKKEN: &str = concat!(
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+",
+    r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*",
+    r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+);
 const UNNAMED: [&str; 4] = [
     r"[\p{P}$+<=>^~|]+",
     r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)",
@@ -120,7 +142,11 @@ pub fn read(path: &Path) -> Result<Tokenizer> {
 
     let (mut whole, pieces, starts) = if by_bytes {
         let words = settings.choice("tokenizer.ggml.pre", Some("default"), WORDS)?;
-        (byte_level(words, list(&gguf, &settings, "tokenizer.ggml.merges", text)?), None, words == Words::Llama3)
+        (
+            byte_level(words, list(&gguf, &settings, "tokenizer.ggml.merges", text)?),
+            None,
+            matches!(words, Words::Llama3 | Words::Tekken),
+        )
     } else {
         let scores = list(&gguf, &settings, "tokenizer.ggml.scores", |value| match value {
             GgufValue::Float(score) => Some(score),
@@ -133,9 +159,13 @@ pub fn read(path: &Path) -> Result<Tokenizer> {
     whole["model"]["vocab"] = json!(vocabulary);
     let added =
         tokens.iter().zip(kinds).zip(0..).filter(|((_, kind), _)| matches!(*kind, UNKNOWN | CONTROL | USER_DEFINED));
+    // Phi-3's added tokens swallow the white space after them. A file does not say so, and llama.cpp goes by its name.
+    let name = settings.get("general.name").as_str().unwrap_or_default().to_lowercase();
+    let is_phi3 = name.contains("phi-3") || name.contains("phi3");
     let added = added.map(|((content, kind), id)| {
+        let rstrip = is_phi3 && !["<unk>", "<s>", "<|endoftext|>"].contains(&content.as_str());
         json!({ "id": id, "content": content, "special": kind != USER_DEFINED,
-                "single_word": false, "lstrip": false, "rstrip": false, "normalized": false })
+                "single_word": false, "lstrip": false, "rstrip": rstrip, "normalized": false })
     });
     whole["added_tokens"] = added.collect();
     let end = |name: &str, usually: bool| -> Result<_> {
@@ -150,6 +180,7 @@ pub fn read(path: &Path) -> Result<Tokenizer> {
     }
     Ok(Tokenizer {
         template: settings.get("tokenizer.chat_template").as_str().map(String::from),
+        tool_template: settings.get("tokenizer.chat_template.tool_use").as_str().map(String::from),
         special_tokens,
         pieces,
         ends: [end("bos", starts)?, end("eos", false)?],
@@ -176,13 +207,15 @@ fn byte_level(words: Words, merges: Vec<String>) -> Value {
         Words::Gpt2 => json!([bytes]),
         Words::Digits => json!([{ "type": "Digits", "individual_digits": true }, bytes]),
         Words::Llama3 => json!([split(LLAMA3), bytes]),
+        Words::Pattern(pattern) => json!([split(pattern), bytes]),
+        Words::Tekken => json!([split(TEKKEN), bytes]),
         Words::Unnamed => UNNAMED.map(split).into_iter().chain([bytes.clone()]).collect(),
     };
     let merges: Vec<_> = merges.iter().map(|merge| merge.split_once(' ')).collect();
     json!({
         "pre_tokenizer": { "type": "Sequence", "pretokenizers": steps },
         "decoder": bytes,
-        "model": { "type": "BPE", "merges": merges, "ignore_merges": words == Words::Llama3 },
+        "model": { "type": "BPE", "merges": merges, "ignore_merges": matches!(words, Words::Llama3 | Words::Tekken) },
     })
 }
 

@@ -10,7 +10,9 @@ use std::path::{Path, PathBuf};
 
 pub(super) use gguf::end_tokens;
 use pieces::Pieces;
+use serde::Serialize;
 use serde_json::Value;
+pub use template::ChatOptions;
 use tokenizers::{AddedToken, OffsetReferential, OffsetType};
 
 use super::settings::Settings;
@@ -24,6 +26,8 @@ pub struct Tokenizer {
     path: PathBuf,
     inner: tokenizers::Tokenizer,
     template: Option<String>,
+    /// What takes its place when there are tools.
+    tool_template: Option<String>,
     /// The template's variables, such as `bos_token`.
     special_tokens: BTreeMap<String, String>,
     /// What takes the place of `inner`'s model in encoding.
@@ -63,11 +67,14 @@ impl Tokenizer {
             tokenizer.add_listed_tokens(settings)?;
             // A template is a text or a list of named ones.
             let templates = settings.get("chat_template");
-            let named = templates.as_array().and_then(|all| all.iter().find(|one| one["name"] == "default"));
-            tokenizer.template = named.map_or(templates, |one| &one["template"]).as_str().map(String::from);
+            let named = |name: &str| templates.as_array().and_then(|all| all.iter().find(|one| one["name"] == name));
+            tokenizer.tool_template = named("tool_use").and_then(|one| one["template"].as_str()).map(String::from);
+            tokenizer.template = named("default").map_or(templates, |one| &one["template"]).as_str().map(String::from);
         }
         if let Some(path) = folder.optional("chat_template.jinja")? {
             tokenizer.template = Some(read_text(&path)?);
+            let for_tools = folder.optional("additional_chat_templates/tool_use.jinja")?;
+            tokenizer.tool_template = for_tools.map(|path| read_text(&path)).transpose()?;
         }
         let sentences = folder.optional_settings("sentence_bert_config.json")?;
         tokenizer.lowercases = sentences.map_or(Ok(false), |settings| settings.flag("do_lower_case", false))?;
@@ -109,6 +116,7 @@ impl Tokenizer {
             path: path.into(),
             inner,
             template: None,
+            tool_template: None,
             special_tokens: BTreeMap::new(),
             pieces: None,
             ends: [None; 2],
@@ -129,8 +137,16 @@ impl Tokenizer {
     /// The tokens of a conversation, up to the start of the assistant's answer. A message is a role, such as `system`,
     /// `user` or `assistant`, and its text.
     pub fn chat(&self, messages: &[(&str, &str)]) -> Result<Vec<i32>> {
-        let template = self.template.as_deref().ok_or_else(|| failure(&self.path, "comes with no chat template"))?;
-        let text = template::render(template, messages, &self.special_tokens);
+        let messages: Vec<_> = messages.iter().map(|(role, content)| minijinja::context! { role, content }).collect();
+        self.chat_with(&messages, &ChatOptions::default())
+    }
+
+    /// As [`chat`](Self::chat), with tools and variables. A message is a map of `role`, `content` and whatever else the
+    /// template reads, such as `tool_calls`.
+    pub fn chat_with(&self, messages: &[impl Serialize], options: &ChatOptions) -> Result<Vec<i32>> {
+        let template = self.tool_template.as_deref().filter(|_| options.has_tools()).or(self.template.as_deref());
+        let template = template.ok_or_else(|| failure(&self.path, "comes with no chat template"))?;
+        let text = template::render(template, messages, options, &self.special_tokens);
         self.tokens(&text.map_err(|error| self.failed("its chat template", error))?, false)
     }
 

@@ -4,32 +4,61 @@ use std::collections::BTreeMap;
 
 use minijinja::value::{Kwargs, Value, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, context};
+use serde::Serialize;
 
-/// A template comes with the model, so it gets a bounded number of steps: this many, and as many for each message.
+/// A template comes with the model, so it gets a bounded number of steps: this many, and as many for each message and each tool.
 const FUEL: u64 = 100_000;
 /// Of lists and maps in `tojson`, and of its indent.
 const MAX_NESTING: usize = 128;
 
+/// Settings for [`Tokenizer::chat_with`](super::Tokenizer::chat_with). Values are anything that serde can write, and a
+/// map keeps the order in which it gives its keys.
+#[derive(Debug, Clone, Default)]
+pub struct ChatOptions {
+    variables: BTreeMap<String, Value>,
+}
+
+impl ChatOptions {
+    /// The functions that the model may call, each as a JSON schema.
+    #[must_use]
+    pub fn tools(self, tools: &[impl Serialize]) -> Self {
+        self.variable("tools", tools)
+    }
+
+    /// Sets a variable of the template, such as `enable_thinking`, `documents` or `add_generation_prompt`.
+    #[must_use]
+    pub fn variable(mut self, name: &str, value: impl Serialize) -> Self {
+        self.variables.insert(name.into(), Value::from_serialize(value));
+        self
+    }
+
+    pub(super) fn has_tools(&self) -> bool {
+        self.variables.get("tools").is_some_and(|tools| !tools.is_none())
+    }
+}
+
 /// `special_tokens` are the variables such as `bos_token`.
 pub fn render(
     template: &str,
-    messages: &[(&str, &str)],
+    messages: &[impl Serialize],
+    options: &ChatOptions,
     special_tokens: &BTreeMap<String, String>,
 ) -> Result<String, Error> {
     let mut jinja = Environment::new();
     jinja.set_trim_blocks(true);
     jinja.set_lstrip_blocks(true);
-    jinja.set_fuel(Some(FUEL * (1 + messages.len() as u64)));
+    let tools = options.variables.get("tools").and_then(Value::len).unwrap_or(0);
+    jinja.set_fuel(Some(FUEL * (1 + messages.len() + tools) as u64));
     jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
     jinja.add_function("raise_exception", |why: String| Err::<(), _>(invalid(why)));
     jinja.add_function("strftime_now", |format: &str| {
         jiff::fmt::strtime::format(format, &jiff::Zoned::now()).map_err(invalid)
     });
     jinja.add_filter("tojson", to_json);
-    let messages: Vec<_> = messages.iter().map(|(role, content)| context! { role, content }).collect();
-    let variables = context! {
+    let usual = context! {
         messages, add_generation_prompt => true, tools => (), documents => (), ..Value::from_serialize(special_tokens)
     };
+    let variables = context! { ..Value::from(options.variables.clone()), ..usual };
     jinja.render_str(&without_generation_tags(template), variables)
 }
 

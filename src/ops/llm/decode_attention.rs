@@ -83,6 +83,8 @@ impl KvCache {
         let (partials, softmax_state) = (part(size)?, part(2)?);
         packed!(DecodeAttention {
             lengths: &self.lengths,
+            page: self.page_size(),
+            blocks: self.packed.shape()[0],
             y: (splits == 1).then_some(&y),
             partials: partials.as_ref(),
             softmax_state: softmax_state.as_ref(),
@@ -100,16 +102,22 @@ impl KvCache {
         Ok(y)
     }
 
-    /// Unless the cache holds `T`, it is decoded first, which costs little beside so many queries.
+    /// Unless the cache holds `T` and has no pages, it is decoded first, which costs little beside so many queries.
     fn by_tiles<T: Float>(&self, q: &Tensor<T>, scoring: Scoring, ahead: usize) -> Result<Tensor<T>> {
         let [batch, kv_heads, capacity, size] = self.shape();
         let tokens = q.shape()[1];
         let heads = q.shape()[2];
+        let gathered = self.paging.as_ref().and_then(|paging| paging.gathered.as_ref());
+        let (both, capacity, lengths) = match gathered {
+            Some(rows) => (self.packed.gathered(OP, rows)?, rows.shape()[0], self.lengths.narrow(1, 0, 1)?),
+            None => {
+                (self.packed.as_plain().map_or_else(|| self.packed.dequantize(), Ok)?, capacity, self.lengths.clone())
+            }
+        };
         let queries = batch * tokens;
         let keys = batch * capacity;
         let spans = &Tensor::uninit(OP, q.device(), [batch, 4])?;
-        kernels::KvCacheSpans { lengths: &self.lengths, spans, batch, tokens, capacity, ahead }.launch_as(OP)?;
-        let both = self.packed.as_plain().map_or_else(|| self.packed.dequantize(), Ok)?;
+        kernels::KvCacheSpans { lengths: &lengths, spans, batch, tokens, capacity, ahead }.launch_as(OP)?;
         let both = both.reshaped(OP, [keys, 2, kv_heads, size])?.permuted(&[1, 2, 0, 3]);
         let [k, v] = [0, 1].map(|part| both.sliced(OP, 0, part, 1, 1));
         let rows = q.reshaped(OP, [1, queries, heads, size])?.transposed(1, 2);

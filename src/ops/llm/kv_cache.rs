@@ -25,7 +25,18 @@ use crate::{Device, Error, Float, Result, Rope, RopePairing, Tensor};
 pub struct KvCache {
     /// [batch, capacity, 2, groups, size], with the keys before the values.
     pub(super) packed: QuantTensor,
+    /// With paging, each length is followed by a page table, and the batch of `packed` counts pages.
     pub(crate) lengths: Tensor<u32>,
+    pub(super) paging: Option<Paging>,
+}
+
+/// What a cache has whose sequences lie in pages. Such a cache is never handed out.
+#[derive(Debug, Clone)]
+pub(super) struct Paging {
+    /// The most tokens in a sequence.
+    pub context: usize,
+    /// For a prompt, the packed rows of its one sequence in order, as [tokens, 2 · groups].
+    pub gathered: Option<Tensor<u32>>,
 }
 
 impl KvCache {
@@ -41,12 +52,26 @@ impl KvCache {
         for part in [&mut packed.body, &mut packed.rest] {
             *part = Tensor::zeros(device, part.shape())?;
         }
-        Ok(Self { packed, lengths: Tensor::zeros(device, [batch])? })
+        Ok(Self { packed, lengths: Tensor::zeros(device, [batch])?, paging: None })
     }
 
     /// [batch, groups, capacity, size]
     pub fn shape(&self) -> [usize; 4] {
-        [0, 3, 1, 4].map(|axis| self.packed.shape()[axis])
+        let [blocks, kv_heads, slots, size] = [0, 3, 1, 4].map(|axis| self.packed.shape()[axis]);
+        match self.paging {
+            Some(_) => [self.lengths.shape()[0], kv_heads, (self.lengths.shape()[1] - 1) * slots, size],
+            None => [blocks, kv_heads, slots, size],
+        }
+    }
+
+    /// The most tokens in a sequence, which need not be whole pages.
+    pub(crate) fn context(&self) -> usize {
+        self.paging.as_ref().map_or(self.shape()[2], |paging| paging.context)
+    }
+
+    /// The tokens in a page, or 0 without paging.
+    pub(super) fn page_size(&self) -> usize {
+        self.paging.as_ref().map_or(0, |_| self.packed.shape()[1])
     }
 
     /// The tokens in each sequence. Write smaller numbers to it to drop the latest tokens, or zeros to start again.
@@ -57,9 +82,11 @@ impl KvCache {
     /// One sequence as a cache of its own, to fill it with a prompt of its own length.
     pub fn sequence(&self, index: usize) -> Result<Self> {
         match self.shape()[0] {
-            batch if index < batch => {
-                Ok(Self { packed: self.packed.narrow(index, 1), lengths: self.lengths.narrow(0, index, 1)? })
-            }
+            batch if index < batch => Ok(Self {
+                packed: self.packed.narrow(index, 1),
+                lengths: self.lengths.narrow(0, index, 1)?,
+                paging: None,
+            }),
             batch => Err(Error::argument("sequence", "index", format_args!("below {batch}"), index)),
         }
     }
@@ -115,6 +142,8 @@ impl KvCache {
             pairs: rope.map_or(0, |rope| rope.table.shape()[1]),
             halves: rope.is_some_and(|rope| rope.pairing == RopePairing::Halves),
             lengths: &self.lengths,
+            page: self.page_size(),
+            blocks: self.packed.shape()[0],
             turned: turned.as_ref(),
             q_strides: q.as_ref().map_or([0; 3], steps),
             k_strides: steps(k),

@@ -135,6 +135,11 @@ impl QuantTensor {
         self.decoded(OP, Some(ids.index_words(OP)?), ids.shape())
     }
 
+    /// The rows that `ids` names, of all that the axes before the last have.
+    pub(super) fn gathered<T: Float>(&self, op: &'static str, ids: &Tensor<u32>) -> Result<Tensor<T>> {
+        self.decoded(op, Some((ids.clone(), false)), ids.shape())
+    }
+
     fn decoded<T: Float>(
         &self,
         op: &'static str,

@@ -66,6 +66,18 @@ fn finetune_teaches_what_generate_then_says() {
 }
 
 #[test]
+fn a_chat_keeps_its_first_turn_in_the_cache() {
+    let lines = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&lines, "the kernel\nthe rows\n").unwrap();
+    let mut generate = example("generate");
+    generate.arg("--model").arg(model("llama.gguf")).args(["--interactive", "--tokens", "3"]);
+    let [_, report] = pretrained(generate.stdin(lines.reopen().unwrap())).unwrap();
+    let turns = report.lines().filter_map(|line| line.strip_prefix("prompt: "));
+    let counts: Vec<usize> = turns.flat_map(|line| line.split(' ').filter_map(|word| word.parse().ok())).collect();
+    assert!(matches!(counts[..], [0, first, kept, _] if first > 0 && kept >= first), "{report}");
+}
+
+#[test]
 fn bad_input_is_refused_in_one_line() {
     let tiny = |name| {
         let mut command = example(name);

@@ -1,6 +1,7 @@
 //! The ops of language models, the models, their files and their examples.
 
 mod architectures;
+mod batch;
 mod bert;
 mod examples;
 mod foreign_files;
@@ -11,6 +12,7 @@ mod model_files;
 mod packed_attention;
 mod quant;
 mod quant_matmul;
+mod sample_rows;
 mod smollm;
 mod tokenizer;
 mod varlen;

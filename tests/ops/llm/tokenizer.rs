@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use vulkern::Result;
-use vulkern::models::Tokenizer;
+use vulkern::models::{ChatOptions, Tokenizer};
 
 use super::{model, names, texts};
 
@@ -37,5 +37,34 @@ fn a_chat_follows_its_template() -> Result<()> {
     assert!(!without.has_chat_template());
     names(without.chat(&[]), "no chat template");
     names(Tokenizer::load(model("bert")), "tokenizer.json");
+    Ok(())
+}
+
+#[test]
+fn each_pre_tokenizer_gives_llama_cpps_tokens() -> Result<()> {
+    let cases: serde_json::Value = serde_json::from_slice(&std::fs::read(model("words/tokens.json")).unwrap()).unwrap();
+    assert_eq!(cases["tokens"].as_object().unwrap().len(), 8);
+    for (name, tokens) in cases["tokens"].as_object().unwrap() {
+        let tokenizer = Tokenizer::load(model(&format!("words/{name}.gguf")))?;
+        assert_eq!(&json!(tokenizer.encode(cases["text"].as_str().unwrap())?), tokens, "by {name}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_chat_takes_tools_and_variables() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::copy(model("llama/tokenizer.json"), folder.path().join("tokenizer.json")).unwrap();
+    let templates = json!({ "chat_template": [
+        { "name": "default", "template": "{{ tools is none }} {{ add_generation_prompt }} {{ mood }}" },
+        { "name": "tool_use", "template": "{{ tools | tojson }} {{ messages[0].tool_calls[0].name }}" },
+    ] });
+    std::fs::write(folder.path().join("tokenizer_config.json"), templates.to_string()).unwrap();
+    let (tokenizer, messages) =
+        (Tokenizer::load(&folder)?, [json!({ "role": "assistant", "tool_calls": [{ "name": "add" }] })]);
+    let rendered = |options| tokenizer.decode(&tokenizer.chat_with(&messages, &options)?);
+    let variables = ChatOptions::default().variable("mood", "calm").variable("add_generation_prompt", false);
+    assert_eq!(rendered(variables)?.to_lowercase(), "true false calm");
+    assert_eq!(rendered(ChatOptions::default().tools(&[json!({ "name": "add" })]))?, r#"[{"name": "add"}] add"#);
     Ok(())
 }

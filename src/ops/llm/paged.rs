@@ -1,0 +1,73 @@
+//! Page tables, through which sequences of any length share one cache.
+//!
+//! Reference: PagedAttention (arXiv:2309.06180).
+
+use super::kv_cache::{KvCache, Paging};
+use crate::{Device, Result, Tensor};
+
+/// The length of a row that only pads a batch, and the entry for no page.
+const NONE: u32 = u32::MAX;
+
+/// For each row of a pass its length, and then its pages. All layers share one.
+pub(crate) struct PageTable {
+    words: Tensor<u32>,
+    page_size: usize,
+    paging: Paging,
+}
+
+impl PageTable {
+    /// For steps of so many rows, whose sequences have up to `context` tokens. [`write`](Self::write) fills it.
+    pub fn new(device: &Device, rows: usize, page_size: usize, context: usize) -> Result<Self> {
+        let words = Tensor::full(device, [rows, 1 + context.div_ceil(page_size)], NONE)?;
+        Ok(Self { words, page_size, paging: Paging { context, gathered: None } })
+    }
+
+    /// For a chunk of one sequence's prompt, which takes it from `length` tokens to `end`.
+    pub fn for_prompt(cache: &KvCache, context: usize, pages: &[u32], [length, end]: [usize; 2]) -> Result<Self> {
+        let [_, kv_heads, page_size, _] = cache.shape();
+        let device = cache.lengths.device();
+        let mut table = Self::new(device, 1, page_size, context)?;
+        table.write(&[(length, pages)])?;
+        let page_rows = (2 * kv_heads * page_size) as u32;
+        let rows = pages.iter().flat_map(|page| page * page_rows..(page + 1) * page_rows);
+        let rows: Vec<_> = rows.take(2 * kv_heads * end).collect();
+        table.paging.gathered = Some(Tensor::from_slice(device, &rows, [end, 2 * kv_heads])?);
+        Ok(table)
+    }
+
+    /// Sets the first rows to these lengths and pages. The others are idle.
+    pub fn write(&self, sequences: &[(usize, &[u32])]) -> Result<()> {
+        let mut words = vec![NONE; self.words.numel()];
+        for (row, (length, pages)) in words.chunks_mut(self.words.shape()[1]).zip(sequences) {
+            row[0] = *length as u32;
+            row[1..=pages.len()].copy_from_slice(pages);
+        }
+        self.words.write(&words)
+    }
+
+    /// The table's sequences, in a cache each of whose own sequences serves as a page.
+    pub fn over(&self, pages: &KvCache) -> KvCache {
+        debug_assert_eq!(pages.shape()[2], self.page_size);
+        KvCache { packed: pages.packed.clone(), lengths: self.words.clone(), paging: Some(self.paging.clone()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::llm::Scoring;
+    use crate::{Error, QuantFormat};
+
+    #[test]
+    fn a_page_that_does_not_exist_is_an_index_error() -> Result<()> {
+        let device = Device::new()?;
+        let (table, x) = (PageTable::new(&device, 1, 4, 8)?, Tensor::<f32>::ones(&device, [1, 1, 1, 16])?);
+        let cache = table.over(&KvCache::new(&device, QuantFormat::F16, [2, 1, 4, 16])?);
+        table.write(&[(0, &[2])])?;
+        assert!(matches!(cache.attend(&x, Scoring::default(), 1)?.to_vec(), Err(Error::Index { .. })));
+        let _ = device.synchronize();
+        cache.write("append", [&x, &x], None)?;
+        assert!(matches!(device.synchronize(), Err(Error::Index { .. })));
+        Ok(())
+    }
+}

@@ -1,0 +1,48 @@
+"""Writes tests/fixtures/llm/words: a vocabulary for each of llama.cpp's pre-tokenizers, and its tokens for one text.
+
+The argument is the folder of llama.cpp's programs.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import gguf
+import llm_gguf
+import tokenizers
+from cases import FIXTURES
+
+FOLDER = FIXTURES.parent / "llm/words"
+TEXT = "it's camelCase HTTPServer 12345 naïve;\n/a  b\n\n x<|end|>  y"
+NAMES = ["qwen2", "deepseek-r1-qwen", "smaug-bpe", "dbrx", "gpt-4o", "tekken", "olmo", "phi3"]
+
+
+def main() -> None:
+    FOLDER.mkdir(exist_ok=True)
+    # Merges that are learnt without cutting words cross every boundary, so each cut shows in the tokens.
+    inner = tokenizers.Tokenizer(tokenizers.models.BPE())
+    inner.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+    pieces = [TEXT[i : i + 2] for i in range(len(TEXT) - 1)]
+    specials = ["<unk>", "<s>", "</s>", "<|endoftext|>", "<|end|>"]
+    inner.train_from_iterator(pieces, tokenizers.trainers.BpeTrainer(special_tokens=specials, show_progress=False))
+    model = json.loads(inner.to_str())["model"]
+    vocabulary, tokens = sorted(model["vocab"], key=model["vocab"].get), {}
+    for name in NAMES:
+        writer = gguf.GGUFWriter(path := FOLDER / f"{name}.gguf", "llama")
+        writer.add_name(name)
+        writer.add_tokenizer_model("gpt2")
+        writer.add_tokenizer_pre("gpt-2" if name == "phi3" else name)
+        writer.add_token_list(vocabulary)
+        writer.add_token_types([3 if token in specials else 1 for token in vocabulary])
+        writer.add_token_merges([" ".join(pair) for pair in model["merges"]])
+        writer.add_bos_token_id(1)
+        writer.add_eos_token_id(2)
+        llm_gguf.finish(writer)
+        command = [Path(sys.argv[1], "llama-tokenize"), "-m", path, "--ids", "--stdin", "--no-escape"]
+        tokens[name] = json.loads(subprocess.run(command, input=TEXT.encode(), check=True, capture_output=True).stdout)
+    (FOLDER / "tokens.json").write_text(json.dumps({"text": TEXT, "tokens": tokens}) + "\n", "utf-8")
+
+
+if __name__ == "__main__":
+    main()
