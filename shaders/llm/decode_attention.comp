@@ -23,8 +23,10 @@ void kernel(uint group, uint lane) {
             q[h][i] = load4_q((first + h) * args.size + column, int(args.size - column)) * (CAPPED ? args.scale / args.soft_cap : args.scale * LOG2E);
         }
         y[h] = mat4(0.0);
-        row_max[h] = INITIAL_MAX;
-        row_sum[h] = 0.0;
+        // A sink is a score whose value is zero, which one team of one split counts.
+        bool has_sink = HAS_SINKS && split == 0u && team == 0u;
+        row_max[h] = has_sink ? load_sinks(head + h) * LOG2E : INITIAL_MAX;
+        row_sum[h] = has_sink ? 1.0 : 0.0;
     }
 
     // The queries are the last tokens, and each sees a window of keys that ends with its own.

@@ -151,6 +151,12 @@ Piece iq4_xs(uint j) {
     return levels(iq4_levels(vector_at(16u * group), j % 2u), rest_half(0u) * (float(factor) - 32.0));
 }
 
+// The levels are doubled, so the scale is 2^(exponent − 128).
+Piece mxfp4(uint j) {
+    uint exponent = rest_byte(0u);
+    return levels(iq4_levels(vector_at(0u), j), uintBitsToFloat(exponent < 2u ? 0x00200000u << exponent : exponent - 1u << 23));
+}
+
 Piece plain(const uint vectors) {
     Piece piece = levels(uvec4(0u), 1.0);
     UNROLLED(i, vectors) piece.words[i] = vector_at(16u * i);
@@ -181,6 +187,7 @@ Piece decode(uint row, uint index) {
     if (FORMAT == FORMAT_IQ3_XXS) return iq3_xxs(j);
     if (FORMAT == FORMAT_IQ3_S) return iq3_s(j);
     if (FORMAT == FORMAT_IQ4_NL) return iq4_nl(j);
+    if (FORMAT == FORMAT_MXFP4) return mxfp4(j);
     return iq4_xs(j);
 }
 

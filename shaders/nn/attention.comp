@@ -11,9 +11,10 @@ void kernel(uint group, uint lane) {
     down = lane / 8u;
     part = lane % 8u;
     vec4 o[CHUNKS][4], row_sum[4];
-    vec4 row_max = vec4(INITIAL_MAX);
+    // A sink is a first score whose value is zero. It enters L, so the backward pass needs nothing more.
+    vec4 row_max = vec4(HAS_SINKS ? load_sinks(own_head) * LOG2E : INITIAL_MAX);
     UNROLLED(r, 4u) {
-        row_sum[r] = vec4(0.0);
+        row_sum[r] = vec4(HAS_SINKS ? 1.0 / float(OTHER_TILE) : 0.0);
         UNROLLED(chunk, CHUNKS) o[chunk][r] = vec4(0.0);
     }
 

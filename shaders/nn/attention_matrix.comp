@@ -50,7 +50,9 @@ void kernel(uint group, uint lane) {
         take_strip(q, FIRST, first, AT_ONCE * OTHER_TILE);
         barrier();
     }
-    ACCUMULATOR o[HEAD_FRAGMENTS], row_max = ACCUMULATOR(INITIAL_MAX), row_sum = ACCUMULATOR(0.0);
+    // A sink is a first score whose value is zero. It enters L, so the backward pass needs nothing more.
+    ACCUMULATOR o[HEAD_FRAGMENTS], row_max = ACCUMULATOR(HAS_SINKS ? load_sinks(own_head) * LOG2E : INITIAL_MAX);
+    ACCUMULATOR row_sum = ACCUMULATOR(HAS_SINKS ? 1.0 / float(MMA_N) : 0.0);
     UNROLLED(d, HEAD_FRAGMENTS) o[d] = ACCUMULATOR(0.0);
 
     // The values arrive while the keys are in use and the next keys while the values are, so they share registers.

@@ -21,6 +21,7 @@ import torch
 import transformers
 from cases import FIXTURES
 from safetensors.torch import load_file, save_file
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 FOLDER = FIXTURES.parent / "llm/architectures"
 TOKENS = ["<unk>", "<s>", "</s>", *string.ascii_lowercase[:21]]
@@ -51,6 +52,13 @@ GEMMA3_ROPE = {
     "sliding_attention": {"rope_type": "default", "rope_theta": 10000.0},
 }
 GRANITE = {"embedding_multiplier": 3.0, "logits_scaling": 2.0, "residual_multiplier": 0.5, "attention_multiplier": 0.25}
+GPT_OSS = {
+    "head_dim": 8,
+    "sliding_window": 5,
+    "intermediate_size": 32,
+    "num_local_experts": 3,
+    "num_experts_per_tok": 2,
+}
 WINDOW = {"use_sliding_window": True, "sliding_window": 5}
 # A name, its `model_type`, its settings, and its architecture in a GGUF file if one can hold those.
 MODELS: list[tuple[str, str, dict[str, Any], str | None]] = [
@@ -68,8 +76,11 @@ MODELS: list[tuple[str, str, dict[str, Any], str | None]] = [
     ("smollm3", "smollm3", {"num_hidden_layers": 4}, "smollm3"),
     ("granite", "granite", GRANITE, "granite"),
     ("olmo2", "olmo2", {}, "olmo2"),
+    ("gpt_oss", "gpt_oss", GPT_OSS | {"rope_parameters": YARN}, "gpt-oss"),
+    ("gpt_oss_mxfp4", "gpt_oss", GPT_OSS | {"rope_parameters": YARN | {"truncate": False}, "swiglu_limit": 1.0}, None),
 ]
 ADAPTED = {"phi3": ["qkv_proj", "gate_up_proj"], "gemma2": ["q_proj", "gate_proj"], "olmo2": ["k_proj", "down_proj"]}
+ADAPTED |= {"gpt_oss": ["q_proj", "k_proj"]}
 
 
 def scramble(model: Any, part: str = "") -> Any:
@@ -105,7 +116,7 @@ def write_settings(writer: Any, model: Any, architecture: str) -> None:
         writer.add_rope_scaling_attn_factors(model.model.rotary_emb.attention_scaling)
         for kind in ("long", "short"):
             writer.add_tensor(f"rope_factors_{kind}.weight", np.array(rope[f"{kind}_factor"], np.float32))
-    if architecture in ("gemma2", "gemma3", "phi3"):
+    if architecture in ("gemma2", "gemma3", "phi3", "gpt-oss"):
         writer.add_sliding_window(config.sliding_window or 0)
     if architecture == "gemma2":
         writer.add_attn_logit_softcapping(config.attn_logit_softcapping)
@@ -120,6 +131,8 @@ def write_settings(writer: Any, model: Any, architecture: str) -> None:
         writer.add_expert_used_count(config.num_experts_per_tok)
     if architecture == "qwen3moe":
         writer.add_expert_feed_forward_length(config.moe_intermediate_size)
+    if architecture == "gpt-oss":
+        writer.add_expert_feed_forward_length(config.intermediate_size)
     writer.add_tokenizer_model("llama")
     writer.add_token_list(TOKENS)
     writer.add_token_scores([0.0] * len(TOKENS))
@@ -134,6 +147,15 @@ def write_gguf(path: Path, model: Any, architecture: str, matrices: type) -> Non
     names, tensors = gguf.get_tensor_name_map(kind, model.config.num_hidden_layers), {}
     for name, parameter in model.named_parameters():
         values = parameter.detach().numpy()
+        if architecture == "gpt-oss" and (".experts." in name or "sinks" in name or "post_attention" in name):
+            block, suffix = f"blk.{name.split('.')[2]}", "bias" if name.endswith("bias") else "weight"
+            parts = ["gate", "up"] if "gate_up" in name else ["down"] if "down" in name else []
+            for first, part in enumerate(parts):
+                own = values[..., first :: len(parts)]
+                tensors[f"{block}.ffn_{part}_exps.{suffix}"] = own.swapaxes(1, 2) if own.ndim == 3 else own
+            if not parts:
+                tensors[f"{block}.{'attn_sinks' if 'sinks' in name else 'post_attention_norm'}.weight"] = values
+            continue
         if ".experts." in name:
             parts = ["gate", "up"] if "gate_up" in name else ["down"]
             for part, own in zip(parts, np.split(values, len(parts), 1), strict=True):
@@ -146,7 +168,9 @@ def write_gguf(path: Path, model: Any, architecture: str, matrices: type) -> Non
             values = values.reshape(-1, 2, half, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
         tensors[names.get_name(name, [".weight", ".bias"])] = values
     for name, values in tensors.items():
-        writer.add_tensor(name, np.ascontiguousarray(values, matrices if values.ndim > 1 else np.float32))
+        writer.add_tensor(
+            name, np.ascontiguousarray(values, matrices if values.ndim > 1 and "bias" not in name else np.float32)
+        )
     llm_gguf.finish(writer)
 
 
@@ -173,11 +197,28 @@ def llama_cpp_error(programs: Path, model: Any, architecture: str, ids: torch.Te
     return float((theirs - logits).norm() / logits.norm())
 
 
-def save_folder(model: Any, folder: Path) -> None:
+def pack_experts(model: Any) -> dict[str, torch.Tensor]:
+    """Random experts in MXFP4, as gpt-oss is published. The weights become what `transformers` reads from them."""
+    packed = {}
+    for name, parameter in model.named_parameters():
+        if parameter.ndim == 3:
+            count, inputs, outputs = parameter.shape
+            blocks = torch.randint(256, (count, outputs, inputs // 32, 16), dtype=torch.uint8)
+            scales = torch.randint(122, 125, blocks.shape[:3], dtype=torch.uint8)
+            parameter.data = convert_moe_packed_tensors(blocks, scales).float()
+            packed |= {f"{name}_blocks": blocks, f"{name}_scales": scales}
+    return packed
+
+
+def save_folder(model: Any, folder: Path, packed: dict[str, torch.Tensor]) -> None:
     """Under the names that published checkpoints have, which differ from those in memory for experts."""
     model.save_pretrained(folder)
     weights = folder / "model.safetensors"
-    save_file({name: x.half() for name, x in load_file(weights).items()}, weights)
+    plain = {name: x.half() for name, x in load_file(weights).items() if f"{name}_blocks" not in packed}
+    save_file(plain | packed, weights)
+    if packed:
+        config = json.loads((folder / "config.json").read_text()) | {"quantization_config": {"quant_method": "mxfp4"}}
+        (folder / "config.json").write_text(json.dumps(config, indent=2) + "\n")
     (folder / "generation_config.json").unlink()
 
 
@@ -203,7 +244,7 @@ def main() -> None:
         config = transformers.AutoConfig.for_model(model_type, **json.loads(json.dumps(SIZES | experts | settings)))
         options = {"attn_implementation": "eager", "experts_implementation": "eager"}
         model = scramble(transformers.AutoModelForCausalLM.from_config(config, **options))
-        save_folder(model, FOLDER / name)
+        save_folder(model, FOLDER / name, pack_experts(model) if "mxfp4" in name else {})
         own = {"logits": model(ids[None]).logits[0].detach()}
         if name == "phi3":
             own["short"] = model(ids[None, :SHORT]).logits[0]

@@ -16,7 +16,7 @@ ROWS, WIDTH = 64, 1024
 EXPONENTS = {"q4_1": [1, 3], "q5_1": [1, 3], "q4_k": [1, 3], "q5_k": [1, 3], "q2_k": [81, 83], "q3_k": [109]}
 EXPONENTS |= {"q6_k": [209], "iq1_m": [55], "f32": [3], "int8": [3]}
 NAMES = """f32 f16 bf16 int8 q4_0 q4_1 q5_0 q5_1 q8_0 q8_1 q2_k q3_k q4_k q5_k q6_k
-iq1_s iq1_m iq2_xxs iq2_xs iq2_s iq3_xxs iq3_s iq4_nl iq4_xs""".split()
+iq1_s iq1_m iq2_xxs iq2_xs iq2_s iq3_xxs iq3_s iq4_nl iq4_xs mxfp4""".split()
 
 
 def noise(count: int) -> np.ndarray:
@@ -63,11 +63,13 @@ def main() -> None:
         # The types with eight bits of exponent get theirs raised out of the subnormals.
         at, wide = EXPONENTS.get(name, [1]), name in ("f32", "bf16", "int8")
         keep[at], add[at] = (0x83, 0x38) if wide else (0x9F, 0)
+        if name == "mxfp4":
+            keep[:2], add[0] = [0x07, 0xFF], 0x78
         blocks = noise(ROWS * WIDTH // values * size).reshape(-1, size) & keep | add
         decoded = dequantize(name, blocks).astype(np.float32).ravel() + np.float32(0)
         digest = np.frombuffer(hashlib.sha256(decoded.tobytes()).digest(), np.uint8)
         tensors |= {f"{name}/keep": keep, f"{name}/add": add, f"{name}/start": decoded[:256], f"{name}/digest": digest}
-        if values <= 32 or name == "int8":
+        if (values <= 32 and name != "mxfp4") or name == "int8":
             tensors[f"{name}/packed"] = quantize(name, x).ravel()
     save_file(tensors, FIXTURES / "quant.safetensors")
 

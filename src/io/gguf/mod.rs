@@ -179,11 +179,12 @@ impl std::fmt::Debug for Gguf {
 
 fn format_of(kind: u64) -> Option<QuantFormat> {
     use QuantFormat::*;
-    let runs: [(u64, &[QuantFormat]); 4] = [
+    let runs: [(u64, &[QuantFormat]); 5] = [
         (0, &[F32, F16, Q4_0, Q4_1]),
         (6, &[Q5_0, Q5_1, Q8_0, Q8_1, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K]),
         (16, &[IQ2_XXS, IQ2_XS, IQ3_XXS, IQ1_S, IQ4_NL, IQ3_S, IQ2_S, IQ4_XS]),
         (29, &[IQ1_M, Bf16]),
+        (39, &[MXFP4]),
     ];
     runs.into_iter().find_map(|(first, formats)| formats.get(kind.checked_sub(first)? as usize).copied())
 }

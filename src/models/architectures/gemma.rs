@@ -29,7 +29,7 @@ pub const GEMMA2: Folder = Folder {
 
 pub const GEMMA3: Folder = Folder {
     defaults: r#"{ "num_key_value_heads": 4, "head_dim": 256, "max_position_embeddings": 131072, "vocab_size": 262208,
-                   "tie_word_embeddings": true, "sliding_window": 4096 }"#,
+                   "num_attention_heads": 8, "tie_word_embeddings": true, "sliding_window": 4096 }"#,
     applies: &[
         "hidden_activation",
         "query_pre_attn_scalar",

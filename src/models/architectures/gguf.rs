@@ -30,6 +30,8 @@ const COMMON: &[&str] = &[
     "rope.scaling.attn_factor",
     "rope.scaling.original_context_length",
     "rope.scaling.finetuned",
+    "rope.scaling.yarn_beta_fast",
+    "rope.scaling.yarn_beta_slow",
 ];
 
 pub fn expect_applied(header: &Settings, applies: &[&str]) -> Result<()> {
@@ -83,7 +85,13 @@ fn rotary(header: &Settings, head_size: usize, pairing: RopePairing) -> Result<R
     let scaled = match header.choice("rope.scaling.type", Some("linear"), &kinds)? {
         None => plain,
         Some(false) => plain.linear(factor()?),
-        Some(true) => plain.yarn(base, factor()?, original_context(header)?, [1.0, 32.0]),
+        Some(true) => {
+            let turns = [
+                header.positive("rope.scaling.yarn_beta_slow", 1.0)?,
+                header.positive("rope.scaling.yarn_beta_fast", 32.0)?,
+            ];
+            plain.yarn(base, factor()?, original_context(header)?, turns, true)
+        }
     };
     Ok(Rotary { magnitude: scaled.magnitude * header.positive("rope.scaling.attn_factor", 1.0)?, ..scaled })
 }

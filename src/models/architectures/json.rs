@@ -41,7 +41,7 @@ pub fn expect_applied(json: &Settings, applies: &[&str]) -> Result<()> {
     if !applies.contains(&"hidden_activation") {
         json.choice("hidden_act", Some("silu"), &[("silu", ()), ("swish", ())])?;
     }
-    if !json.get("quantization_config").is_null() {
+    if !json.get("quantization_config").is_null() && !applies.contains(&"quantization_config") {
         return Err(json.refuse("quantization_config", "absent: vulkern reads packed weights from GGUF files only"));
     }
     json.expect_unset(&foreign(FOREIGN_SWITCHES))?;
@@ -49,6 +49,13 @@ pub fn expect_applied(json: &Settings, applies: &[&str]) -> Result<()> {
     json.expect_true("is_causal")?;
     if let Some(rope) = rope_settings(json)? {
         rope.expect_unset(&foreign(&["full_attention", "sliding_attention"]))?;
+    }
+    // `transformers` would pass over this switch, and keep the window.
+    if applies.contains(&"sliding_window")
+        && !applies.contains(&"use_sliding_window")
+        && !json.get("sliding_window").is_null()
+    {
+        json.expect_true("use_sliding_window")?;
     }
     let sliding = sliding_layers(json)?;
     if !applies.contains(&"sliding_window") {
@@ -154,9 +161,8 @@ pub fn rotary(json: &Settings, rope: Option<&Settings>, head_size: usize, base: 
             Ok(plain.llama3(rope.positive("factor", None)?, original, [low, high]))
         }
         Scaling::Yarn => {
-            rope.expect_true("truncate")?;
             let turns = [rope.positive("beta_slow", 1.0)?, rope.positive("beta_fast", 32.0)?];
-            let scaled = plain.yarn(base, stretch()?, original, turns);
+            let scaled = plain.yarn(base, stretch()?, original, turns, rope.flag("truncate", true)?);
             Ok(Rotary { magnitude: rope.positive("attention_factor", scaled.magnitude)?, ..scaled })
         }
         Scaling::Long => {

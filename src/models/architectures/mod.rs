@@ -3,6 +3,7 @@
 mod architecture;
 mod gemma;
 mod gguf;
+mod gpt_oss;
 mod granite;
 mod json;
 mod llama;
@@ -34,6 +35,7 @@ const FOLDERS: &[(&str, &Folder)] = &[
     ("smollm3", &smollm::SMOLLM3),
     ("granite", &granite::GRANITE),
     ("olmo2", &olmo::OLMO2),
+    ("gpt_oss", &gpt_oss::GPT_OSS),
 ];
 
 /// By `general.architecture`.
@@ -48,6 +50,7 @@ const HEADERS: &[(&str, &Header)] = &[
     ("smollm3", &smollm::SMOLLM3_GGUF),
     ("granite", &granite::GRANITE_GGUF),
     ("olmo2", &olmo::OLMO2_GGUF),
+    ("gpt-oss", &gpt_oss::GPT_OSS_GGUF),
 ];
 
 impl LlamaConfig {
@@ -69,11 +72,26 @@ impl LlamaConfig {
     }
 
     pub(super) fn of_json(settings: Settings) -> Result<Self> {
+        if settings.get("model_type") == "gemma3" {
+            return Self::of_text_part(&settings);
+        }
         let architecture = settings.choice("model_type", None, FOLDERS)?;
         let settings = settings.with_defaults(architecture.defaults);
         json::expect_applied(&settings, architecture.applies)?;
         let mut config = json::sizes(&settings, architecture.applies.contains(&"partial_rotary_factor"))?;
         (architecture.build)(&settings, &mut config).map(|()| config)
+    }
+
+    /// The decoder of a model that also has a vision tower.
+    fn of_text_part(whole: &Settings) -> Result<Self> {
+        whole.expect_unset(&["quantization_config"])?;
+        let text = whole.within("text_config")?.ok_or_else(|| whole.refuse("text_config", "an object"))?;
+        let mut config = Self::of_json(text.with_defaults(r#"{ "model_type": "gemma3_text" }"#))?;
+        config.end_tokens.extend(whole.tokens("eos_token_id")?);
+        config.end_tokens.sort_unstable();
+        config.end_tokens.dedup();
+        config.tied = whole.flag("tie_word_embeddings", config.tied)?;
+        Ok(config)
     }
 
     /// The tensors settle the vocabulary, the tying, the biases and RoPE's divisors, and the tokens which end a text.

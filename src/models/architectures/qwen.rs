@@ -11,7 +11,7 @@ use crate::{Result, RopePairing};
 pub const QWEN2: Folder = Folder {
     defaults: r#"{ "num_key_value_heads": 32, "max_position_embeddings": 32768, "use_sliding_window": false,
                    "sliding_window": 4096 }"#,
-    applies: &["sliding_window", "layer_types"],
+    applies: &["sliding_window", "use_sliding_window", "layer_types"],
     build: |settings, config| {
         config.each_layer(|_, layer| layer.attention.qkv_bias = true);
         window_in_later_layers(settings, config)
@@ -21,7 +21,7 @@ pub const QWEN2: Folder = Folder {
 pub const QWEN3: Folder = Folder {
     defaults: r#"{ "num_key_value_heads": 32, "head_dim": 128, "max_position_embeddings": 32768,
                    "use_sliding_window": false, "sliding_window": 4096 }"#,
-    applies: &["sliding_window", "layer_types"],
+    applies: &["sliding_window", "use_sliding_window", "layer_types"],
     build: |settings, config| {
         head_norms(config);
         json::attention_bias(settings, config)?;
@@ -32,13 +32,15 @@ pub const QWEN3: Folder = Folder {
 pub const QWEN3_MOE: Folder = Folder {
     defaults: r#"{ "num_key_value_heads": 4, "max_position_embeddings": 32768, "use_sliding_window": false,
                    "sliding_window": 4096 }"#,
-    applies: &["sliding_window"],
+    applies: &["sliding_window", "use_sliding_window"],
     build: |settings, config| {
         let experts = Experts {
             count: settings.count("num_experts", settings.count("num_local_experts", 128)?)?,
             active: settings.count("num_experts_per_tok", 8)?,
             hidden: settings.count("moe_intermediate_size", 768)?,
             normalize: settings.flag("norm_topk_prob", false)?,
+            bias: false,
+            limit: None,
         };
         let period = settings.count("decoder_sparse_step", 1)?;
         let dense = settings.tokens("mlp_only_layers")?;

@@ -7,7 +7,7 @@ use crate::RopePairing;
 pub const SMOLLM3: Folder = Folder {
     defaults: r#"{ "num_key_value_heads": 4, "max_position_embeddings": 32768, "rope_theta": 2e6,
                    "tie_word_embeddings": true, "use_sliding_window": false }"#,
-    applies: &["no_rope_layers", "no_rope_layer_interval", "sliding_window", "layer_types"],
+    applies: &["no_rope_layers", "no_rope_layer_interval", "sliding_window", "use_sliding_window", "layer_types"],
     build: |settings, config| {
         let period = settings.count("no_rope_layer_interval", 4)?;
         // Despite the key's name, 1 marks a layer that has the embedding.

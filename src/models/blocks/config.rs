@@ -82,6 +82,7 @@ impl LlamaConfig {
             }
             if let FeedForward::Experts(experts) = feed_forward {
                 expect((1..=experts.count).contains(&experts.active), "of 1 to `count` active experts")?;
+                expect(experts.limit.is_none_or(|limit| limit > 0.0), "of positive limits")?;
             }
         }
         expect(factors.into_iter().all(f32::is_finite), "of finite factors")?;

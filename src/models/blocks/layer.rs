@@ -74,6 +74,8 @@ pub struct Attention {
     pub scale: Option<f32>,
     /// Turns each score into cap · tanh(score / cap).
     pub soft_cap: Option<f32>,
+    /// Whether each head has a score in `self_attn.sinks` that joins its softmax and has no value.
+    pub sinks: bool,
 }
 
 /// What the RMS norms `q_norm` and `k_norm` span.
@@ -136,11 +138,15 @@ pub struct Experts {
     pub hidden: usize,
     /// Whether the chosen experts' weights are scaled to sum to 1.
     pub normalize: bool,
+    /// Whether the router and the experts have biases. The experts' are of [experts, outputs].
+    pub bias: bool,
+    /// gpt-oss's activation: g · σ(1.702 g) · (u + 1), with the gate g clamped above and u on both sides at this limit.
+    pub limit: Option<f32>,
 }
 
 impl Experts {
     /// Mixtral's block, whose weights are normalised.
     pub fn new(count: usize, active: usize, hidden: usize) -> Self {
-        Self { count, active, hidden, normalize: true }
+        Self { count, active, hidden, normalize: true, bias: false, limit: None }
     }
 }

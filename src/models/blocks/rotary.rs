@@ -39,13 +39,15 @@ impl Rotary {
     }
 
     /// YaRN (arXiv:2309.00071), for an embedding fresh from [`new`](Self::new) with this `base`. As
-    /// [`llama3`](Self::llama3), but the ramp is linear in the pair's index, and the magnitude grows.
+    /// [`llama3`](Self::llama3), but the ramp is linear in the pair's index, and the magnitude grows. With
+    /// `truncate`, which is usual, the ramp starts and ends at whole pairs.
     #[must_use]
-    pub fn yarn(self, base: f64, factor: f64, context: usize, [low, high]: [f64; 2]) -> Self {
+    pub fn yarn(self, base: f64, factor: f64, context: usize, [low, high]: [f64; 2], truncate: bool) -> Self {
         let pairs = self.frequencies.len() as f64;
         let pair_that_turns = |times: f64| pairs * (context as f64 / (times * TAU)).ln() / base.ln();
-        let first = pair_that_turns(high).floor().max(0.0);
-        let last = pair_that_turns(low).ceil().min(2.0 * pairs - 1.0);
+        let (first, last) = (pair_that_turns(high), pair_that_turns(low));
+        let (first, last) = if truncate { (first.floor(), last.ceil()) } else { (first, last) };
+        let (first, last) = (first.max(0.0), last.min(2.0 * pairs - 1.0));
         let ramp = if last == first { 1e-3 } else { last - first };
         let magnitude = 1.0 + 0.1 * factor.max(1.0).ln();
         Self { magnitude, ..self.interpolated(factor, |pair, _| (pair as f64 - first) / ramp) }

@@ -30,7 +30,8 @@ pub struct Attention<T: Float> {
     /// The rotary embedding's magnitude, squared, for each element of a query. Unless that turns only a part of a
     /// head, it goes into the scores' factor instead.
     query_gain: Option<Tensor<T>>,
-    scoring: Scoring,
+    scoring: Scoring<'static>,
+    sinks: Option<Tensor<f32>>,
 }
 
 impl<T: Float> Attention<T> {
@@ -64,8 +65,12 @@ impl<T: Float> Attention<T> {
                 query_gain = Some(Tensor::from_slice(reader.device, &gains, [widths[0]])?.cast()?);
             }
         }
-        let scoring = Scoring { scale: Some(scale), window: settings.window, soft_cap: settings.soft_cap };
-        Ok(Self { qkv, output, widths, head_size, qk_norms, rope, long_rope, query_gain, scoring })
+        let scoring = Scoring { scale: Some(scale), window: settings.window, soft_cap: settings.soft_cap, sinks: None };
+        let sinks = settings
+            .sinks
+            .then(|| reader.tensor("self_attn.sinks", &[reader.config.heads])?.dequantize())
+            .transpose()?;
+        Ok(Self { qkv, output, widths, head_size, qk_norms, rope, long_rope, query_gain, scoring, sinks })
     }
 
     /// From the rows `x` to as many, plus any `residual`.
@@ -105,6 +110,7 @@ impl<T: Float> Attention<T> {
         let rope = self.rope_for(q.shape()[2]);
         let turned = |x: Tensor<T>| rope.map_or(Ok(x.clone()), |rope| x.rope(rope, 0));
         let mut options = AttentionOptions::default().causal(true);
+        options.sinks = self.sinks.as_ref();
         options = self.scoring.scale.into_iter().fold(options, AttentionOptions::scale);
         options = self.scoring.window.into_iter().fold(options, AttentionOptions::window);
         options = self.scoring.soft_cap.into_iter().fold(options, AttentionOptions::soft_cap);
@@ -114,6 +120,10 @@ impl<T: Float> Attention<T> {
     /// Cached keys cannot be turned again, so the cache's capacity chooses the rotary embedding.
     fn over_cache(&self, [q, k, v]: [Tensor<T>; 3], cache: &KvCache) -> Result<Tensor<T>> {
         let turned = cache.write(OP, [&k, &v], self.rope_for(cache.context()).map(|rope| (&q, rope)))?;
-        cache.attend(turned.as_ref().unwrap_or(&q), self.scoring, q.shape()[2])
+        cache.attend(
+            turned.as_ref().unwrap_or(&q),
+            Scoring { sinks: self.sinks.as_ref(), ..self.scoring },
+            q.shape()[2],
+        )
     }
 }

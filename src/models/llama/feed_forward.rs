@@ -3,7 +3,7 @@
 use super::linears::Linear;
 use super::projection::{Norm, Pass, Projection, Reader};
 use crate::models::blocks::{self, Gate};
-use crate::{Float, QuantTensor, Result, Tensor};
+use crate::{Float, QuantOptions, QuantTensor, Result, Tensor};
 
 #[derive(Clone)]
 pub enum FeedForward<T: Float> {
@@ -22,10 +22,32 @@ pub struct Mlp<T: Float> {
 pub struct Experts<T: Float> {
     settings: blocks::Experts,
     norm: Option<Norm<T>>,
-    router: QuantTensor,
-    gate: QuantTensor,
-    up: QuantTensor,
-    down: QuantTensor,
+    /// In `f32`, since logits that are rounded to halves often tie.
+    router: Affine<f32>,
+    gate: Affine<T>,
+    up: Affine<T>,
+    down: Affine<T>,
+}
+
+/// A matrix and its bias, or one of each for every expert.
+#[derive(Clone)]
+struct Affine<T: Float> {
+    weight: QuantTensor,
+    bias: Option<Tensor<T>>,
+}
+
+impl<T: Float> Affine<T> {
+    fn read(reader: &mut Reader, name: &str, shape: &[usize], bias: bool) -> Result<Self> {
+        let weight = reader.weight(name, shape)?;
+        let bias = bias.then(|| reader.tensor(&format!("{name}.bias"), &shape[..shape.len() - 1])?.dequantize());
+        Ok(Self { weight, bias: bias.transpose()? })
+    }
+
+    /// For rows in the order of their experts. `owners` has each row's expert, if there are biases.
+    fn grouped(&self, x: &Tensor<T>, ends: &Tensor<i32>, owners: Option<&Tensor<i32>>) -> Result<Tensor<T>> {
+        let y = x.quant_grouped_matmul(&self.weight, ends)?;
+        self.bias.iter().zip(owners).try_fold(y, |y, (bias, owners)| y.add(bias.index_select(0, owners)?))
+    }
 }
 
 impl<T: Float> FeedForward<T> {
@@ -41,10 +63,10 @@ impl<T: Float> FeedForward<T> {
                 Self::Experts(Box::new(Experts {
                     settings,
                     norm,
-                    router: reader.weight("mlp.gate", &[count, width])?,
-                    gate: reader.weight("mlp.experts.gate_proj", &[count, hidden, width])?,
-                    up: reader.weight("mlp.experts.up_proj", &[count, hidden, width])?,
-                    down: reader.weight("mlp.experts.down_proj", &[count, width, hidden])?,
+                    router: Affine::read(reader, "mlp.gate", &[count, width], settings.bias)?,
+                    gate: Affine::read(reader, "mlp.experts.gate_proj", &[count, hidden, width], settings.bias)?,
+                    up: Affine::read(reader, "mlp.experts.up_proj", &[count, hidden, width], settings.bias)?,
+                    down: Affine::read(reader, "mlp.experts.down_proj", &[count, width, hidden], settings.bias)?,
                 }))
             }
         })
@@ -62,15 +84,20 @@ impl<T: Float> FeedForward<T> {
 impl<T: Float> Experts<T> {
     fn forward(&self, x: &Tensor<T>) -> Result<Tensor<T>> {
         let x = self.norm.as_ref().map_or(Ok(x.clone()), |norm| norm.forward(x))?;
-        // In `f32`, since logits that are rounded to halves often tie.
-        let scores = x.cast::<f32>()?.quant_matmul(&self.router)?.softmax(1)?;
+        let options = self.router.bias.iter().fold(QuantOptions::default(), QuantOptions::bias);
+        let scores = x.cast::<f32>()?.quant_matmul_with(&self.router.weight, options)?.softmax(1)?;
         let (_, chosen) = scores.detach().top_k(self.settings.active, 1, true)?;
         let weights =
             if self.settings.normalize { scores.moe_route_weights(&chosen)? } else { scores.gather(1, &chosen)? };
         let plan = chosen.moe_plan(self.settings.count)?;
         let (routed, ends) = (x.moe_gather(&plan)?, plan.ends());
-        let gate = routed.quant_grouped_matmul(&self.gate, &ends)?;
-        let hidden = gate.swiglu(&routed.quant_grouped_matmul(&self.up, &ends)?)?;
-        hidden.quant_grouped_matmul(&self.down, &ends)?.moe_combine(&plan, &weights)
+        let owners = self.settings.bias.then(|| chosen.flatten(0, 1)?.sort(0, false)).transpose()?;
+        let owners = owners.as_ref().map(|(sorted, _)| sorted);
+        let (gate, up) = (self.gate.grouped(&routed, &ends, owners)?, self.up.grouped(&routed, &ends, owners)?);
+        let hidden = match self.settings.limit.map(f64::from) {
+            None => gate.swiglu(&up)?,
+            Some(limit) => gate.clamp(None, limit)?.gelu_quick()?.mul(up.clamp(-limit, limit)?.add(1.0f32)?)?,
+        };
+        self.down.grouped(&hidden, &ends, owners)?.moe_combine(&plan, &weights)
     }
 }

@@ -2,21 +2,13 @@
 
 use std::path::Path;
 
+use super::folder::{EMBEDDING, FolderTensors, HEAD};
 use super::{Llama, OP};
-use crate::io::failure;
 use crate::models::LlamaConfig;
 use crate::models::settings::Settings;
-use crate::models::source::{Folder, Source, Taken};
+use crate::models::source::{Folder, Source};
 use crate::ops::setters;
-use crate::tensor::with_float;
-use crate::{Device, Float, QuantFormat, QuantTensor, Result};
-
-const HEAD: &str = "lm_head.weight";
-const EMBEDDING: &str = "model.embed_tokens.weight";
-
-/// The parts of the usual names that differ in Mixtral's files, in a layer's feed-forward block.
-const MIXTRAL_NAMES: [(&str, &str); 4] =
-    [(".mlp.", ".block_sparse_moe."), (".gate_proj.", ".w1."), (".down_proj.", ".w2."), (".up_proj.", ".w3.")];
+use crate::{Device, Float, QuantFormat, Result};
 
 /// Settings for [`Llama::load`].
 #[derive(Debug, Clone, Copy, Default)]
@@ -34,7 +26,10 @@ impl LlamaOptions {
         let fits = |format: &QuantFormat| {
             stored.is_plain() && matches!(*shape, [_, .., width] if format.row_bytes(width).is_some())
         };
-        self.quantize.filter(fits).filter(|_| !name.ends_with("mlp.gate.weight")).unwrap_or(stored)
+        self.quantize
+            .filter(fits)
+            .filter(|_| !name.ends_with("mlp.gate.weight") && !name.ends_with(".bias"))
+            .unwrap_or(stored)
     }
 }
 
@@ -64,37 +59,16 @@ impl<T: Float> Llama<T> {
             config.end_tokens.dedup();
         }
         let (weights, path) = folder.weights()?;
+        let mut tensors = FolderTensors::new(device, &weights, &path, options);
         // As in `transformers`, tied weights may be stored under either name, and a head that differs is used.
-        let [has_head, has_embedding] = [HEAD, EMBEDDING].map(|name| weights.shape(name).is_some());
+        let [head, embedding] = [HEAD, EMBEDDING].map(|name| tensors.stored_name(name));
+        let [has_head, has_embedding] = [&head, &embedding].map(|name| weights.shape(name).is_some());
         config.tied = config.tied
-            && (!has_head || !has_embedding || weights.are_equal([HEAD, EMBEDDING], weights.float_type(HEAD))?);
-        let mut taken = Taken::new(&path);
+            && (!has_head || !has_embedding || weights.are_equal([&head, &embedding], weights.float_type(&head))?);
         let tied = config.tied;
-        let is_mixtral = weights.names().any(|name| name.contains(MIXTRAL_NAMES[0].1));
-        let mut read = |name: &str, shape: &[usize]| {
-            let own = match name {
-                EMBEDDING if tied && has_head && !has_embedding => HEAD.to_owned(),
-                _ if is_mixtral => {
-                    MIXTRAL_NAMES.iter().fold(name.to_owned(), |own, (usual, its)| own.replace(usual, its))
-                }
-                _ => name.to_owned(),
-            };
-            taken.take(&own, weights.shape(&own), shape)?;
-            let dtype = weights.float_type(&own);
-            let format = options.format_for(name, QuantFormat::plain(dtype), shape);
-            with_float!(dtype, U => weights.tensor::<U>(device, &own)?.quantize(format))
-        };
         let model = Self::from_weights(config, |name, shape| {
-            let &[count, outputs, inputs] = shape else { return read(name, shape) };
-            let expert = |index| read(&name.replace(".experts.", &format!(".experts.{index}.")), &[outputs, inputs]);
-            let experts: Vec<QuantTensor> = (0..count).map(expert).collect::<Result<_>>()?;
-            if experts.iter().any(|expert| expert.format() != experts[0].format()) {
-                return Err(failure(&path, format_args!("holds the experts of {name:?} in different types")));
-            }
-            Ok(QuantTensor::stacked(OP, &experts)?.unstacked(count))
-        });
-        // Older files store the frequencies, which `transformers` too computes afresh.
-        let counts = |name: &&str| !(name.ends_with("rotary_emb.inv_freq") || tied && *name == HEAD);
-        model.and_then(|model| taken.expect_all(weights.names().filter(counts)).map(|()| model))
+            tensors.read(if name == EMBEDDING && tied && has_head && !has_embedding { HEAD } else { name }, shape)
+        })?;
+        tensors.expect_all_read(tied).map(|()| model)
     }
 }

@@ -6,7 +6,7 @@ use super::{Llama, LlamaOptions};
 use crate::io::Splits;
 use crate::models::LlamaConfig;
 use crate::models::architectures::original_context;
-use crate::models::blocks::{FeedForward, Norms};
+use crate::models::blocks::FeedForward;
 use crate::models::settings::Settings;
 use crate::models::source::Taken;
 use crate::models::tokenizer::end_tokens;
@@ -28,6 +28,7 @@ const NAMES: &[(&str, &str)] = &[
     ("self_attn.o_proj", "attn_output"),
     ("self_attn.q_norm", "attn_q_norm"),
     ("self_attn.k_norm", "attn_k_norm"),
+    ("self_attn.sinks", "attn_sinks.weight"),
     ("mlp.gate_proj", "ffn_gate"),
     ("mlp.up_proj", "ffn_up"),
     ("mlp.gate_up_proj", "ffn_up"),
@@ -46,7 +47,8 @@ impl<T: Float> Llama<T> {
         let mut config =
             LlamaConfig { end_tokens: end_tokens(files.first(), &header)?, ..LlamaConfig::of_gguf(&header)? };
         // Hugging Face has one name for the norm after attention and for the one before the feed-forward block.
-        let second_norm = if config.layer(0).norms == Norms::Before { "ffn_norm" } else { "post_attention_norm" };
+        let second_norm =
+            if files.shape("blk.0.post_attention_norm.weight").is_some() { "post_attention_norm" } else { "ffn_norm" };
         let mut read = |name: &str, shape: &[usize]| -> Result<QuantTensor> {
             let own = name.replace("post_attention_layernorm", second_norm);
             let own = NAMES.iter().fold(own, |own, (theirs, ours)| own.replace(theirs, ours));

@@ -5,6 +5,7 @@ mod attention;
 mod batch;
 mod decoder;
 mod feed_forward;
+mod folder;
 mod layer;
 mod linears;
 mod load;

@@ -21,7 +21,11 @@ pub struct Reader<'a, 'r> {
 
 impl Reader<'_, '_> {
     pub fn weight(&mut self, name: &str, shape: &[usize]) -> Result<QuantTensor> {
-        (self.read)(&format!("{}{name}.weight", self.prefix), shape)
+        self.tensor(&format!("{name}.weight"), shape)
+    }
+
+    pub fn tensor(&mut self, name: &str, shape: &[usize]) -> Result<QuantTensor> {
+        (self.read)(&format!("{}{name}", self.prefix), shape)
     }
 
     pub fn norm<T: Float>(&mut self, name: &str, width: usize) -> Result<Norm<T>> {
@@ -42,8 +46,8 @@ impl Reader<'_, '_> {
         let read = |linear: &Linear| {
             let shape = linear.shape(self.config);
             let weight = self.weight(linear.name(), &shape)?;
-            let name = format!("{}{}.bias", self.prefix, linear.name());
-            Ok((weight, bias.then(|| (self.read)(&name, &shape[..1])?.dequantize()).transpose()?))
+            let name = format!("{}.bias", linear.name());
+            Ok((weight, bias.then(|| self.tensor(&name, &shape[..1])?.dequantize()).transpose()?))
         };
         Projection::new(norm, &linears.iter().map(read).collect::<Result<Vec<_>>>()?, linears)
     }

@@ -72,6 +72,8 @@ const END_TEXTS: &[&str] = &[
     "<|end_of_text|>",
     "<|im_end|>",
     "<|end|>",
+    "<|return|>",
+    "<|call|>",
     "<|endoftext|>",
     "<end_of_turn>",
     "<end_of_utterance>",
@@ -108,8 +110,17 @@ pub fn end_tokens(gguf: &Gguf, settings: &Settings) -> Result<Vec<i32>> {
     let named = ["eos", "eot", "eom", "fim_pad", "fim_rep", "fim_sep"].map(|name| named_id(settings, name));
     let mut ids: Vec<i32> = named.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
     if let Some(GgufValue::Array(tokens)) = gguf.metadata("tokenizer.ggml.tokens") {
-        let is_end = |token: &GgufValue| matches!(token, GgufValue::Text(text) if END_TEXTS.contains(&text.as_ref()));
-        ids.extend(tokens.zip(0..).filter(|(token, _)| is_end(token)).map(|(_, id)| id));
+        let end = |(token, id)| match token {
+            GgufValue::Text(text) => END_TEXTS.iter().find(|end| **end == text).map(|&end| (end, id)),
+            _ => None,
+        };
+        let ends: Vec<(&str, i32)> = tokens.zip(0..).filter_map(end).collect();
+        let id_of = |text| ends.iter().find(|(end, _)| *end == text).map(|&(_, id)| id);
+        ids.extend(ends.iter().map(|&(_, id)| id));
+        // In gpt-oss's format, that token ends only one message of an answer.
+        if id_of("<|return|>").and(id_of("<|call|>")).is_some() {
+            ids.retain(|&id| Some(id) != id_of("<|end|>"));
+        }
     }
     ids.sort_unstable();
     ids.dedup();

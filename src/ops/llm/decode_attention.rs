@@ -15,13 +15,14 @@ const CAPPED_STRETCH: usize = 256;
 
 /// As the settings of those names in [`AttentionOptions`](crate::AttentionOptions). The caller has checked them.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Scoring {
+pub(crate) struct Scoring<'a> {
     pub scale: Option<f32>,
     pub window: Option<usize>,
     pub soft_cap: Option<f32>,
+    pub sinks: Option<&'a Tensor<f32>>,
 }
 
-impl Scoring {
+impl Scoring<'_> {
     fn scale(self, size: usize) -> f32 {
         self.scale.unwrap_or((size as f32).sqrt().recip())
     }
@@ -91,6 +92,7 @@ impl KvCache {
             heads: all_heads,
             team: self.packed.pieces().next_power_of_two(),
             scale: scoring.scale(size),
+            sinks: scoring.sinks,
             capped: scoring.soft_cap.is_some(),
             soft_cap: scoring.soft_cap.unwrap_or(0.0),
             q, batch, tokens, kv_heads, size, capacity, ahead, splits, window, workgroup, together, keys
@@ -137,7 +139,10 @@ impl KvCache {
             dropout: 0.0,
             scores,
         };
-        let y = problem.run([&rows, &k, &v], Extras { mask: None, bias: None, draw: None, spans: Some(spans) })?;
+        let y = problem.run(
+            [&rows, &k, &v],
+            Extras { mask: None, bias: None, draw: None, spans: Some(spans), sinks: scoring.sinks },
+        )?;
         y.transposed(1, 2).reshaped(OP, q.shape())
     }
 }

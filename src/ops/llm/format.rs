@@ -24,7 +24,7 @@ pub(crate) struct Cut {
 
 macro_rules! formats {
     ($($(#[$doc:meta])* $name:ident $kernel:ident $text:literal: $values:literal, $bytes:literal, $body:expr;)*) => {
-        /// How a [`QuantTensor`](crate::QuantTensor) stores its values. The `Q` and `IQ` formats are ggml's blocks.
+        /// How a [`QuantTensor`](crate::QuantTensor) stores its values. The `Q`, `IQ` and `MX` formats are ggml's blocks.
         ///
         /// It prints and parses as ggml's name, such as `q4_k`.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -100,12 +100,25 @@ formats! {
     IQ4_NL Iq4Nl "iq4_nl": 32, 18, 2..18;
     /// 4.25 bits a value, in blocks of 256 with uneven levels.
     IQ4_XS Iq4Xs "iq4_xs": 256, 136, 8..136;
+    /// 4.25 bits a value, in blocks of 32 four-bit floats with a power of two. On the device it takes 4.5.
+    MXFP4 Mxfp4 "mxfp4": 32, 17, 1..17;
 }
+
+/// Twice the values of E2M1 (OCP Microscaling Formats 1.0), for two codes at once as in [`codebooks::IQ4`].
+static E2M1: [u32; 256] = {
+    const LEVELS: [i8; 16] = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
+    let (mut table, mut codes) = ([0; 256], 0);
+    while codes < 256 {
+        table[codes] = LEVELS[codes % 16] as u8 as u32 | ((LEVELS[codes / 16] as u8 as u32) << 16);
+        codes += 1;
+    }
+    table
+};
 
 impl Cut {
     /// The 16-bit words of a block's body and of its rest. The rest of `Int8` is one for the whole row.
     pub fn words(&self) -> (usize, usize) {
-        (self.body.len() / 2, (self.bytes - self.body.len()) / 2)
+        (self.body.len() / 2, (self.bytes - self.body.len()).div_ceil(2))
     }
 
     /// The words of both parts in a row of `width` values. A format without blocks pads its rows to whole pieces.
@@ -140,7 +153,7 @@ impl QuantFormat {
 
     /// Whether [`Tensor::quantize`](crate::Tensor::quantize) and a [`KvCache`](crate::KvCache) can write it.
     pub fn is_writable(self) -> bool {
-        self.block_len() <= 32
+        self.block_len() <= 32 && self != Self::MXFP4
     }
 
     pub(crate) fn expect_writable(self, op: &'static str) -> Result<()> {
@@ -170,6 +183,7 @@ impl QuantFormat {
             Self::IQ3_XXS => &codebooks::IQ3_XXS,
             Self::IQ3_S => &codebooks::IQ3_S,
             Self::IQ4_NL | Self::IQ4_XS => &codebooks::IQ4,
+            Self::MXFP4 => &E2M1,
             _ => &[],
         }
     }

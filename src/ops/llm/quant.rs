@@ -76,6 +76,7 @@ impl QuantTensor {
                     body.extend_from_slice(&run[own.clone()]);
                     rest.extend_from_slice(&run[..own.start]);
                     rest.extend_from_slice(&run[own.end..]);
+                    rest.resize(rest.len().next_multiple_of(2), 0);
                 }
                 body.resize(body.len().next_multiple_of(pitch), 0);
             }
@@ -95,8 +96,10 @@ impl QuantTensor {
         let mut bytes = Vec::new();
         let pitch = 2 * if cut.block == 1 { cut.row_words(self.width()).0 } else { cut.words().0 };
         for body in bytemuck::cast_slice::<_, u8>(&body).chunks(pitch) {
-            let (around, later) = rest.split_at(run - own.len());
-            bytes.extend([&around[..own.start], &body[..own.len()], &around[own.start..]].into_iter().flatten());
+            let (around, later) = rest.split_at((run - own.len()).next_multiple_of(2));
+            bytes.extend(
+                [&around[..own.start], &body[..own.len()], &around[own.start..run - own.len()]].into_iter().flatten(),
+            );
             rest = later;
         }
         Ok(bytes)
@@ -193,9 +196,9 @@ impl QuantTensor {
         Ok(Self { body: self.body.untracked_copy(op)?, rest: self.rest.untracked_copy(op)?, ..self })
     }
 
-    /// This matrix as `count` matrices, which must divide its rows.
-    pub(crate) fn unstacked(self, count: usize) -> Self {
-        Self { shape: [count, self.rows() / count, self.width()][..].into(), ..self }
+    /// Tensors that were [stacked](Self::stacked), with a first axis of their `count`.
+    pub(crate) fn unstacked(self, count: usize, each: &[usize]) -> Self {
+        Self { shape: [&[count], each].concat()[..].into(), ..self }
     }
 
     /// The values without a copy, if they are stored as `T` and need no padding.

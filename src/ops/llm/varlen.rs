@@ -100,6 +100,6 @@ pub(super) fn attend<T: Float>(
     let spans = &Tensor::uninit(op, q.device(), [sequences, 4])?;
     kernels::VarlenSpans { cumulative, spans, sequences, rows, longest }.launch_as(op)?;
     let four = |x: &Tensor<T>| x.transposed(0, 1).unsqueezed(op, 0);
-    let extras = Extras { mask: None, bias: bias.as_ref(), draw: None, spans: Some(spans) };
+    let extras = Extras { mask: None, bias: bias.as_ref(), draw: None, spans: Some(spans), sinks: None };
     Ok(problem.run([&four(q)?, &four(k)?, &four(v)?], extras)?.squeeze(0)?.transposed(0, 1))
 }

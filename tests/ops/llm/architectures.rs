@@ -90,6 +90,8 @@ architectures! {
     smollm3: "", ".gguf";
     granite: "", ".gguf";
     olmo2: "", ".gguf";
+    gpt_oss: "", ".gguf";
+    gpt_oss_mxfp4: "";
 }
 
 #[test]
@@ -99,6 +101,27 @@ fn a_window_and_soft_caps_in_halves() {
     if !is_software() {
         on(devices(), |device| matches(&load::<bf16>(device, path("gemma2"))?, &logits));
     }
+}
+
+#[test]
+fn sinks_in_halves() {
+    on(some_devices(), |device| matches(&load::<f16>(device, path("gpt_oss"))?, &expected("gpt_oss/logits")));
+}
+
+#[test]
+fn gemma3s_decoder_loads_from_beside_its_vision_tower() -> Result<()> {
+    let (device, folder, weights) = (both_modes()[1], tempfile::tempdir().unwrap(), Weights::open(path("gemma3"))?);
+    let text: Json = serde_json::from_slice(&std::fs::read(path("gemma3/config.json")).unwrap()).unwrap();
+    let config = json!({ "model_type": "gemma3", "text_config": text, "eos_token_id": [2, 7] });
+    std::fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
+    let renamed = |name: &str| Ok((format!("language_model.{name}"), (&weights.tensor::<f16>(device, name)?).into()));
+    let vision =
+        ("vision_tower.vision_model.post_layernorm.weight".to_owned(), (&Tensor::<f16>::zeros(device, [4])?).into());
+    let tensors = weights.names().map(renamed).chain([Ok(vision)]).collect::<Result<vulkern::StateDict>>()?;
+    vulkern::io::save(folder.path().join("model.safetensors"), &tensors)?;
+    let model = load::<f32>(device, &folder)?;
+    assert_eq!(model.config().end_tokens, [2, 7]);
+    expect_near("the logits", &one_pass(&model, LENGTH)?, &expected("gemma3/logits"), model_share::<f32>())
 }
 
 #[test]
@@ -118,7 +141,7 @@ fn longrope_takes_its_short_factors_for_a_short_text() {
 #[test]
 fn adapters_match_peft_and_merge() {
     on(some_devices(), |device| {
-        for (name, suffix) in [("phi3", ".gguf"), ("gemma2", ""), ("olmo2", "")] {
+        for (name, suffix) in [("phi3", ".gguf"), ("gemma2", ""), ("olmo2", ""), ("gpt_oss", "")] {
             let base = load::<f32>(device, path(&format!("{name}{suffix}")))?;
             let lora = Lora::load(&base, path(&format!("{name}_lora")))?;
             let (model, adapted) = (base.with_lora(&lora)?, expected(&format!("{name}/adapted")));
@@ -166,7 +189,7 @@ fn an_architecture_can_be_written_outside_the_crate() -> Result<()> {
 }
 
 /// The model of a fixture's folder, with keys of its settings replaced or removed.
-fn changed(name: &str, changes: Json, removed: &[&str]) -> Result<Llama<f32>> {
+pub fn changed(name: &str, changes: Json, removed: &[&str]) -> Result<Llama<f32>> {
     let folder = tempfile::tempdir().unwrap();
     let mut config: Json = serde_json::from_slice(&std::fs::read(path(name).join("config.json")).unwrap()).unwrap();
     config.as_object_mut().unwrap().retain(|key, _| !removed.contains(&key.as_str()));
@@ -198,6 +221,18 @@ fn older_settings_give_the_same_models() -> Result<()> {
 }
 
 #[test]
+fn a_window_that_is_split_among_workgroups_equals_one_pass() -> Result<()> {
+    let model = changed("phi3_windowed", json!({ "sliding_window": 1030, "max_position_embeddings": 2048 }), &[])?;
+    let mut rng = fastrand::Rng::with_seed(3);
+    let text: Vec<_> = (0..1100).map(|_| rng.i32(0..24)).collect();
+    let mut decoder = model.decoder(&[&text[..1099]], DecoderOptions::default().steps(1).cache(QuantFormat::F32))?;
+    decoder.tokens().write(&text[1099..])?;
+    decoder.step()?;
+    let whole = model.forward(&Tensor::from_slice(model.device(), &text, [1, 1100])?)?.narrow(1, 1099, 1)?;
+    expect_near("the logits", decoder.logits(), &Array::read(&whole)?.values, model_share::<f32>())
+}
+
+#[test]
 fn what_an_architecture_does_not_apply_is_refused() {
     for (name, changes, words) in [
         ("qwen2", json!({ "model_type": "qwen3", "head_dim": 8 }), "q_norm"),
@@ -209,6 +244,8 @@ fn what_an_architecture_does_not_apply_is_refused() {
         ("gemma3", json!({ "use_bidirectional_attention": true }), "use_bidirectional_attention"),
         ("phi3", json!({ "rope_parameters": { "rope_type": "longrope", "short_factor": [1] } }), "short_factor"),
         ("mixtral", json!({ "num_local_experts": 2 }), "gate.weight"),
+        ("mistral", json!({ "use_sliding_window": false }), "use_sliding_window"),
+        ("gpt_oss", json!({ "quantization_config": { "quant_method": "awq" } }), "awq"),
         ("olmo2", json!({ "sliding_window": 8 }), "sliding_window"),
     ] {
         names(changed(name, changes, &[]), words);

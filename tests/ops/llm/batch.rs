@@ -3,7 +3,7 @@
 use vulkern::models::{Batch, BatchOptions, Llama, LlamaOptions, SequenceId, SequenceOptions};
 use vulkern::{Error, QuantFormat, Sampling};
 
-use super::architectures::{VOCABULARY, expected, ids, path, some_devices};
+use super::architectures::{VOCABULARY, changed, expected, ids, path, some_devices};
 use super::{expect_near, model_share, names};
 use crate::harness::*;
 
@@ -25,7 +25,7 @@ fn drawn<T: Float>(batch: &mut Batch<T>) -> Result<Vec<SequenceId>> {
 
 #[test]
 fn sequences_that_come_go_and_rewind_get_the_logits_that_they_get_alone() {
-    // A batch of one device runs in Audit too, which finds two writers of a page.
+    // Audit would find two writers of a page.
     on(both_modes(), |device| {
         let (model, text) = (load::<f32>(device, "qwen2_windowed")?, ids());
         let (mut batch, mut rng) = (model.batch(small(14))?, fastrand::Rng::with_seed(1));
@@ -88,6 +88,25 @@ fn a_common_prefix_is_read_and_stored_once() {
         assert_eq!(batch.free_pages(), 2, "four pages are shared, and each sequence has one of its own");
         Ok(())
     });
+}
+
+#[test]
+fn experts_and_sinks_match_transformers_in_a_padded_batch_with_a_split_cache() -> Result<()> {
+    let model = changed("gpt_oss", serde_json::json!({ "max_position_embeddings": 2048 }), &[])?;
+    let (text, logits, mut batch) =
+        (ids(), expected("gpt_oss/logits"), model.batch(small(16).context(2048).chunk(64))?);
+    let lengths = [22, 1, 11];
+    lengths.iter().try_for_each(|&length| batch.join(&text[..length], endless()).map(drop))?;
+    let outcomes = batch.step()?;
+    assert_eq!(outcomes.len(), 3);
+    outcomes.into_iter().zip(lengths).try_for_each(|((_, drawn), length)| {
+        expect_near(
+            "the logits",
+            &drawn?.logits,
+            &logits[(length - 1) * VOCABULARY..][..VOCABULARY],
+            model_share::<f32>(),
+        )
+    })
 }
 
 #[test]

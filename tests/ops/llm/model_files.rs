@@ -52,7 +52,7 @@ fn an_older_config_from_notepad_gives_the_same_model() -> Result<()> {
 #[test]
 fn a_lying_config_names_its_cause() {
     for (changes, words) in [
-        (json!({ "model_type": "gpt_oss" }), "has \"gpt_oss\" as \"model_type\", which should be \"llama\""),
+        (json!({ "model_type": "mamba" }), "has \"mamba\" as \"model_type\", which should be \"llama\""),
         (json!({ "hidden_act": "gelu" }), "\"hidden_act\""),
         (json!({ "hidden_size": null }), "has no \"hidden_size\""),
         (json!({ "hidden_size": "64" }), "a whole number"),

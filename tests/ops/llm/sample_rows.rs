@@ -79,6 +79,7 @@ fn penalties_and_bad_rows_touch_only_their_own() {
 #[test]
 fn bad_arguments() {
     let plain = Sampling::default();
+    assert_eq!(ones([0, 3]).sample_rows(&[]).unwrap().shape(), [0]);
     refused!(ones([2, 3]).sample_rows(&[(plain, &[])]), Shape, "sample_rows");
     for bad in [plain.temperature(-1.0), plain.top_k(0), plain.top_p(f32::NAN), plain.repetition_penalty(0.0)] {
         refused!(ones([1, 3]).sample_rows(&[(bad, &[])]), Argument, "sample_rows");

@@ -23,6 +23,8 @@ pub struct AttentionOptions<'a, T: Float> {
     mask: Option<&'a Tensor<bool>>,
     bias: Option<&'a Tensor<T>>,
     dropout: Option<(f32, &'a Rng)>,
+    /// Frozen, so they have no public setter.
+    pub(crate) sinks: Option<&'a Tensor<f32>>,
 }
 
 impl<'a, T: Float> AttentionOptions<'a, T> {
@@ -109,7 +111,8 @@ impl<T: Float> Tensor<T> {
         let mask = options.mask.map(|mask| problem.per_score("mask", mask)).transpose()?;
         let bias = options.bias.map(|bias| problem.per_score("bias", bias)).transpose()?;
         let draw = options.dropout.filter(|&(p, _)| p > 0.0).map(|(_, rng)| rng.draw(OP)).transpose()?;
-        let extras = Extras { mask: mask.as_ref(), bias: bias.as_ref(), draw: draw.as_ref(), spans: None };
+        let extras =
+            Extras { mask: mask.as_ref(), bias: bias.as_ref(), draw: draw.as_ref(), spans: None, sinks: options.sinks };
         problem.run(inputs.each_ref(), extras)?.reshaped(OP, self.shape())
     }
 }
@@ -141,6 +144,7 @@ impl Problem {
                 bias: bias.as_ref().map(|bias| bias.get(op)).transpose()?,
                 draw: draw.as_ref(),
                 spans: spans.as_ref(),
+                sinks: None,
             };
             self.backward([q?, k?, v?, y?, &lines(BACKWARD, &dy)?], extras, &log_sum_exp, needs)
         }))

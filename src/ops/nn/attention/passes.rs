@@ -54,6 +54,8 @@ pub struct Extras<'a, T: Float> {
     pub bias: Option<&'a Tensor<T>>,
     pub draw: Option<&'a Tensor<u32>>,
     pub spans: Option<&'a Tensor<u32>>,
+    /// For each head, a score that joins each softmax and has no value. Only the forward pass reads them.
+    pub sinks: Option<&'a Tensor<f32>>,
 }
 
 fn score_strides<T: Element>(x: Option<&Tensor<T>>) -> [usize; 4] {
@@ -74,7 +76,7 @@ impl Problem {
     pub fn forward<T: Float>(
         &self,
         [q, k, v]: [&Tensor<T>; 3],
-        Extras { mask, bias, draw, spans }: Extras<T>,
+        Extras { mask, bias, draw, spans, sinks }: Extras<T>,
     ) -> Result<(Tensor<T>, Tensor<f32>)> {
         let Self { batch, heads, kv_heads, queries, keys, size, scale, causal, window, soft_cap, dropout, .. } = *self;
         let [sequences, most_queries, most_keys] = self.scores;
@@ -90,6 +92,7 @@ impl Problem {
             bias,
             draw,
             spans,
+            sinks,
             y: &y,
             log_sum_exp: &log_sum_exp,
             batch,
@@ -126,7 +129,7 @@ impl Problem {
     pub fn backward<T: Float>(
         &self,
         [q, k, v, y, dy]: [&Tensor<T>; 5],
-        Extras { mask, bias, draw, spans }: Extras<T>,
+        Extras { mask, bias, draw, spans, .. }: Extras<T>,
         log_sum_exp: &Tensor<f32>,
         needs: [bool; 4],
     ) -> Result<[Option<Tensor<T>>; 4]> {
