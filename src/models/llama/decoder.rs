@@ -2,12 +2,11 @@
 
 use std::fmt;
 
+use super::caches::{CHUNK, Caches};
 use super::{Llama, OP};
 use crate::ops::setters;
-use crate::{DType, Error, Float, Graph, KvCache, QuantFormat, Result, Rng, SampleOptions, Tensor, no_grad};
+use crate::{Error, Float, Graph, QuantFormat, Result, Rng, SampleOptions, Tensor, no_grad};
 
-/// Tokens of a prompt that go through the model at a time, which bounds the memory of their activations.
-const CHUNK: usize = 2048;
 /// With more sequences, products on the matrix cores gain more than their further dispatches cost.
 pub(super) const FUSED_SEQUENCES: usize = 32;
 
@@ -45,11 +44,11 @@ pub struct Decoder<T: Float> {
     tokens: Tensor<i32>,
     logits: Tensor<T>,
     model: Llama<T>,
-    caches: Vec<KvCache>,
-    /// The tokens of each sequence that are in the caches. The device has its own count.
+    caches: Caches,
+    /// The tokens of each sequence that are in the caches, which have their own count on the device.
     lengths: Vec<usize>,
-    device_lengths: Tensor<u32>,
-    capacity: usize,
+    /// The most that each had before it was cut back.
+    longest: Vec<usize>,
     sampling: SampleOptions,
     rng: Rng,
 }
@@ -77,21 +76,20 @@ impl<T: Float> Llama<T> {
         self.expect_context(longest)?;
         prompts.clone().try_for_each(|prompt| self.expect_tokens("prompts", prompt))?;
         let capacity = longest.saturating_add(options.steps).min(config.context);
-        let lengths = Tensor::<u32>::zeros(device, [batch])?;
         let rng = Rng::new(device, options.seed)?;
-        let mut caches = self.caches(options.cache, batch, capacity)?;
-        caches.iter_mut().for_each(|cache| cache.lengths = lengths.clone());
+        let caches = Caches::new(self, options.cache, batch, capacity)?;
 
         no_grad(|| {
-            let last_rows =
-                prompts.clone().zip(0..).map(|(prompt, index)| self.prefill(prompt, 0, &caches, index, &lengths));
+            let last_rows = prompts.clone().zip(0..).map(|(prompt, index)| self.prefill(prompt, 0, &caches, index));
             let fused = batch <= FUSED_SEQUENCES;
             let logits = self.logits(&Tensor::concat(&last_rows.collect::<Result<Vec<_>>>()?, 0)?, fused)?;
             let tokens = logits.sample_logits(options.sampling, &rng)?;
             let step = device.capture(|| {
-                let logits =
-                    self.logits(&self.through_layers(&tokens.reshaped(OP, [batch, 1])?, Some(&caches), fused)?, fused)?;
-                lengths.copy_from(&lengths.add(1u32)?)?;
+                let logits = self.logits(
+                    &self.through_layers(&tokens.reshaped(OP, [batch, 1])?, Some(&caches.for_step()?), fused)?,
+                    fused,
+                )?;
+                caches.lengths.copy_from(&caches.lengths.add(1u32)?)?;
                 tokens.copy_from(&logits.sample_logits(options.sampling, &rng)?).map(|()| logits)
             })?;
             Ok(Decoder {
@@ -101,19 +99,11 @@ impl<T: Float> Llama<T> {
                 model: self.clone(),
                 caches,
                 lengths: prompts.map(<[_]>::len).collect(),
-                device_lengths: lengths,
-                capacity,
+                longest: vec![0; batch],
                 sampling: options.sampling,
                 rng,
             })
         })
-    }
-
-    /// One for each layer.
-    pub(super) fn caches(&self, format: Option<QuantFormat>, batch: usize, capacity: usize) -> Result<Vec<KvCache>> {
-        let format = format.unwrap_or(if T::DTYPE == DType::Bf16 { QuantFormat::Bf16 } else { QuantFormat::F16 });
-        let shape = [batch, self.config.groups, capacity, self.config.head_size];
-        self.layers.iter().map(|_| KvCache::new(self.device(), format, shape)).collect()
     }
 
     pub(super) fn expect_tokens(&self, argument: &'static str, tokens: &[i32]) -> Result<()> {
@@ -123,22 +113,15 @@ impl<T: Float> Llama<T> {
     }
 
     /// Fills one sequence of the caches after its first `start` tokens, and gives the last layer's row for the last token.
-    fn prefill(
-        &self,
-        prompt: &[i32],
-        start: usize,
-        caches: &[KvCache],
-        index: usize,
-        lengths: &Tensor<u32>,
-    ) -> Result<Tensor<T>> {
-        let own: Vec<_> = caches.iter().map(|cache| cache.sequence(index)).collect::<Result<_>>()?;
+    fn prefill(&self, prompt: &[i32], start: usize, caches: &Caches, index: usize) -> Result<Tensor<T>> {
         let mut last = None;
-        let mut length = start as u32;
+        let mut length = start;
         for chunk in prompt.chunks(CHUNK) {
+            let own = caches.for_prompt(index, [length, length + chunk.len()])?;
             let x =
                 self.through_layers(&Tensor::from_slice(self.device(), chunk, [1, chunk.len()])?, Some(&own), false)?;
-            length += chunk.len() as u32;
-            lengths.narrow(0, index, 1)?.write(&[length])?;
+            length += chunk.len();
+            caches.lengths.narrow(0, index, 1)?.write(&[length as u32])?;
             last = Some(x.narrow(0, chunk.len() - 1, 1)?.untracked_copy(OP)?);
         }
         Ok(last.expect("no prompt is empty"))
@@ -158,7 +141,7 @@ impl<T: Float> Decoder<T> {
 
     /// The steps that still fit the cache and the context.
     pub fn steps_left(&self) -> usize {
-        self.capacity - self.lengths.iter().max().unwrap_or(&0)
+        self.caches.capacity - self.lengths.iter().max().unwrap_or(&0)
     }
 
     /// Feeds each sequence its latest token, and draws the next. It does not wait for the device.
@@ -188,10 +171,10 @@ impl<T: Float> Decoder<T> {
     /// the prompt goes through the model, and the other sequences stay as they are.
     ///
     /// To go on with a chat, keep the [whole length](Self::lengths). To take tokens back, keep fewer, and with 0 a new
-    /// sequence takes this one's place.
+    /// sequence takes this one's place. A model with a sliding window can take back at least 2,048 tokens.
     ///
     /// # Errors
-    /// [`Error::Argument`] for no such sequence, more to keep than it has, an empty prompt or a token outside the
+    /// [`Error::Argument`] for no such sequence, a `keep` out of range, an empty prompt or a token outside the
     /// vocabulary, and [`Error::Limit`] if the cache has no room. Those leave the decoder as it was.
     pub fn resume(&mut self, sequence: usize, keep: usize, prompt: &[i32]) -> Result<()> {
         let Some(&length) = self.lengths.get(sequence) else {
@@ -200,16 +183,24 @@ impl<T: Float> Decoder<T> {
         if keep > length {
             return Err(Error::argument(OP, "keep", format_args!("at most the sequence's {length} tokens"), keep));
         }
+        let longest = self.longest[sequence].max(length);
+        let least = self.caches.least_kept(longest);
+        if (1..least).contains(&keep) {
+            let expected =
+                format_args!("0 or at least {least}, since earlier keys have left the sliding window's cache");
+            return Err(Error::argument(OP, "keep", expected, keep));
+        }
         if prompt.is_empty() {
             return Err(Error::argument(OP, "prompt", "at least one token", format_args!("an empty one")));
         }
         self.model.expect_tokens("prompt", prompt)?;
-        Error::within(OP, keep + prompt.len(), self.capacity, "tokens in the decoder's cache")?;
-        let device_length = self.device_lengths.narrow(0, sequence, 1)?;
+        Error::within(OP, keep + prompt.len(), self.caches.capacity, "tokens in the decoder's cache")?;
+        let device_length = self.caches.lengths.narrow(0, sequence, 1)?;
         device_length.write(&[keep as u32])?;
         self.lengths[sequence] = keep;
+        self.longest[sequence] = (keep + prompt.len()).max(if keep == 0 { 0 } else { longest });
         let read = no_grad(|| {
-            let row = self.model.prefill(prompt, keep, &self.caches, sequence, &self.device_lengths)?;
+            let row = self.model.prefill(prompt, keep, &self.caches, sequence)?;
             let own = self.model.logits(&row, true)?;
             // The caller may still hold the old logits.
             let all = self.logits.untracked_copy::<T>(OP)?;

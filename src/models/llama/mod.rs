@@ -3,6 +3,7 @@
 mod adapters;
 mod attention;
 mod batch;
+mod caches;
 mod decoder;
 mod feed_forward;
 mod folder;

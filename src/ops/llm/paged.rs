@@ -45,6 +45,11 @@ impl PageTable {
         self.words.write(&words)
     }
 
+    /// Takes each row's length from the device, as a graph must.
+    pub fn set_lengths(&self, lengths: &Tensor<u32>) -> Result<()> {
+        self.words.narrow(1, 0, 1)?.copy_from(&lengths.unsqueeze(1)?)
+    }
+
     /// The table's sequences, in a cache each of whose own sequences serves as a page.
     pub fn over(&self, pages: &KvCache) -> KvCache {
         debug_assert_eq!(pages.shape()[2], self.page_size);

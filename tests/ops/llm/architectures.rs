@@ -233,6 +233,32 @@ fn a_window_that_is_split_among_workgroups_equals_one_pass() -> Result<()> {
 }
 
 #[test]
+fn a_windowed_layer_keeps_its_keys_in_a_ring() -> Result<()> {
+    let model = changed("phi3_windowed", json!({ "max_position_embeddings": 4096 }), &[])?;
+    let (text, logits) = (ids(), expected("phi3_windowed/logits"));
+    // One layer sees only its window of 5, and RoPE only distances, so the text may follow anything. It straddles the
+    // end of the ring, which has 2,112 slots.
+    let long = [&[3; 2100], &text[..]].concat();
+    let options = DecoderOptions::default().steps(300).cache(QuantFormat::F32);
+    let mut decoder = model.decoder(&[&long[..2110], &text[..10]], options)?;
+    let check = |decoder: &vulkern::models::Decoder<f32>, ends: [usize; 2]| {
+        let rows = ends.map(|end| &logits[(end - 1) * VOCABULARY..][..VOCABULARY]);
+        expect_near("the logits", decoder.logits(), &rows.concat(), model_share::<f32>())
+    };
+    for end in 10..15 {
+        check(&decoder, [end; 2])?;
+        decoder.tokens().write(&[text[end]; 2])?;
+        decoder.step()?;
+    }
+    decoder.resume(0, 2105, &text[5..14])?;
+    check(&decoder, [14, 15])?;
+    names(decoder.resume(0, 7, &[1]), "0 or at least 8");
+    decoder.resume(0, 0, &text[..6])?;
+    decoder.resume(0, 2, &text[2..4])?;
+    check(&decoder, [4, 15])
+}
+
+#[test]
 fn what_an_architecture_does_not_apply_is_refused() {
     for (name, changes, words) in [
         ("qwen2", json!({ "model_type": "qwen3", "head_dim": 8 }), "q_norm"),

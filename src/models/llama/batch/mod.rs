@@ -76,7 +76,7 @@ impl<T: Float> Llama<T> {
             return Err(Error::argument(OP, name, "at least 1", 0));
         }
         Ok(Batch {
-            caches: self.caches(cache, pages, page_size)?,
+            caches: self.layers.iter().map(|_| self.cache(cache, pages, page_size)).collect::<Result<_>>()?,
             model: self.clone(),
             pages: Pages::new(pages, page_size),
             context: context.min(self.config.context),
