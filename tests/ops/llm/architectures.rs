@@ -245,9 +245,9 @@ fn a_windowed_layer_keeps_its_keys_in_a_ring() -> Result<()> {
         let rows = ends.map(|end| &logits[(end - 1) * VOCABULARY..][..VOCABULARY]);
         expect_near("the logits", decoder.logits(), &rows.concat(), model_share::<f32>())
     };
-    for end in 10..15 {
+    for (end, &token) in (10..).zip(&text[10..15]) {
         check(&decoder, [end; 2])?;
-        decoder.tokens().write(&[text[end]; 2])?;
+        decoder.tokens().write(&[token; 2])?;
         decoder.step()?;
     }
     decoder.resume(0, 2105, &text[5..14])?;
