@@ -18,7 +18,9 @@
 //! # Ok::<(), vulkern::Error>(())
 //! ```
 
+mod architectures;
 mod bert;
+pub mod blocks;
 mod llama;
 mod pooling;
 mod settings;
@@ -26,5 +28,9 @@ mod source;
 mod tokenizer;
 
 pub use bert::Bert;
-pub use llama::{Decoder, DecoderOptions, Llama, LlamaConfig, LlamaOptions, Lora, LoraOptions};
-pub use tokenizer::Tokenizer;
+pub use blocks::config::LlamaConfig;
+pub use llama::{
+    Batch, BatchOptions, Decoder, DecoderOptions, Drawn, Llama, LlamaOptions, Lora, LoraOptions, SequenceId,
+    SequenceOptions,
+};
+pub use tokenizer::{ChatOptions, Tokenizer};

@@ -76,6 +76,7 @@ impl QuantTensor {
                     body.extend_from_slice(&run[own.clone()]);
                     rest.extend_from_slice(&run[..own.start]);
                     rest.extend_from_slice(&run[own.end..]);
+                    rest.resize(rest.len().next_multiple_of(2), 0);
                 }
                 body.resize(body.len().next_multiple_of(pitch), 0);
             }
@@ -95,8 +96,10 @@ impl QuantTensor {
         let mut bytes = Vec::new();
         let pitch = 2 * if cut.block == 1 { cut.row_words(self.width()).0 } else { cut.words().0 };
         for body in bytemuck::cast_slice::<_, u8>(&body).chunks(pitch) {
-            let (around, later) = rest.split_at(run - own.len());
-            bytes.extend([&around[..own.start], &body[..own.len()], &around[own.start..]].into_iter().flatten());
+            let (around, later) = rest.split_at((run - own.len()).next_multiple_of(2));
+            bytes.extend(
+                [&around[..own.start], &body[..own.len()], &around[own.start..run - own.len()]].into_iter().flatten(),
+            );
             rest = later;
         }
         Ok(bytes)
@@ -133,6 +136,11 @@ impl QuantTensor {
         }
         ids.expect_device(OP, "ids", self.device())?;
         self.decoded(OP, Some(ids.index_words(OP)?), ids.shape())
+    }
+
+    /// The rows that `ids` names, of all that the axes before the last have.
+    pub(super) fn gathered<T: Float>(&self, op: &'static str, ids: &Tensor<u32>) -> Result<Tensor<T>> {
+        self.decoded(op, Some((ids.clone(), false)), ids.shape())
     }
 
     fn decoded<T: Float>(
@@ -181,6 +189,16 @@ impl QuantTensor {
         };
         let (body, rest) = (join(|matrix| &matrix.body)?, join(|matrix| &matrix.rest)?);
         Ok(Self { shape: [body.shape()[0], first.width()][..].into(), body, rest, ..first.clone() })
+    }
+
+    /// The same values in memory of their own.
+    pub(crate) fn copied(self, op: &'static str) -> Result<Self> {
+        Ok(Self { body: self.body.untracked_copy(op)?, rest: self.rest.untracked_copy(op)?, ..self })
+    }
+
+    /// Tensors that were [stacked](Self::stacked), with a first axis of their `count`.
+    pub(crate) fn unstacked(self, count: usize, each: &[usize]) -> Self {
+        Self { shape: [&[count], each].concat()[..].into(), ..self }
     }
 
     /// The values without a copy, if they are stored as `T` and need no padding.

@@ -38,6 +38,9 @@ pub struct Problem {
     pub size: usize,
     pub scale: f32,
     pub causal: bool,
+    /// At least 1, and only with `causal`.
+    pub window: Option<usize>,
+    pub soft_cap: Option<f32>,
     pub dropout: f32,
     /// The sequences, and the most queries and keys of one. Only with spans are they not `batch`, `queries` and `keys`.
     pub scores: [usize; 3],
@@ -51,6 +54,8 @@ pub struct Extras<'a, T: Float> {
     pub bias: Option<&'a Tensor<T>>,
     pub draw: Option<&'a Tensor<u32>>,
     pub spans: Option<&'a Tensor<u32>>,
+    /// For each head, a score that joins each softmax and has no value. Only the forward pass reads them.
+    pub sinks: Option<&'a Tensor<f32>>,
 }
 
 pub(super) fn score_strides<T: Element>(x: Option<&Tensor<T>>) -> [usize; 4] {
@@ -71,13 +76,13 @@ impl Problem {
     pub fn forward<T: Float>(
         &self,
         [q, k, v]: [&Tensor<T>; 3],
-        Extras { mask, bias, draw, spans }: Extras<T>,
+        Extras { mask, bias, draw, spans, sinks }: Extras<T>,
     ) -> Result<(Tensor<T>, Tensor<f32>)> {
-        let Self { batch, heads, kv_heads, queries, keys, size, scale, causal, dropout, .. } = *self;
+        let Self { batch, heads, kv_heads, queries, keys, size, scale, causal, window, soft_cap, dropout, .. } = *self;
         let [sequences, most_queries, most_keys] = self.scores;
         let y = with_merged_heads(self.op, q)?;
         let log_sum_exp = Tensor::uninit(self.op, q.device(), [2, batch, heads, queries])?;
-        if bias.is_none() && spans.is_none() && self.has_few_queries(q) {
+        if bias.is_none() && spans.is_none() && sinks.is_none() && self.has_few_queries(q) {
             return self.forward_split([q, k, v], mask, &y, &log_sum_exp).map(|()| (y, log_sum_exp));
         }
         let Tiling { tier, workgroup, own_tile, other_tile, head, slices } =
@@ -90,6 +95,7 @@ impl Problem {
             bias,
             draw,
             spans,
+            sinks,
             y: &y,
             log_sum_exp: &log_sum_exp,
             batch,
@@ -114,6 +120,10 @@ impl Problem {
             other_tile,
             head,
             causal,
+            windowed: window.is_some(),
+            window: window.unwrap_or(0),
+            capped: soft_cap.is_some(),
+            soft_cap: soft_cap.unwrap_or(0.0),
         }
         .launch_on(self.op, tier)?;
         Ok((y, log_sum_exp))
@@ -123,11 +133,11 @@ impl Problem {
     pub fn backward<T: Float>(
         &self,
         [q, k, v, y, dy]: [&Tensor<T>; 5],
-        Extras { mask, bias, draw, spans }: Extras<T>,
+        Extras { mask, bias, draw, spans, .. }: Extras<T>,
         log_sum_exp: &Tensor<f32>,
         needs: [bool; 4],
     ) -> Result<[Option<Tensor<T>>; 4]> {
-        let Self { batch, heads, kv_heads, queries, keys, size, scale, causal, dropout, .. } = *self;
+        let Self { batch, heads, kv_heads, queries, keys, size, scale, causal, window, soft_cap, dropout, .. } = *self;
         let [sequences, most_queries, most_keys] = self.scores;
         let deltas = &Tensor::uninit(BACKWARD, q.device(), [batch, heads, queries])?;
         kernels::AttentionDeltas {
@@ -143,7 +153,7 @@ impl Problem {
         }
         .launch_as(BACKWARD)?;
 
-        // Tiles that a causal mask hides are never visited.
+        // Tiles that a causal mask or a window hides are never visited.
         let of_scores = needs[3].then(|| Tensor::zeros(q.device(), [batch, heads, queries, keys])).transpose()?;
         let run = |pass, [own, own_value, other, other_value]: [&Tensor<T>; 4], value_gradient: Option<&Tensor<T>>| {
             let gradient = with_merged_heads(BACKWARD, own)?;
@@ -186,6 +196,10 @@ impl Problem {
                 other_tile,
                 head,
                 causal,
+                windowed: window.is_some(),
+                window: window.unwrap_or(0),
+                capped: soft_cap.is_some(),
+                soft_cap: soft_cap.unwrap_or(0.0),
                 owns_keys: pass == Pass::Keys,
             }
             .launch_on(BACKWARD, tier)

@@ -16,7 +16,7 @@ impl Problem {
     }
 
     pub(super) fn has_few_queries<T: Float>(&self, q: &Tensor<T>) -> bool {
-        let is_plain = !self.causal && self.dropout == 0.0 && self.keys > 0 && q.numel() > 0;
+        let is_plain = !self.causal && self.soft_cap.is_none() && self.dropout == 0.0 && self.keys > 0 && q.numel() > 0;
         is_plain && self.rows() <= q.device().tuning().attention.max_split_rows
     }
 
