@@ -15,6 +15,8 @@
 //! # Ok::<(), vulkern::Error>(())
 //! ```
 
+use std::cell::Cell;
+
 use crate::__private::Launcher;
 use crate::runtime::launch_trusting;
 pub use crate::tensor::Saved;
@@ -80,7 +82,9 @@ impl<T: Float> Tensor<T> {
     /// each input needs its own. The rule returns those, in the inputs' shapes; `None` is no gradient. It should hold
     /// the tensors that it reads as [`Saved`], which notices when one has been overwritten.
     ///
-    /// If no input is tracked, or inside [`no_grad`](crate::no_grad), the rule is dropped.
+    /// If no input is tracked, or inside [`no_grad`](crate::no_grad), the rule is dropped. It runs once and is of
+    /// first order, so a second run of the tape, [`grad`](Self::grad) and `create_graph` are errors that name `op`. For
+    /// those there is [`with_differentiable_backward`](Self::with_differentiable_backward).
     #[must_use]
     pub fn with_backward<U: Float, const N: usize>(
         self,
@@ -95,6 +99,36 @@ impl<T: Float> Tensor<T> {
         output
     }
 
+    /// As [`with_backward`](Self::with_backward), with a rule that can run again and be differentiated, to any order.
+    ///
+    /// `rule` also gets the inputs, tracked as they were. It must compute the gradients from its arguments in tracked
+    /// ops: vulkern's, or kernels of your own whose results have rules in turn. A bare launch ignores the tape.
+    ///
+    /// ```
+    /// use vulkern::{Device, Tensor};
+    ///
+    /// let x = Tensor::<f32>::full(&Device::new()?, [], 2.0)?.requires_grad();
+    /// let cube = x.detach().square()?.mul(x.detach())?;
+    /// let cube = cube.with_differentiable_backward("cube", [&x], |dy, [x], _| Ok([Some(x.square()?.mul(3)?.mul(dy)?)]));
+    /// assert_eq!(cube.grad(&x)?.grad(&x)?.item()?, 12.0);
+    /// # Ok::<(), vulkern::Error>(())
+    /// ```
+    #[must_use]
+    pub fn with_differentiable_backward<U: Float, const N: usize>(
+        self,
+        op: &'static str,
+        inputs: [&Tensor<U>; N],
+        rule: impl Fn(Self, &[Tensor<U>; N], [bool; N]) -> Result<[Option<Tensor<U>>; N]> + Send + 'static,
+    ) -> Self {
+        let saved = inputs.map(Tensor::save);
+        let places = inputs.map(place);
+        self.detach().with_higher_gradient(op, inputs.map(Some), move |dy, needs, tape| {
+            let values = saved.iter().map(|saved| saved.get(op)).collect::<Result<Vec<_>>>()?;
+            let gradients = rule(dy, &std::array::from_fn(|at| tape.input(at, values[at])), needs)?;
+            expect_places(op, &gradients, &places).map(|()| gradients)
+        })
+    }
+
     /// As [`with_backward`](Self::with_backward), for an op with several results and one rule. A result that the loss
     /// does not depend on has no gradient.
     #[must_use]
@@ -104,25 +138,36 @@ impl<T: Float> Tensor<T> {
         inputs: [&Tensor<U>; N],
         rule: impl FnOnce([Option<Self>; M], [bool; N]) -> Result<[Option<Tensor<U>>; N]> + Send + 'static,
     ) -> [Self; M] {
-        let places = inputs.map(|input| (input.shape().to_vec(), input.device().clone()));
+        let places = inputs.map(place);
+        let rule = Cell::new(Some(rule));
         let checked = move |mut dy: Vec<Option<Self>>, needs: &[bool]| {
+            let reason = "a rule from `with_backward` runs only once: use `with_differentiable_backward`";
+            let rule = rule.take().ok_or(Error::Gradient { op, reason })?;
             let gradients = rule(std::array::from_fn(|at| dy[at].take()), std::array::from_fn(|at| needs[at]))?;
-            for (gradient, (shape, device)) in gradients.iter().zip(&places) {
-                let Some(gradient) = gradient else { continue };
-                gradient.expect_device(op, "gradient", device)?;
-                if gradient.shape() != shape {
-                    return Err(Error::shape(
-                        op,
-                        "gradient",
-                        format_args!("its input's shape {shape:?}"),
-                        gradient.shape(),
-                    ));
-                }
-            }
-            Ok(gradients.into())
+            expect_places(op, &gradients, &places).map(|()| gradients.into())
         };
         let outputs = outputs.iter().map(Self::detach).collect();
         let outputs = Self::with_gradients(outputs, op, inputs.map(Some), checked);
         outputs.try_into().expect("the tape returns the outputs that it was given")
     }
+}
+
+/// What an input's gradient has to match.
+fn place<T: Float>(input: &Tensor<T>) -> (Vec<usize>, Device) {
+    (input.shape().to_vec(), input.device().clone())
+}
+
+fn expect_places<T: Float>(
+    op: &'static str,
+    gradients: &[Option<Tensor<T>>],
+    places: &[(Vec<usize>, Device)],
+) -> Result<()> {
+    for (gradient, (shape, device)) in gradients.iter().zip(places) {
+        let Some(gradient) = gradient else { continue };
+        gradient.expect_device(op, "gradient", device)?;
+        if gradient.shape() != shape {
+            return Err(Error::shape(op, "gradient", format_args!("its input's shape {shape:?}"), gradient.shape()));
+        }
+    }
+    Ok(())
 }

@@ -75,6 +75,10 @@ mod failure_tests;
 struct ComingFromPyTorch;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/autograd.md")]
+struct Autograd;
+
+#[cfg(doctest)]
 #[doc = include_str!("../tests/released.md")]
 struct ReleasedPrograms;
 
@@ -99,9 +103,12 @@ pub use ops::rl;
 pub use ops::sequence::{
     Mamba3Config, Mamba3Inputs, Mamba3Options, Mamba3Rate, Mamba3State, RecurrentWeights, RnnActivation,
 };
-pub use ops::tensor::{Axes, Operand, Padding, Rng, SampleOptions, ScatterReduction, recompute};
+pub use ops::tensor::{
+    Axes, BackwardOptions, GradcheckOptions, Operand, Padding, Rng, SampleOptions, ScatterReduction, gradcheck,
+    recompute,
+};
 pub use runtime::{Device, DeviceOptions, Graph, Mode, Profile, Span, Statistics};
-pub use tensor::{AnyTensor, Element, Float, Gradients, Index, Number, StateDict, Tensor, no_grad};
+pub use tensor::{AnyTensor, Element, Float, Gradients, Index, Number, StateDict, Tensor, TensorId, no_grad};
 pub use vulkan::{DeviceInfo, DeviceKind, Limits, Tier};
 
 /// For the code that `vulkern-build` generates and for the command `vulkern`, and no part of the stable interface.

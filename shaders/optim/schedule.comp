@@ -3,6 +3,7 @@
 float factor_at(uint step) {
     if (step < args.warmup) return float(step + 1u) / float(args.warmup);
     step -= args.warmup;
+    if (DECAY == DECAY_TABLE) return load_factors(min(step, args.period - 1u));
     if (DECAY == DECAY_STEP) return safe_pow(args.factor, float(step / args.period));
     // (1 + cos πt) / 2 is sin²(π(1 − t) / 2), which keeps its precision near the end.
     float left = float(args.period - min(step, args.period)) / float(args.period);

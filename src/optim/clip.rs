@@ -16,6 +16,9 @@ pub fn clip_grad_norm(gradients: &mut Gradients, max_norm: f32) -> Result<Tensor
     if max_norm.is_nan() || max_norm < 0.0 {
         return Err(Error::argument(OP, "max_norm", "0 or more", max_norm));
     }
+    gradients
+        .iter()
+        .try_for_each(|(_, gradient)| with_float!(gradient.dtype(), T => gradient.typed::<T>().expect_untracked(OP)))?;
     let dense = |gradient: &mut AnyTensor| with_float!(gradient.dtype(), T => gradient.typed::<T>().untracked_contiguous(OP).map(AnyTensor::from));
     let mut all: Vec<AnyTensor> = gradients.values_mut().map(dense).collect::<Result<_>>()?;
     let device = all.first().ok_or_else(|| Error::argument(OP, "gradients", "at least one", 0))?.device().clone();
@@ -32,6 +35,18 @@ pub fn clip_grad_norm(gradients: &mut Gradients, max_norm: f32) -> Result<Tensor
         with_float!(dtype, T => scale::<T>(&mut all, &norm, max_norm))?;
     }
     gradients.values_mut().zip(all).for_each(|(gradient, clipped)| *gradient = clipped);
+    Ok(norm)
+}
+
+/// As [`clip_grad_norm`], for the gradients of only these parameters. The others stay as they are.
+pub fn clip_grad_norm_of(
+    gradients: &mut Gradients,
+    parameters: impl IntoIterator<Item: Into<AnyTensor>>,
+    max_norm: f32,
+) -> Result<Tensor<f32>> {
+    let mut chosen = gradients.subset(parameters);
+    let norm = clip_grad_norm(&mut chosen, max_norm)?;
+    gradients.all.append(&mut chosen.all);
     Ok(norm)
 }
 

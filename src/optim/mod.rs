@@ -23,7 +23,9 @@
 //! ```
 
 mod adam;
+mod adaptive;
 mod clip;
+mod ema;
 mod gradient_buffer;
 mod loss_scaler;
 mod muon;
@@ -32,15 +34,19 @@ mod rates;
 mod scaler_protocol;
 mod schedule;
 mod sgd;
+mod update_rule;
 
 pub use adam::{Adam, AdamOptions, AdamW, AdamWOptions};
-pub use clip::clip_grad_norm;
+pub use adaptive::{Adagrad, AdagradOptions, Lion, LionOptions, RmsProp, RmsPropOptions};
+pub use clip::{clip_grad_norm, clip_grad_norm_of};
+pub use ema::Ema;
 pub use gradient_buffer::GradientBuffer;
 pub use loss_scaler::{LossScaler, LossScalerOptions};
 pub use muon::{AdjustLr, Muon, MuonOptions};
 pub use optimizer::{Optimizer, Options};
 pub use schedule::{Schedule, ScheduleOptions};
 pub use sgd::{Sgd, SgdOptions};
+pub use update_rule::{ParameterStep, UpdateRule};
 
 use std::collections::HashSet;
 

@@ -43,6 +43,8 @@ pub struct Update<'a, O, T: Float> {
     pub gradient_f32: Option<Tensor<f32>>,
     /// What `prepare` has worked out.
     pub direction: Option<Tensor<bf16>>,
+    /// Or the new weight, and then each new buffer.
+    pub values: Vec<Tensor<f32>>,
 }
 
 #[derive(Debug)]
@@ -61,8 +63,8 @@ struct Group<O> {
     states: Vec<State>,
 }
 
-/// [`Sgd`](super::Sgd), [`Adam`](super::Adam), [`AdamW`](super::AdamW) or [`Muon`](super::Muon). A step updates all
-/// parameters in place, many in each dispatch.
+/// [`Sgd`](super::Sgd), [`AdamW`](super::AdamW) and their kin, or an [`UpdateRule`](super::UpdateRule) of your own. A
+/// step updates all parameters in place, many in each dispatch.
 ///
 /// A parameter of `f16` or `bf16` gets a master copy in `f32`, so that small updates add up. An element that
 /// something else overwrites restarts from its new value.
@@ -261,7 +263,17 @@ impl<O: Options> Optimizer<O> {
             let gradient = any.downcast::<T>().map(|gradient| gradient.untracked_contiguous(O::NAME)).transpose()?;
             let gradient_f32 =
                 gradient.is_none().then(|| any.typed::<f32>().untracked_contiguous(O::NAME)).transpose()?;
-            updates.push(Update { options, lr, skip, state, parameter, gradient, gradient_f32, direction: None });
+            updates.push(Update {
+                options,
+                lr,
+                skip,
+                state,
+                parameter,
+                gradient,
+                gradient_f32,
+                direction: None,
+                values: Vec::new(),
+            });
         }
         O::prepare(&mut updates).map(|()| updates)
     }

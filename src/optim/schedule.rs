@@ -70,6 +70,8 @@ impl ScheduleOptions {
 #[derive(Debug)]
 pub struct Schedule {
     options: ScheduleOptions,
+    /// Each step's factor, if they come from a function.
+    factors: Option<Tensor<f32>>,
     steps: Tensor<u32>,
     /// Each group's rate at the factor 1, and the rate that its optimiser reads.
     rates: Vec<[Tensor<f32>; 2]>,
@@ -103,6 +105,37 @@ impl Schedule {
     /// # Errors
     /// [`Error::Argument`] for a decay of no steps or a negative factor, and [`Error::Capture`] inside a capture.
     pub fn new<O: Options>(optimizer: &Optimizer<O>, options: ScheduleOptions) -> Result<Self> {
+        Self::start(optimizer, options, None)
+    }
+
+    /// As [`Self::new`], with the factor of each step, from 0, given by a function, as in `LambdaLR`.
+    ///
+    /// A replay calls no host code, so the first `steps` factors go into a table on the device. Later steps keep the last.
+    ///
+    /// # Errors
+    /// Also [`Error::Argument`] for a factor that is negative or not finite.
+    pub fn from_fn<O: Options>(
+        optimizer: &Optimizer<O>,
+        steps: usize,
+        mut factor: impl FnMut(usize) -> f64,
+    ) -> Result<Self> {
+        expect_no_capture(OP)?;
+        optimizer.device().expect_indexable(OP, steps)?;
+        let mut factors = crate::error::zeroed::<f32>(OP, steps)?;
+        for (step, entry) in factors.iter_mut().enumerate() {
+            let factor = factor(step);
+            expect_sizes(OP, [("factor", factor)])?;
+            *entry = factor as f32;
+        }
+        let options = ScheduleOptions { decay: Decay::Table, period: steps, ..Default::default() };
+        Self::start(optimizer, options, Some(Tensor::from_slice(optimizer.device(), &factors, [steps])?))
+    }
+
+    fn start<O: Options>(
+        optimizer: &Optimizer<O>,
+        options: ScheduleOptions,
+        factors: Option<Tensor<f32>>,
+    ) -> Result<Self> {
         expect_no_capture(OP)?;
         expect_sizes(OP, [("factor", options.factor)])?;
         if options.period == 0 {
@@ -115,6 +148,7 @@ impl Schedule {
         let base = base.map_or_else(|| current.iter().map(|lr| lr.untracked_copy(OP)).collect(), Ok)?;
         let schedule = Self {
             options,
+            factors,
             steps: Tensor::zeros(optimizer.device(), [])?,
             rates: base.iter().cloned().zip(current).map(Into::into).collect(),
             skipped: optimizer.skip.clone(),
@@ -165,8 +199,17 @@ impl Schedule {
         let ScheduleOptions { warmup, decay, period, factor } = self.options;
         let steps = &self.steps;
         let factor = factor as f32;
-        let items =
-            self.rates.iter().map(|[base, lr]| kernels::Schedule { steps, base, lr, warmup, period, factor, decay });
+        let factors = self.factors.as_ref();
+        let items = self.rates.iter().map(|[base, lr]| kernels::Schedule {
+            steps,
+            factors,
+            base,
+            lr,
+            warmup,
+            period,
+            factor,
+            decay,
+        });
         kernels::Schedule::launch_all(OP, items)
     }
 }

@@ -2,10 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use super::AnyTensor;
+use super::{AnyTensor, Element, Tensor};
 use crate::{Error, Result};
 
-/// The gradient of each tensor that [`requires_grad`](crate::Tensor::requires_grad) and that the result depends on.
+/// Names a tracked tensor and its clones, as [`Gradients`] does. Later tensors have greater ids.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TensorId(pub(crate) u64);
+
+impl AnyTensor {
+    /// The name of its gradient, if it is on the tape.
+    pub fn id(&self) -> Option<TensorId> {
+        self.tape_id().map(TensorId)
+    }
+}
+
+impl<T: Element> Tensor<T> {
+    /// The name of its gradient, if it is on the tape.
+    pub fn id(&self) -> Option<TensorId> {
+        self.any.id()
+    }
+}
+
+/// The gradient of each tensor that [`requires_grad`](crate::Tensor::requires_grad) and that the result depends on, or
+/// of those that [`BackwardOptions::inputs`](crate::BackwardOptions::inputs) lists.
 #[derive(Debug, Clone, Default)]
 pub struct Gradients {
     /// By the id of their tensor.
@@ -53,8 +72,38 @@ impl Gradients {
         self.all.is_empty()
     }
 
+    /// Each gradient with the [`id`](Tensor::id) of its tensor, in the order in which those were made. It has its
+    /// tensor's type, or `f32` once it has been accumulated, unscaled or mapped.
+    pub fn iter(&self) -> impl Iterator<Item = (TensorId, &AnyTensor)> {
+        self.all.iter().map(|(&id, gradient)| (TensorId(id), gradient))
+    }
+
+    /// Drops the gradients for which `keep` is false, so that an optimiser passes over their parameters.
+    pub fn retain(&mut self, mut keep: impl FnMut(TensorId, &AnyTensor) -> bool) {
+        self.all.retain(|&id, gradient| keep(TensorId(id), gradient));
+    }
+
+    /// Takes the gradient of `tensor` out.
+    pub fn remove(&mut self, tensor: impl Into<AnyTensor>) -> Option<AnyTensor> {
+        self.all.remove(&tensor.into().tape_id()?)
+    }
+
+    /// The gradients of only these tensors, without a copy.
+    #[must_use]
+    pub fn subset(&self, tensors: impl IntoIterator<Item: Into<AnyTensor>>) -> Self {
+        let ids = tensors.into_iter().filter_map(|tensor| tensor.into().tape_id());
+        Self { all: ids.filter_map(|id| Some((id, self.all.get(&id)?.clone()))).collect(), scaling: self.scaling }
+    }
+
+    /// An edit may bring infinities that a loss scaler has not seen.
+    pub(crate) fn note_edit(&mut self) {
+        if self.scaling == Scaling::Unscaled {
+            self.scaling = Scaling::Summed;
+        }
+    }
+
     pub(crate) fn of(&self, tensor: &AnyTensor) -> Option<&AnyTensor> {
-        self.all.get(&tensor.leaf_id()?)
+        self.all.get(&tensor.tape_id()?)
     }
 
     /// In the order in which their tensors were made.

@@ -12,11 +12,11 @@ use std::marker::PhantomData;
 
 pub use any::{AnyTensor, StateDict};
 pub(crate) use any::{Origin, with_float};
-pub(crate) use autograd::backward;
+pub(crate) use autograd::{Direction, Tape, Unwind, with_recording};
 pub use autograd::{Saved, no_grad};
 pub use element::{Element, Float, Index, Number};
-pub use gradients::Gradients;
 pub(crate) use gradients::Scaling;
+pub use gradients::{Gradients, TensorId};
 pub(crate) use layout::{Dims, Layout, MAX_RANK, axis, broadcast_shape};
 pub(crate) use recompute::{Rerun, recompute, remembered, rerun};
 

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Weak};
 
-use super::autograd::{self, Add, Edge, Key, Slots};
+use parking_lot::Mutex;
+
+use super::autograd::{self, Edge, Key, Slots, Tape, Unwind};
 use super::{AnyTensor, Float, Tensor};
 use crate::runtime::Storage;
 use crate::{Error, Result};
@@ -82,10 +84,10 @@ pub fn remembered(fresh: impl FnOnce() -> Result<Tensor<u32>>) -> Result<Tensor<
 }
 
 /// Runs `body`, and replaces all that it puts on the tape by one node, whose rule runs it again.
-pub fn recompute<T: Float>(body: impl Fn() -> Result<Tensor<T>> + Send + 'static, add: Add) -> Result<Tensor<T>> {
+pub fn recompute<T: Float>(body: impl Fn() -> Result<Tensor<T>> + Send + 'static) -> Result<Tensor<T>> {
     let start = autograd::next_id();
     let (mut y, Run { draws, used, .. }) = Run::default().around(&body)?;
-    let Some(edge) = y.any.edge.take_if(|edge| edge.key().0 >= start) else { return Ok(y) };
+    let Some(edge) = y.any.edge.take_if(|edge| edge.key() >= start) else { return Ok(y) };
     let inputs = edge.sources(start);
     let keys: Vec<Key> = inputs.iter().map(Edge::key).collect();
     // What the closure itself wrote, such as a generator's counter, is no input.
@@ -93,7 +95,7 @@ pub fn recompute<T: Float>(body: impl Fn() -> Result<Tensor<T>> + Send + 'static
         |(storage, version): &(Weak<Storage>, u64)| storage.upgrade().map(|own| own.version() == *version);
     let read: Vec<_> = used.into_values().filter(|used| is_unchanged(used) == Some(true)).collect();
 
-    let rule = move |mut dy: Slots, _: &[bool], _: &mut Option<AnyTensor>| {
+    let rule = move |mut dy: Slots, tape: &Tape, _: &mut Option<AnyTensor>| {
         let Some(dy) = dy.pop().flatten() else { return Ok(Vec::new()) };
         if read.iter().any(|read| is_unchanged(read) == Some(false)) {
             return Err(Error::Gradient { op: OP, reason: "a tensor that the closure reads was overwritten in place" });
@@ -101,15 +103,15 @@ pub fn recompute<T: Float>(body: impl Fn() -> Result<Tensor<T>> + Send + 'static
         // A graph would otherwise run this as early as its inputs allow, and hold all its results until now.
         dy.device().fence(OP)?;
         let start = autograd::next_id();
-        let run = Run { again: true, draws, ..Run::default() };
-        let (y, run) = run.around(|| autograd::with_recording(true, body))?;
+        let run = Run { again: true, draws: draws.clone(), ..Run::default() };
+        let (y, run) = run.around(|| autograd::with_recording(true, &body))?;
         let same = y.shape() == dy.shape() && run.draws.is_empty();
         let root = y.any.edge.clone().filter(|_| same).ok_or(DIFFERS)?;
         drop(y);
-        let mut gradients = autograd::unwind(root, dy, add, start)?;
+        let mut gradients = Unwind { start, targets: None, keeps: tape.records(), ..tape.run }.run_from(root, dy)?;
         let known = keys.iter().map(|key| gradients.remove(key)).collect();
-        if gradients.keys().any(|&(id, _)| id < start) { Err(DIFFERS) } else { Ok(known) }
+        if gradients.keys().any(|&key| key < start) { Err(DIFFERS) } else { Ok(known) }
     };
-    y.any.edge = Some(Edge::recorded(OP, inputs, Box::new(rule)));
+    y.any.edge = Some(Edge::recorded(OP, inputs, Arc::new(Mutex::new(rule))));
     Ok(y)
 }

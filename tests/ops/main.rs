@@ -39,6 +39,7 @@ mod tensor {
     mod embedding;
     mod fill;
     mod gather;
+    mod higher_order;
     mod lerp;
     mod linear;
     mod matmul;
@@ -58,6 +59,7 @@ mod tensor {
     mod softmax;
     mod sort;
     mod statistics;
+    mod tape;
     mod transfer;
     mod unary;
     mod view;

@@ -1,8 +1,9 @@
 //! Optimisers, clipping, schedules and loss scaling against torch.optim, as tool/reference/optim.py runs it.
 
 use vulkern::optim::{
-    AdamOptions, AdamW, AdamWOptions, AdjustLr, GradientBuffer, LossScaler, LossScalerOptions, MuonOptions, Optimizer,
-    Options, Schedule, ScheduleOptions, Sgd, SgdOptions, clip_grad_norm,
+    Adagrad, AdagradOptions, AdamOptions, AdamW, AdamWOptions, AdjustLr, Ema, GradientBuffer, Lion, LionOptions,
+    LossScaler, LossScalerOptions, MuonOptions, Optimizer, Options, ParameterStep, RmsProp, RmsPropOptions, Schedule,
+    ScheduleOptions, Sgd, SgdOptions, UpdateRule, clip_grad_norm,
 };
 use vulkern::{Device, Error, Float, Gradients, Result, StateDict, Tensor, bf16, f16};
 
@@ -126,6 +127,116 @@ fn adam_matches_pytorch() {
 fn adamw_matches_pytorch() {
     let plain = AdamWOptions::default();
     matches_pytorch(("adamw", [plain, plain.lr(0.02).betas((0.0, 0.9)).eps(0.1).weight_decay(0.5)], ROUNDING));
+}
+
+#[test]
+fn adaptive_optimisers_match_pytorch() {
+    let plain = RmsPropOptions::default();
+    matches_pytorch((
+        "rms_prop",
+        [plain, plain.alpha(0.9).eps(0.1).weight_decay(0.5).momentum(0.7).centered(true)],
+        ROUNDING,
+    ));
+    let plain = AdagradOptions::default();
+    matches_pytorch(("adagrad", [plain, plain.lr(0.05).lr_decay(0.1).weight_decay(0.5).eps(0.1)], ROUNDING));
+    let plain = LionOptions::default();
+    matches_pytorch(("lion", [plain.lr(0.01), plain.lr(0.02).betas((0.71, 0.9)).weight_decay(0.5)], ROUNDING));
+}
+
+#[test]
+fn adaptive_optimisers_check_and_use_their_settings() -> Result<()> {
+    let w = Tensor::<f32>::zeros(fast(), [])?.requires_grad();
+    assert!(matches!(
+        RmsProp::new([&w], RmsPropOptions::default().alpha(2.0)),
+        Err(Error::Argument { argument: "alpha", .. })
+    ));
+    assert!(matches!(
+        Lion::new([&w], LionOptions::default().betas((1.0, 0.0))),
+        Err(Error::Argument { argument: "betas", .. })
+    ));
+    let mut adagrad = Adagrad::new([&w], AdagradOptions::default().lr(1.0).initial_accumulator_value(16.0))?;
+    (0..2).try_for_each(|_| adagrad.step(&w.mul(3)?.backward()?))?;
+    assert_close("adagrad", &[w.item()?.into()], &[-0.6 - 3.0 / 34f32.sqrt()], 1e-6);
+    Ok(())
+}
+
+/// Adam, as a user would write it.
+#[derive(Clone, Copy)]
+struct OwnAdam {
+    lr: f64,
+    betas: [f32; 2],
+    eps: f32,
+    weight_decay: f32,
+}
+
+const OWN_ADAM: OwnAdam = OwnAdam { lr: 1e-3, betas: [0.9, 0.999], eps: 1e-8, weight_decay: 0.0 };
+
+impl UpdateRule for OwnAdam {
+    const NAME: &str = "OwnAdam";
+    const BUFFERS: &[&str] = &["exp_avg", "exp_avg_sq"];
+
+    fn lr(&self) -> f64 {
+        self.lr
+    }
+
+    fn update(&self, step: &mut ParameterStep) -> Result<()> {
+        let gradient = step.gradient.add(step.weight.mul(self.weight_decay)?)?;
+        let mut unbiased = Vec::new();
+        for ((moment, new), beta) in step.buffers.iter_mut().zip([gradient.clone(), gradient.square()?]).zip(self.betas)
+        {
+            *moment = moment.lerp(&new, 1.0 - beta)?;
+            unbiased.push(moment.div(step.step.mul(beta.ln())?.exp()?.neg()?.add(1)?)?);
+        }
+        step.weight = step.weight.sub(unbiased[0].div(unbiased[1].sqrt()?.add(self.eps)?)?.mul(&step.lr)?)?;
+        Ok(())
+    }
+}
+
+#[test]
+fn an_update_rule_of_a_users_matches_pytorch() {
+    let other = OwnAdam { lr: 0.02, betas: [0.8, 0.9], eps: 0.1, weight_decay: 0.5 };
+    matches_pytorch(("adam", [OWN_ADAM, other], ROUNDING));
+}
+
+#[test]
+fn an_update_rule_follows_any_schedule_and_skips_a_bad_batch() -> Result<()> {
+    let w = Tensor::<f32>::zeros(fast(), [1])?.requires_grad();
+    let index = Tensor::<i32>::zeros(fast(), [1])?;
+    let mut optimizer = Optimizer::new([&w], OwnAdam { lr: 0.5, ..OWN_ADAM })?;
+    assert!(matches!(Schedule::from_fn(&optimizer, 2, |_| -1.0), Err(Error::Argument { argument: "factor", .. })));
+    assert!(matches!(Schedule::from_fn(&optimizer, 0, |_| 1.0), Err(Error::Argument { argument: "steps", .. })));
+    let mut schedule = Schedule::from_fn(&optimizer, 3, |step| (step * step + 1) as f64)?;
+    let step = fast().capture(|| {
+        optimizer.step(&w.index_select(0, &index)?.backward()?)?;
+        schedule.step()
+    })?;
+    // With a constant gradient, each step of Adam is its rate.
+    (0..4).try_for_each(|_| step.replay())?;
+    assert_close("w", &[w.item()?.into()], &[-0.5 * (1.0 + 2.0 + 5.0 + 5.0)], 1e-4);
+    let before = bits(&optimizer.state_dict())?;
+    index.write(&[1])?;
+    assert!(matches!(step.replay().and_then(|()| fast().synchronize()), Err(Error::Index { .. })));
+    assert!(bits(&optimizer.state_dict())? == before && schedule.steps()? == 4);
+    Ok(())
+}
+
+#[test]
+fn ema_keeps_what_a_half_would_round_away() {
+    fn check<T: Float>(device: &Device) -> Result<()> {
+        let w = Tensor::<T>::ones(device, [5])?.requires_grad();
+        let mut ema = Ema::new([&w], 0.9999)?;
+        w.copy_from(&w.detach().mul(2)?)?;
+        let update = device.capture(|| ema.update())?;
+        (0..10).try_for_each(|_| update.replay())?;
+        let expected = (2.0 - 0.9999f64.powi(10)) as f32;
+        assert_close("ema", &values(&ema.state_dict()["averages.0"])?, &[expected; 5], 1e-6);
+        ema.copy_to([&w])?;
+        assert_close("copy", &values(&(&w).into())?, &[expected; 5], 4e-3);
+        assert!(matches!(ema.copy_to([Tensor::<T>::ones(device, [4])?.requires_grad()]), Err(Error::Shape { .. })));
+        assert!(matches!(Ema::new([&w], 1.5), Err(Error::Argument { argument: "decay", .. })));
+        Ok(())
+    }
+    on(both_modes(), |device| check::<f32>(device).and(check::<f16>(device)).and(check::<bf16>(device)));
 }
 
 #[test]

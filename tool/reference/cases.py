@@ -70,6 +70,22 @@ class Cases:
             for key, gradient in zip(floats, torch.autograd.grad(y, list(floats.values()), dy), strict=True):
                 self.tensors[f"{name}/gradient/{key}"] = stored(gradient, torch.float32)
 
+    def higher(self, name: str, op: Callable[..., Tensor], *, orders: int = 3, **inputs: Input) -> None:
+        """Adds a case of `higher_cases!`: the result, then gradients of the sum of t² + t over the order before."""
+        assert f"{name}/y" not in self.tensors, f"two cases are named {name}"
+        torch.manual_seed(zlib.crc32(name.encode()))
+        drawn = {key: exact(draw()) for key, draw in inputs.items()}
+        floats = {key: x.requires_grad_() for key, x in drawn.items() if x.is_floating_point()}
+        last: tuple[Tensor, ...] = (op(*drawn.values()),)
+        self.tensors |= {f"{name}/input/{key}": stored(x, torch.float16) for key, x in drawn.items()}
+        self.tensors[f"{name}/y"] = stored(last[0], torch.float32)
+        for order in range(1, orders + 1):
+            loss = torch.stack([(t * t + t).sum() for t in last]).sum()
+            last = torch.autograd.grad(loss, list(floats.values()), create_graph=True, materialize_grads=True)
+            for key, gradient in zip(floats, last, strict=True):
+                assert gradient.float().isfinite().all(), f"{name} overflows at order {order}"
+                self.tensors[f"{name}/{order}/{key}"] = stored(gradient, torch.float32)
+
 
 @contextmanager
 def fixture(name: str) -> Iterator[Cases]:

@@ -17,6 +17,25 @@ SHAPES: list[tuple[int, ...]] = [(12, 88), (21, 5), (21, 5), (6, 2, 9), (7,), ()
 SELDOM = 2
 
 Settings = dict[str, Any]
+
+
+class Lion(optim.Optimizer):
+    """PyTorch has none."""
+
+    def __init__(self, groups: list[Settings]) -> None:
+        super().__init__(groups, {"lr": 1e-4, "betas": (0.9, 0.99), "weight_decay": 0.0})
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:
+        for group in self.param_groups:
+            for weight in (weight for weight in group["params"] if weight.grad is not None):
+                moment = self.state[weight].setdefault("exp_avg", torch.zeros_like(weight))
+                weight -= group["lr"] * (
+                    weight.grad.lerp(moment, group["betas"][0]).sign() + group["weight_decay"] * weight
+                )
+                moment.lerp_(weight.grad, 1 - group["betas"][1])
+
+
 CASES: dict[str, tuple[type[optim.Optimizer], Settings, Settings]] = {
     "sgd": (optim.SGD, {}, {"lr": 0.02, "weight_decay": 0.1}),
     "sgd_momentum": (
@@ -26,6 +45,9 @@ CASES: dict[str, tuple[type[optim.Optimizer], Settings, Settings]] = {
     ),
     "adam": (optim.Adam, {}, {"lr": 0.02, "betas": (0.8, 0.9), "eps": 0.1, "weight_decay": 0.5}),
     "adamw": (optim.AdamW, {}, {"lr": 0.02, "betas": (0.0, 0.9), "eps": 0.1, "weight_decay": 0.5}),
+    "rms_prop": (optim.RMSprop, {}, {"alpha": 0.9, "eps": 0.1, "weight_decay": 0.5, "momentum": 0.7, "centered": True}),
+    "adagrad": (optim.Adagrad, {}, {"lr": 0.05, "lr_decay": 0.1, "weight_decay": 0.5, "eps": 0.1}),
+    "lion": (Lion, {"lr": 0.01}, {"lr": 0.02, "betas": (0.71, 0.9), "weight_decay": 0.5}),
     "muon": (
         optim.Muon,
         {},

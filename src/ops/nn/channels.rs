@@ -1,5 +1,6 @@
 //! Normalisations of [N, C, …] tensors by channel. They work on channels-last memory, as convolutions do.
 
+use super::unfused;
 use crate::ops::setters;
 use crate::tensor::{Dims, Rerun, rerun};
 use crate::{Error, Float, Result, Tensor, kernels};
@@ -212,11 +213,25 @@ impl Strips {
         let x = x.save();
         let weight = weight.map(|weight| weight.save());
         let share = if training { ((rows * members).max(1) as f32).recip() } else { 0.0 };
-        let y = y.with_gradient(op, [Some(&input), options.weight, options.bias], move |dy, needs| {
+        let stored = stored.map(|both| both.map(Tensor::save));
+        let y = y.with_higher_gradient(op, [Some(&input), options.weight, options.bias], move |dy, needs, tape| {
             let x = x.get(op)?;
+            let weight = weight.as_ref().map(|weight| weight.get(op)).transpose()?;
+            if tape.records() {
+                // No derivative depends on the bias's values.
+                return tape.through_f32([Some(x), weight, bias.as_ref()], &dy, |x, all| {
+                    let y = match &stored {
+                        Some([mean, variance]) => x.sub(mean.get(op)?)?.mul(variance.get(op)?.add(eps)?.rsqrt()?)?,
+                        None => {
+                            let groups = x.reshaped(op, [batches, rows, channels / members, members])?;
+                            unfused::standardised(&groups, [1, 3], eps)?.reshaped(op, x.shape())?
+                        }
+                    };
+                    unfused::affine(y, &all[1], &all[2])
+                });
+            }
             let dy = &dy.untracked_contiguous(backward)?;
             let moments = &moments;
-            let weight = weight.as_ref().map(|weight| weight.get(op)).transpose()?;
             let sums =
                 &self.sums(backward, x, Some((dy, moments)))?.untracked_sum_to(backward, &[2, batches, channels, 1])?;
             let (map, gradients) = (&moments.uninit_like(backward)?, &sums.uninit_like(backward)?);

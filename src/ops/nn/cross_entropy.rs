@@ -111,10 +111,13 @@ impl<T: Float> Tensor<T> {
         let logits = input.untracked_contiguous(op)?;
         let (loss, scores) = targets.score(&logits)?;
         let logits = logits.save();
-        Ok(loss.with_gradient(op, [Some(&input)], move |dy, _| {
+        Ok(loss.with_higher_gradient(op, [Some(&input)], move |dy, _, tape| {
             let logits = logits.get(op)?;
+            if tape.records() {
+                return Ok([Some(scores.tracked_backward(backward, &dy, &tape.input(0, logits))?)]);
+            }
             let gradient = logits.uninit_like(backward)?;
-            scores.backward(backward, &dy, logits, &gradient).map(|()| [Some(gradient)])
+            scores.backward(backward, &dy, logits, &gradient, logs).map(|()| [Some(gradient)])
         }))
     }
 
@@ -154,11 +157,22 @@ impl<T: Float> Tensor<T> {
         let (loss, scores) = targets.score(&logits)?;
 
         let saved = (x.save(), full_weight.save());
-        Ok(loss.with_gradient(OP, [Some(&x), Some(weight), bias], move |dy, needs| {
+        let full_bias = full_bias.map(|bias| bias.save());
+        Ok(loss.with_higher_gradient(OP, [Some(&x), Some(weight), bias], move |dy, needs, tape| {
             let op = "linear_cross_entropy backward";
-            scores.backward(op, &dy, &logits, &logits)?;
-            let [dx, dweight, dbias] = logits.linear_gradients(op, saved.0.get(OP)?, saved.1.get(OP)?, needs)?;
+            let (x, weight) = (saved.0.get(OP)?, saved.1.get(OP)?);
             let unpadded = |full: Self| full.sliced(op, 0, 0, classes, 1);
+            if tape.records() {
+                let bias = full_bias.as_ref().map(|bias| bias.get(OP)).transpose()?;
+                let bias = bias.map(|bias| tape.input(2, &unpadded(bias.clone())));
+                let (x, weight) = (tape.input(0, x), tape.input(1, &unpadded(weight.clone())));
+                let dlogits = scores.tracked_backward(op, &dy, &x.linear(&weight, bias.as_ref())?)?;
+                return dlogits.linear_gradients(op, &x, &weight, needs);
+            }
+            // A tape that is kept needs the logits again.
+            let dlogits = if tape.run.keeps { logits.uninit_like(op)? } else { logits.clone() };
+            scores.backward(op, &dy, &logits, &dlogits, false)?;
+            let [dx, dweight, dbias] = dlogits.linear_gradients(op, x, weight, needs)?;
             Ok([dx, dweight.map(unpadded), dbias.map(unpadded)])
         }))
     }
@@ -291,15 +305,31 @@ impl Targets {
 }
 
 impl Scores {
-    /// `gradient` may be `logits` itself.
+    /// The gradient in tracked ops. That of `nll_loss` is constant: each class's share of the target, negated.
+    fn tracked_backward<T: Float>(&self, op: &'static str, dy: &Tensor<f32>, logits: &Tensor<T>) -> Result<Tensor<T>> {
+        let x = logits.cast::<f32>()?;
+        let mut slopes = x.uninit_like(op)?;
+        let ones = Tensor::filled(op, dy.device(), dy.shape(), 1.0)?;
+        self.backward(op, &ones, &x.untracked_contiguous(op)?, &slopes, true)?;
+        if !self.targets.logs {
+            let shares = slopes.sum_keepdim(-1)?;
+            // An ignored row may hold anything.
+            slopes = slopes.sub(shares.eq(0)?.where_cond(0, &x)?.softmax(-1)?.mul(shares)?)?;
+        }
+        let rows = if dy.rank() == 0 { &[] } else { &x.shape()[..x.rank() - 1] };
+        slopes.mul(dy.reshaped(op, [rows, &[1]].concat())?)?.cast()
+    }
+
+    /// `gradient` may be `logits` itself. With `logs`, those are log-probabilities.
     fn backward<T: Float>(
         &self,
         op: &'static str,
         dy: &Tensor<f32>,
         logits: &Tensor<T>,
         gradient: &Tensor<T>,
+        logs: bool,
     ) -> Result<()> {
-        let Targets { ref words, classes, logs, reduction, ignore_index, smoothing, .. } = self.targets;
+        let Targets { ref words, classes, reduction, ignore_index, smoothing, .. } = self.targets;
         let (rows, width) = logits.rows_and_width(op)?;
         kernels::CrossEntropyBackward {
             logits,

@@ -1,5 +1,6 @@
 //! The norms that scale each row of the last axis. They share their kernels.
 
+use super::unfused;
 use crate::kernels::Scaling;
 use crate::ops::tensor::rows::RowPlan;
 use crate::{Error, Float, Result, Tensor, kernels};
@@ -86,9 +87,16 @@ impl<T: Float> Tensor<T> {
         .launch_as(op)?;
 
         let x = x.save();
+        let bias = bias.map(|bias| bias.detach());
         let weight = weight.map(|weight| weight.save());
-        Ok(y.with_gradient_onto(op, inputs, move |dy, needs, gathered| {
+        Ok(y.with_gradient_onto(op, inputs, move |dy, needs, tape, gathered| {
             let weight = weight.as_ref().map(|weight| weight.get(op)).transpose()?;
+            if tape.records() {
+                // No derivative depends on the bias's values.
+                return tape.through_f32([Some(x.get(op)?), weight, bias.as_ref()], &dy, |x, all| {
+                    unfused::affine(unfused::row_norm(x, scaling, eps)?, &all[1], &all[2])
+                });
+            }
             // The input of a norm usually goes on past it too, as a residual.
             let gathered = gathered.map(|sum| sum.untracked_contiguous(settings.backward)).transpose()?;
             backward(

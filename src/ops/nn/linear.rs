@@ -57,16 +57,24 @@ impl<T: Float> Tensor<T> {
         .run()?;
 
         let saved = (x.save(), weight.save());
-        Ok(y.reshaped(OP, shape)?.with_gradient(OP, [Some(&x), Some(weight), bias, residual], move |dy, needs| {
-            const BACKWARD: &str = "linear backward";
-            let mut dz = dy.reshaped(BACKWARD, [rows, outputs])?;
-            if let Some(preactivation) = preactivation {
-                dz = preactivation.apply(BACKWARD, function, [0.0; 2], Some(&dz))?;
-            }
-            let [dx, dweight, dbias] =
-                dz.linear_gradients(BACKWARD, saved.0.get(OP)?, saved.1.get(OP)?, [needs[0], needs[1], needs[2]])?;
-            Ok([dx, dweight, dbias, Some(dy)])
-        }))
+        let offset = bias.filter(|_| activation.is_some()).map(Self::save);
+        Ok(y.reshaped(OP, shape)?.with_higher_gradient(
+            OP,
+            [Some(&x), Some(weight), bias, residual],
+            move |dy, needs, tape| {
+                const BACKWARD: &str = "linear backward";
+                let mut dz = dy.reshaped(BACKWARD, [rows, outputs])?;
+                let (x, weight) = (&tape.input(0, saved.0.get(OP)?), &tape.input(1, saved.1.get(OP)?));
+                if preactivation.is_some() && tape.records() {
+                    let bias = offset.as_ref().map(|bias| bias.get(OP).map(|bias| tape.input(2, bias))).transpose()?;
+                    dz = x.linear(weight, bias.as_ref())?.slope_times(BACKWARD, function, [0.0; 2], &dz)?;
+                } else if let Some(preactivation) = &preactivation {
+                    dz = preactivation.apply(BACKWARD, function, [0.0; 2], Some(&dz))?;
+                }
+                let [dx, dweight, dbias] = dz.linear_gradients(BACKWARD, x, weight, [needs[0], needs[1], needs[2]])?;
+                Ok([dx, dweight, dbias, Some(dy)])
+            },
+        ))
     }
 
     /// Checks a layer's arguments, and gives its rows, inputs and outputs.
@@ -97,6 +105,13 @@ impl<T: Float> Tensor<T> {
         weight: &Self,
         needs: [bool; 3],
     ) -> Result<[Option<Self>; 3]> {
+        if [self, x, weight].into_iter().any(Self::records) {
+            return Ok([
+                needs[0].then(|| self.matmul(weight)).transpose()?,
+                needs[1].then(|| self.flipped().matmul(x)).transpose()?,
+                needs[2].then(|| self.sum_to(op, &weight.shape()[..1])).transpose()?,
+            ]);
+        }
         // The weight's product has few and long workgroups, so it goes first, and the other fills in around it.
         let flipped = self.flipped();
         let dweight = needs[1].then(|| Gemm::new(op, &flipped, x).start(needs[0])).transpose()?;

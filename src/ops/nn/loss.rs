@@ -159,23 +159,29 @@ impl<T: Float> Tensor<T> {
         let saved = (x.save(), target.save(), mask.as_ref().map(Tensor::save), positive.map(|p| p.save()));
         // Only the forward kernel tests the probabilities, so the gradient must depend on it.
         let tested = (penalty == Penalty::Binary).then(|| losses.clone());
-        let mut losses = losses.with_gradient(op, [Some(self), Some(goal)], move |dy, needs| {
+        let mut losses = losses.with_higher_gradient(op, [Some(self), Some(goal)], move |dy, needs, tape| {
+            let depending = |gradients: [Option<Self>; 2]| {
+                let mut pairs = gradients.iter().flatten().zip(tested.iter().cycle());
+                pairs.try_for_each(|(dx, tested)| dx.depend_on(backward, tested)).map(|()| gradients)
+            };
             let x = saved.0.get(op)?;
             let target = saved.1.get(op)?;
-            let dy = &dy.untracked_contiguous(backward)?;
             let mask = saved.2.as_ref().map(|mask| mask.get(op)).transpose()?;
             let positive = saved.3.as_ref().map(|positive| positive.get(op)).transpose()?;
+            if tape.records() {
+                let gradients = tape.through_f32([Some(x), Some(target)], &dy, |x, all| {
+                    let target = all[1].as_ref().expect("a loss has a target");
+                    super::unfused::penalty(penalty, [x, target], beta, positive, mask)
+                })?;
+                return depending(gradients);
+            }
+            let dy = &dy.untracked_contiguous(backward)?;
             let [dx, dtarget] = needs.map(|needed| needed.then(|| x.uninit_like(backward)).transpose());
             let gradients = [dx?, dtarget?];
             let [dx, dtarget] = gradients.each_ref().map(Option::as_ref);
             kernels::LossBackward { x, target, mask, positive, dy, dx, dtarget, count, beta, penalty }
                 .launch_as(backward)?;
-            gradients
-                .iter()
-                .flatten()
-                .zip(tested.iter().cycle())
-                .try_for_each(|(dx, tested)| dx.depend_on(backward, tested))?;
-            Ok(gradients)
+            depending(gradients)
         });
         if let Some(weight) = weight {
             losses = losses.mul(weight)?;

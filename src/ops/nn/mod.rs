@@ -17,6 +17,7 @@ mod projections;
 mod rope;
 mod swiglu;
 mod unfold;
+mod unfused;
 mod vq;
 
 pub use activation::Activation;

@@ -2,6 +2,7 @@
 
 use crate::kernels::{self, Pooling};
 use crate::ops::setters;
+use crate::tensor::Direction;
 use crate::{Error, Float, Result, Tensor};
 
 /// The longest side, window or stride, so that the kernels' arithmetic stays exact.
@@ -107,7 +108,7 @@ impl<T: Float> Tensor<T> {
         let batch = self.shape()[..axis].iter().product();
         let channels = self.shape()[axis];
         let y = Self::uninit(op, self.device(), [&self.shape()[..axis], &outputs, &[channels]].concat())?;
-        let winners = (pooling == Pooling::Max && self.records()).then(|| y.uninit_like(op)).transpose()?;
+        let winners = (pooling == Pooling::Max && self.records()).then(|| y.uninit_like::<i32>(op)).transpose()?;
         let ratio_bits = [0, 1].map(|axis| (inputs[axis] as f32 / outputs[axis] as f32).to_bits() as usize);
         macro_rules! kernel {
             ($kernel:ident { $($buffers:tt)* }) => {
@@ -119,11 +120,25 @@ impl<T: Float> Tensor<T> {
         kernel!(Pool { x: &input.untracked_contiguous(op)?, y: &y, winners: winners.as_ref() }).launch_as(op)?;
 
         let shape = input.shape().to_vec();
-        let y = y.with_gradient(op, [Some(&input)], move |dy, _| {
-            let dx = Self::uninit(backward, dy.device(), shape)?;
-            kernel!(PoolBackward { dy: &dy.untracked_contiguous(backward)?, dx: &dx, winners: winners.as_ref() })
-                .launch_as(backward)?;
-            Ok([Some(dx)])
+        let pooled = y.shape().to_vec();
+        let y = y.with_linear_gradient(op, &input, move |x, direction| {
+            let x = &x.untracked_contiguous(backward)?;
+            match (direction, winners.as_ref()) {
+                (Direction::Adjoint, winners) => {
+                    let dx = Self::uninit(backward, x.device(), &shape)?;
+                    kernel!(PoolBackward { dy: x, dx: &dx, winners }).launch_as(backward).map(|()| dx)
+                }
+                (Direction::Forward, None) => {
+                    let y = Self::uninit(backward, x.device(), &pooled)?;
+                    kernel!(Pool { x, y: &y, winners: None }).launch_as(backward).map(|()| y)
+                }
+                // Around its input, a maximum picks the winners. A dilated window may hold only padding, and has none.
+                (Direction::Forward, Some(winners)) => {
+                    let winners = winners.reshaped(backward, [batch, outputs[0] * outputs[1], channels])?;
+                    let pixels = x.reshaped(backward, [batch, inputs[0] * inputs[1], channels])?;
+                    pixels.gather(1, &winners.maximum(0)?)?.masked_fill(&winners.lt(0)?, 0)?.reshaped(backward, &pooled)
+                }
+            }
         });
         Ok(y.end_to_axis(axis))
     }

@@ -5,6 +5,7 @@
 use std::f64::consts::TAU;
 
 use crate::ops::tensor::strided::Walk;
+use crate::tensor::Direction;
 use crate::tensor::{Dims, Saved};
 use crate::{Device, Error, Float, Index, Result, Tensor, kernels};
 
@@ -149,8 +150,8 @@ impl<T: Float> Tensor<T> {
         rope.table.expect_device(OP, "rope", self.device())?;
         let y = self.turned(OP, rope, &positions, 1.0)?;
         let rope = rope.clone();
-        Ok(y.with_gradient(OP, [Some(self)], move |dy, _| {
-            Ok([Some(dy.turned("rope backward", &rope, &positions, -1.0)?)])
+        Ok(y.with_linear_gradient(OP, self, move |x, direction| {
+            x.turned("rope backward", &rope, &positions, if direction == Direction::Forward { 1.0 } else { -1.0 })
         }))
     }
 

@@ -41,9 +41,12 @@ impl<T: Float> Tensor<T> {
 
         let gate = gate.save();
         let up = up.map(|up| up.save());
-        Ok(y.with_gradient(op, [Some(self), other], move |dy, _| {
+        Ok(y.with_higher_gradient(op, [Some(self), other], move |dy, _, tape| {
             let gate = gate.get(op)?;
             let up = up.as_ref().map(|up| up.get(op)).transpose()?;
+            if tape.records() {
+                return tape.through_f32([Some(gate), up], &dy, |gate, all| super::unfused::swiglu(gate, &all[1]));
+            }
             let dy = &dy.untracked_contiguous(backward)?;
             let dgate = gate.uninit_like(backward)?;
             let dup = up.map(|up| up.uninit_like(backward)).transpose()?;

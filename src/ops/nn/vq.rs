@@ -79,7 +79,7 @@ impl<T: Float> Tensor<T> {
     pub fn vq_lookup<I: Index>(&self, codebook: &Self, ids: &Tensor<I>) -> Result<Self> {
         const OP: &str = "vq_lookup";
         codebook.expect_codes_for(OP, self, ids)?;
-        Ok(codebook.detach().embedding(ids)?.with_gradient(OP, [Some(self)], |dy, _| Ok([Some(dy)])))
+        Ok(codebook.detach().embedding(ids)?.with_higher_gradient(OP, [Some(self)], |dy, _, _| Ok([Some(dy)])))
     }
 
     /// Moves `averages` toward the `vectors` that `ids` assign to each code, and this codebook to their quotient,

@@ -47,9 +47,9 @@ impl<T: Number> Tensor<T> {
         let shapes = [Some(self), other].map(|input| Dims::from(input.map_or(&[][..], Self::shape)));
         // A sum's gradient needs neither input, so they are free to go.
         let saved = (!matches!(operator, Operator::Add | Operator::Sub)).then(|| (self.save(), other.map(Self::save)));
-        Ok(y.with_gradient(op, [Some(self), other], move |dy, needs| {
+        Ok(y.with_higher_gradient(op, [Some(self), other], move |dy, needs, tape| {
             let gradient = |side: Side| {
-                let summed = |full: &Self| full.untracked_sum_to(backward, &shapes[side as usize]);
+                let summed = |full: &Self| full.sum_to(backward, &shapes[side as usize]);
                 let Some((a, b)) = &saved else {
                     return if (operator, side) == (Operator::Sub, Side::Right) {
                         summed(&dy)?.neg()
@@ -58,6 +58,11 @@ impl<T: Number> Tensor<T> {
                     };
                 };
                 let right = b.as_ref().map_or(Ok(Right::Scalar(scalar)), |b| b.get(op).map(Right::Tensor))?;
+                if tape.records() {
+                    let b = right.tensor().map(|b| tape.input(1, b));
+                    let right = b.as_ref().map_or(right, Right::Tensor);
+                    return summed(&tape.input(0, a.get(op)?).binary_gradient(backward, operator, right, &dy, side)?);
+                }
                 summed(&a.get(op)?.untracked_binary(backward, operator, right, Some((&dy, side)))?)
             };
             Ok([

@@ -96,11 +96,9 @@ impl<T: Element> Tensor<T> {
 
         let places = Places { words: positions.reinterpret(), rows: x.numel() };
         let own = Dims::from(self.shape());
-        let y = y.with_gradient(op, [Some(self)], move |dy, _| {
+        let y = y.with_higher_gradient(op, [Some(self)], move |dy, _, _| {
             const BACKWARD: &str = "masked_select backward";
-            Ok([Some(
-                places.inverse(BACKWARD)?.pick(BACKWARD, Some(&dy), None, &shape)?.untracked_sum_to(BACKWARD, &own)?,
-            )])
+            Ok([Some(dy.gathered(BACKWARD, BACKWARD, places.inverse(BACKWARD)?, &shape)?.sum_to(BACKWARD, &own)?)])
         });
         Ok((y, counted.total()?))
     }

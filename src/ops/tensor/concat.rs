@@ -44,13 +44,13 @@ impl<T: Element> Tensor<T> {
         let device = self.device().clone();
         let whole = Dims::from(self.shape());
         let sizes = sizes.to_vec();
-        Ok(Self::with_gradients(self.pieces(at, &sizes), "split", [Some(self)], move |dy, _| {
+        Ok(Self::with_higher_gradients(self.pieces(at, &sizes), "split", [Some(self)], move |dy| {
             let or_zeros = |(dy, size): (Option<Self>, usize)| {
                 let mut shape = whole.clone();
                 shape[at] = size;
                 dy.map_or_else(|| Self::zeros(&device, [])?.untracked_broadcast("split", "input", &shape), Ok)
             };
-            let dy: Vec<Self> = dy.into_iter().zip(sizes).map(or_zeros).collect::<Result<_>>()?;
+            let dy: Vec<Self> = dy.into_iter().zip(sizes.iter().copied()).map(or_zeros).collect::<Result<_>>()?;
             Ok(vec![Some(Self::untracked_concat("split backward", &dy.iter().collect::<Vec<_>>(), axis)?)])
         }))
     }
@@ -93,9 +93,10 @@ impl<T: Element> Tensor<T> {
         kernels::Concat::launch_all(op, items)?;
         large.into_iter().try_for_each(|(x, y)| y.assign(op, x))?;
 
-        let rule = move |dy: Vec<Option<Self>>, _: &[bool]| {
-            Ok(dy.iter().flatten().flat_map(|dy| dy.pieces(axis, &sizes)).map(Some).collect())
+        let rule = move |dy: Vec<Option<Self>>| {
+            let pieces = dy[0].as_ref().map(|dy| dy.split(&sizes, axis as isize)).transpose()?;
+            Ok(pieces.into_iter().flatten().map(Some).collect())
         };
-        Ok(Self::with_gradients(vec![y], op, tensors.iter().map(|&tensor| Some(tensor)), rule).swap_remove(0))
+        Ok(Self::with_higher_gradients(vec![y], op, tensors.iter().map(|&tensor| Some(tensor)), rule).swap_remove(0))
     }
 }

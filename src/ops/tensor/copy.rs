@@ -14,7 +14,9 @@ impl<T: Element> Tensor<T> {
         if self.is_contiguous() {
             return Ok(self.clone());
         }
-        Ok(self.untracked_copy::<T>("contiguous")?.with_gradient("contiguous", [Some(self)], |dy, _| Ok([Some(dy)])))
+        Ok(self
+            .untracked_copy::<T>("contiguous")?
+            .with_higher_gradient("contiguous", [Some(self)], |dy, _, _| Ok([Some(dy)])))
     }
 
     /// The elements as type `U`; this very tensor if that is `T`.
@@ -25,7 +27,7 @@ impl<T: Element> Tensor<T> {
         if let Some(same) = AnyTensor::from(self).downcast() {
             return Ok(same);
         }
-        Ok(self.untracked_copy("cast")?.with_gradient("cast", [Some(self)], |dy, _| Ok([Some(dy.cast()?)])))
+        Ok(self.untracked_copy("cast")?.with_higher_gradient("cast", [Some(self)], |dy, _, _| Ok([Some(dy.cast()?)])))
     }
 
     /// Overwrites this tensor, or the part of another that it views, with `source` broadcast to its shape.

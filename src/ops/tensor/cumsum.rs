@@ -1,5 +1,6 @@
 //! Running sums, in one pass. Sorting and compaction take their offsets from the same kernel.
 
+use crate::tensor::Direction;
 use crate::{Device, Number, Result, Tensor, kernels};
 
 /// The quads that a lane holds in all but the largest tiles.
@@ -24,7 +25,9 @@ impl<T: Number> Tensor<T> {
         let last = self.rank() - 1;
         let input = self.transposed(axis, last);
         let y = input.scan(OP, false, T::DTYPE.is_float())?;
-        let y = y.with_gradient(OP, [Some(&input)], |dy, _| Ok([Some(dy.untracked_cumsum("cumsum backward", true)?)]));
+        let y = y.with_linear_gradient(OP, &input, |x, direction| {
+            x.untracked_cumsum("cumsum backward", direction == Direction::Adjoint)
+        });
         Ok(y.transposed(axis, last))
     }
 

@@ -3,7 +3,7 @@
 use super::places::{Negative, Places};
 use super::segments::{Base, Segments};
 use crate::kernels::Merge;
-use crate::tensor::{Dims, broadcast_shape};
+use crate::tensor::{Dims, Direction, broadcast_shape};
 use crate::{Element, Error, Index, Result, Tensor};
 
 /// # Gathers
@@ -108,8 +108,16 @@ impl<T: Element> Tensor<T> {
     ) -> Result<Self> {
         let y = places.pick(op, Some(self), None, shape)?;
         let whole = Dims::from(self.shape());
-        Ok(y.with_gradient(op, [Some(self)], move |dy, _| {
-            Ok([Some(Segments::new(backward, &places)?.merge(backward, Merge::Sum, &dy, Base::Zeros(&whole))?)])
+        let shape = Dims::from(shape);
+        Ok(y.with_linear_gradient(op, self, move |x, direction| match direction {
+            Direction::Forward => places.pick(backward, Some(x), None, &shape),
+            Direction::Adjoint => Segments::new(backward, &places)?.merge(backward, Merge::Sum, x, Base::Zeros(&whole)),
         }))
+    }
+
+    /// Zeros in the rows that have a place, on the tape.
+    pub(super) fn without_placed(&self, op: &'static str, places: Places) -> Result<Self> {
+        let mask = move |x: &Self, _| places.pick(op, None, Some(x), x.shape());
+        Ok(mask(self, Direction::Forward)?.with_linear_gradient(op, self, mask))
     }
 }

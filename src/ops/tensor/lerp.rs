@@ -2,6 +2,7 @@
 
 use super::operand::{Operand, Right};
 use super::strided::{Operands, Walk};
+use crate::tensor::Saved;
 use crate::{Float, Result, Tensor, kernels};
 
 const OP: &str = "lerp";
@@ -19,17 +20,17 @@ impl<T: Float> Tensor<T> {
         let scalar = weight.scalar();
         let weights = weight.tensor().map(Self::save);
         let ends = weight.tensor().is_some_and(Self::records).then(|| (self.save(), end.save()));
-        Ok(y.with_gradient(OP, [Some(self), Some(end), weight.tensor()], move |dy, needs| {
-            let weights = weights.as_ref().map(|weights| weights.get(OP)).transpose()?;
-            let weight = weights.map_or(Right::Scalar(scalar), Right::Tensor);
-            let scaled = || weights.map_or_else(|| dy.mul(scalar), |weights| dy.mul(weights));
+        Ok(y.with_higher_gradient(OP, [Some(self), Some(end), weight.tensor()], move |dy, needs, tape| {
+            let weights = weights.as_ref().map(|weights| weights.get(OP).map(|w| tape.input(2, w))).transpose()?;
+            let weight = weights.as_ref().map_or(Right::Scalar(scalar), Right::Tensor);
+            let scaled = || weights.as_ref().map_or_else(|| dy.mul(scalar), |weights| dy.mul(weights));
+            let rest = || if tape.records() { dy.sub(scaled()?) } else { dy.towards(BACKWARD, None, weight) };
+            let span = |(a, b): &(Saved<T>, Saved<T>)| tape.input(1, b.get(OP)?).sub(tape.input(0, a.get(OP)?));
+            let ends = ends.as_ref().filter(|_| needs[2]);
             Ok([
-                needs[0]
-                    .then(|| dy.towards(BACKWARD, None, weight)?.untracked_sum_to(BACKWARD, &shapes[0]))
-                    .transpose()?,
-                needs[1].then(|| scaled()?.untracked_sum_to(BACKWARD, &shapes[1])).transpose()?,
-                ends.map(|(a, b)| dy.mul(b.get(OP)?.sub(a.get(OP)?)?)?.untracked_sum_to(BACKWARD, &shapes[2]))
-                    .transpose()?,
+                needs[0].then(|| rest()?.sum_to(BACKWARD, &shapes[0])).transpose()?,
+                needs[1].then(|| scaled()?.sum_to(BACKWARD, &shapes[1])).transpose()?,
+                ends.map(|ends| dy.mul(span(ends)?)?.sum_to(BACKWARD, &shapes[2])).transpose()?,
             ])
         }))
     }

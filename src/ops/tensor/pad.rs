@@ -3,7 +3,7 @@
 use super::folding::Chosen;
 use super::operand::element;
 use crate::kernels::Mapping;
-use crate::tensor::Dims;
+use crate::tensor::{Dims, Direction};
 use crate::{Element, Error, Result, Tensor};
 
 const OP: &str = "pad";
@@ -61,11 +61,17 @@ impl<T: Element> Tensor<T> {
             x = x.sliced(OP, axis, cut, kept, 1);
             (shape[axis], added[axis]) = (kept.saturating_add(before + after), [before, after]);
         }
-        let y = x.remap(OP, mapping, &shape, |axis| (added[axis] != [0; 2]).then_some(added[axis][0]), fill)?;
-        Ok(y.with_gradient(OP, [Some(&x)], move |dy, _| {
-            let mut padded = added.into_iter().enumerate().filter(|&(_, added)| added != [0; 2]);
-            Ok([Some(padded.try_fold(dy, |dy, (axis, added)| dy.unpadded(axis, added, padding))?)])
-        }))
+        let map = move |x: &Self, direction, fill| match direction {
+            Direction::Forward => {
+                x.remap(OP, mapping, &shape, |axis| (added[axis] != [0; 2]).then_some(added[axis][0]), fill)
+            }
+            Direction::Adjoint => {
+                let mut padded = added.iter().enumerate().filter(|&(_, &added)| added != [0; 2]);
+                padded.try_fold(x.clone(), |dy, (axis, &added)| dy.unpadded(axis, added, padding))
+            }
+        };
+        let y = map(&x, Direction::Forward, fill)?;
+        Ok(y.with_linear_gradient(OP, &x, move |x, direction| map(x, direction, T::default())))
     }
 
     /// The gradient of padding one axis: the middle, with each margin added to where it came from.

@@ -24,6 +24,7 @@ pub enum Negative {
     FromEnd,
 }
 
+#[derive(Clone)]
 pub struct Places {
     /// For each entry a row, or for none a word that is at least `rows`. Nobody else can write them.
     pub words: Tensor<u32>,

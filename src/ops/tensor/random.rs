@@ -139,7 +139,6 @@ impl<T: Float> Tensor<T> {
             let (x, y) = (&x.untracked_contiguous(op)?, x.uninit_like(op)?);
             kernels::Dropout { draw: &draw, x, y: &y, count: y.numel(), p, scale }.launch_as(op).map(|()| y)
         };
-        Ok(mask("dropout", self)?
-            .with_gradient("dropout", [Some(self)], move |dy, _| Ok([Some(mask("dropout backward", &dy)?)])))
+        Ok(mask("dropout", self)?.with_linear_gradient("dropout", self, move |x, _| mask("dropout backward", x)))
     }
 }

@@ -74,7 +74,7 @@ impl<T: Number> Tensor<T> {
         argmin, argmin_keepdim => position(Fold::Min) -> Tensor<i32>;
     }
 
-    fn total(&self, op: &'static str, chosen: Chosen, mean: bool) -> Result<Self> {
+    pub(super) fn total(&self, op: &'static str, chosen: Chosen, mean: bool) -> Result<Self> {
         let shape = Dims::from(self.shape());
         let count = chosen.count(self.shape());
         let folding = Folding::new(op, self, chosen)?;
@@ -82,16 +82,16 @@ impl<T: Number> Tensor<T> {
         if !T::DTYPE.is_float() {
             return y.confirmed(op, &folding.values(Fold::Residue, 1.0)?);
         }
-        Ok(y.with_gradient(op, [Some(self)], move |dy, _| {
+        Ok(y.with_higher_gradient(op, [Some(self)], move |dy, _, _| {
             let dy = if mean { dy.div(count as f64)? } else { dy };
-            Ok([Some(dy.untracked_broadcast(op, "gradient", &shape)?)])
+            Ok([Some(dy.expand(&shape)?)])
         }))
     }
 
-    fn extreme(&self, op: &'static str, chosen: Chosen, fold: Fold) -> Result<Self> {
+    pub(super) fn extreme(&self, op: &'static str, chosen: Chosen, fold: Fold) -> Result<Self> {
         let y = Folding::new(op, self, chosen)?.not_empty()?.values(fold, 1.0)?;
         let (x, saved) = (self.save(), y.save());
-        Ok(y.with_gradient(op, [Some(self)], move |dy, _| {
+        Ok(y.with_higher_gradient(op, [Some(self)], move |dy, _, _| {
             let ties = x
                 .get(op)?
                 .untracked_binary(op, Operator::Matches, Right::Tensor(saved.get(op)?), None)?
@@ -132,6 +132,16 @@ impl<T: Element> Tensor<T> {
 
     fn truth(&self, op: &'static str, chosen: Chosen, fold: Fold) -> Result<Tensor<bool>> {
         Folding::new(op, &self.cast::<bool>()?, chosen)?.values(fold, 1.0)
+    }
+
+    /// [`Self::untracked_sum_to`] on the tape.
+    pub(crate) fn sum_to(&self, op: &'static str, shape: &[usize]) -> Result<Self> {
+        if !self.records() || self.shape() == shape {
+            return self.untracked_sum_to(op, shape);
+        }
+        let whole = Dims::from(self.shape());
+        let y = self.detach().untracked_sum_to(op, shape)?;
+        Ok(y.with_higher_gradient(op, [Some(self)], move |dy, _, _| Ok([Some(dy.expand(&whole)?)])))
     }
 
     /// Sums the axes along which `shape` broadcasts to this tensor: the gradient of a broadcast.

@@ -17,7 +17,7 @@ impl<T: Element> Tensor<T> {
 
     pub(super) fn reversed(&self, op: &'static str, chosen: Chosen) -> Result<Self> {
         let y = self.remap(op, Mapping::Flip, self.shape(), |axis| chosen.has(axis).then_some(1), T::default())?;
-        Ok(y.with_gradient(op, [Some(self)], move |dy, _| Ok([Some(dy.reversed(op, chosen)?)])))
+        Ok(y.with_higher_gradient(op, [Some(self)], move |dy, _, _| Ok([Some(dy.reversed(op, chosen)?)])))
     }
 
     /// Each matrix of the last two axes with zeros above `diagonal`. The main diagonal is 0, and 1 lies above it.
@@ -46,7 +46,7 @@ impl<T: Element> Tensor<T> {
         let marks = [low, high].map(|diagonal| diagonal.clamp(i32::MIN as isize, i32::MAX as isize) as u32 as usize);
         let mark = |axis| marks.get(self.rank() - 1 - axis).copied();
         let y = self.remap(op, Mapping::Band, self.shape(), mark, T::default())?;
-        Ok(y.with_gradient(op, [Some(self)], move |dy, _| Ok([Some(dy.band(op, low, high)?)])))
+        Ok(y.with_higher_gradient(op, [Some(self)], move |dy, _, _| Ok([Some(dy.band(op, low, high)?)])))
     }
 
     /// An untracked tensor of `shape`. `mark` is remap.comp's for each axis, or `None` for one that stays as it is.

@@ -65,6 +65,6 @@ impl<T: Element> Tensor<T> {
         if self.is_contiguous() && !self.shares_storage(other) {
             return Ok(self);
         }
-        Ok(self.untracked_copy::<T>(op)?.with_gradient(op, [Some(&self)], |dy, _| Ok([Some(dy)])))
+        Ok(self.untracked_copy::<T>(op)?.with_higher_gradient(op, [Some(&self)], |dy, _, _| Ok([Some(dy)])))
     }
 }

@@ -95,10 +95,10 @@ impl<T: Element> Tensor<T> {
         let winners = places.inverse(op)?;
         let entries = Dims::from(source.shape());
         let y = winners.pick(op, Some(source), Some(self), self.shape())?;
-        Ok(y.with_gradient(op, [Some(self), Some(source)], move |dy, needs| {
+        Ok(y.with_higher_gradient(op, [Some(self), Some(source)], move |dy, needs, _| {
             Ok([
-                needs[0].then(|| winners.pick(backward, None, Some(&dy), dy.shape())).transpose()?,
-                needs[1].then(|| winners.inverse(backward)?.pick(backward, Some(&dy), None, &entries)).transpose()?,
+                needs[0].then(|| dy.without_placed(backward, winners.clone())).transpose()?,
+                needs[1].then(|| dy.gathered(backward, backward, winners.inverse(backward)?, &entries)).transpose()?,
             ])
         }))
     }
@@ -117,8 +117,13 @@ impl<T: Element> Tensor<T> {
         // The gradient of a sum or a mean needs no values, so they are free to go or to be overwritten.
         let saved = (!matches!(merge, Merge::Sum | Merge::Mean)).then(|| (self.save(), source.save()));
         let meeting = Meeting { op: backward, places, segments, include_self, entries: source.shape().into() };
-        Ok(y.with_gradient(op, [Some(self), Some(source)], move |dy, _| {
-            let members = saved.map(|(x, source)| Ok::<_, Error>([x.get(op)?.cast()?, source.get(op)?.cast()?]));
+        Ok(y.with_higher_gradient(op, [Some(self), Some(source)], move |dy, _, tape| {
+            // The other merges are linear in their members, or piecewise so.
+            if merge == Merge::Prod {
+                tape.expect_first_order()?;
+            }
+            let members =
+                saved.as_ref().map(|(x, source)| Ok::<_, Error>([x.get(op)?.cast()?, source.get(op)?.cast()?]));
             let [dx, dsource] = meeting.gradients(merge, &dy.cast()?, members.transpose()?)?;
             Ok([Some(dx.cast()?), Some(dsource.cast()?)])
         }))
@@ -189,7 +194,7 @@ impl Meeting {
         };
         match self.include_self {
             true => Ok([dx, dsource]),
-            false => Ok([self.places.inverse(self.op)?.pick(self.op, None, Some(dy), dy.shape())?, dsource]),
+            false => Ok([dy.without_placed(self.op, self.places.inverse(self.op)?)?, dsource]),
         }
     }
 
@@ -199,7 +204,7 @@ impl Meeting {
 
     /// Gives each member the value of the element where it met the others.
     fn spread(&self, y: &Tensor<f32>) -> Result<Members> {
-        Ok([y.clone(), self.places.pick(self.op, Some(y), None, &self.entries)?])
+        Ok([y.clone(), y.gathered(self.op, self.op, self.places.clone(), &self.entries)?])
     }
 }
 

@@ -14,13 +14,13 @@ impl Tensor<bool> {
         let y = self.chosen(op, a, b)?;
         let mask = self.save();
         let shapes = [a.shape(), b.shape()];
-        Ok(y.with_gradient(op, [a.tensor(), b.tensor()], move |dy, needs| {
+        Ok(y.with_higher_gradient(op, [a.tensor(), b.tensor()], move |dy, needs, _| {
             let mask = mask.get(op)?;
             let dy = Right::Tensor(&dy);
             let zero = Right::Scalar(0.0);
             Ok([
-                needs[0].then(|| mask.chosen(op, dy, zero)?.untracked_sum_to(op, &shapes[0])).transpose()?,
-                needs[1].then(|| mask.chosen(op, zero, dy)?.untracked_sum_to(op, &shapes[1])).transpose()?,
+                needs[0].then(|| mask.select(op, dy, zero)?.sum_to(op, &shapes[0])).transpose()?,
+                needs[1].then(|| mask.select(op, zero, dy)?.sum_to(op, &shapes[1])).transpose()?,
             ])
         }))
     }

@@ -32,15 +32,11 @@ impl<T: Element> Tensor<T> {
         let y = self.untracked_copy::<T>(op)?;
         let source_shape = Dims::from(source.shape());
         part(&y).assign(op, &if adds { part(self).untracked_add(op, &spread)? } else { spread })?;
-        Ok(y.with_gradient(op, [Some(self), Some(source)], move |dy, needs| {
-            let around = || {
-                let dx = dy.untracked_copy::<T>(op)?;
-                let zero = Self::zeros(dy.device(), [])?;
-                part(&dx).assign(op, &zero.untracked_broadcast(op, "gradient", part(&dx).shape())?).map(|()| dx)
-            };
+        Ok(y.with_higher_gradient(op, [Some(self), Some(source)], move |dy, needs, _| {
+            let around = || dy.with_slice(op, (axis, start, len), step, &Self::zeros(dy.device(), [])?, false);
             Ok([
                 needs[0].then(|| if adds { Ok(dy.clone()) } else { around() }).transpose()?,
-                needs[1].then(|| part(&dy).untracked_sum_to(op, &source_shape)).transpose()?,
+                needs[1].then(|| dy.sliced(op, axis, start, len, step).sum_to(op, &source_shape)).transpose()?,
             ])
         }))
     }

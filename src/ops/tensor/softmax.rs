@@ -63,7 +63,11 @@ impl<T: Float> Tensor<T> {
             .launch_as(op)?;
 
         let saved = y.save();
-        Ok(y.with_gradient(op, [Some(self)], move |dy, _| {
+        Ok(y.with_higher_gradient(op, [Some(self)], move |dy, _, tape| {
+            if tape.records() {
+                let y = tape.output(saved.get(op)?);
+                return Ok([Some(y.softmax_gradient(backward, &dy, Chosen::only(y.rank() - 1), logarithm, scale)?)]);
+            }
             let (y, dy, dx) = (saved.get(op)?, &dy.untracked_contiguous(backward)?, dy.uninit_like(backward)?);
             kernels::SoftmaxBackward { y, dy, dx: &dx, rows, width, scale, logarithm, workgroup, lanes, held }
                 .launch_as(backward)?;
@@ -87,7 +91,10 @@ impl<T: Float> Tensor<T> {
         };
         let y = x.spread(value, Terms::around(Term::Itself, &tops), Some(&sums))?;
         let saved = y.save();
-        Ok(y.with_gradient(op, [Some(self)], move |dy, _| {
+        Ok(y.with_higher_gradient(op, [Some(self)], move |dy, _, tape| {
+            if tape.records() {
+                return Ok([Some(tape.output(saved.get(op)?).softmax_gradient(backward, &dy, axis, logarithm, 1.0)?)]);
+            }
             let (y, dy) = (Folding::new(backward, saved.get(op)?, axis)?, Folding::new(backward, &dy, axis)?);
             let sums = dy.floats(Fold::Sum, Terms { other: (!logarithm).then_some(&y), ..Terms::of(term) }, 1.0)?;
             Ok([Some(dy.spread(slope, Terms { other: Some(&y), ..Terms::around(term, &sums) }, None)?)])

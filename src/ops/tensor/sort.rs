@@ -60,9 +60,9 @@ impl<T: Element> Tensor<T> {
 
         let saved = order.save();
         let shape = Dims::from(input.shape());
-        let values = values.with_gradient(op, [Some(&input)], move |dy, _| {
+        let values = values.with_higher_gradient(op, [Some(&input)], move |dy, _, _| {
             let places = Places::along(op, &shape, last, saved.get(op)?)?;
-            Ok([Some(places.inverse(op)?.pick(op, Some(&dy), None, &shape)?)])
+            Ok([Some(dy.gathered(op, op, places.inverse(op)?, &shape)?)])
         });
         Ok((values.transposed(axis, last), order.reinterpret().transposed(axis, last)))
     }

@@ -3,6 +3,7 @@
 use super::Axes;
 use super::folding::{Chosen, Folding, Terms};
 use super::reduce::reductions;
+use super::slopes::Statistic;
 use crate::kernels::{Fold, Spreading, Term};
 use crate::tensor::with_float;
 use crate::{AnyTensor, Error, Float, Number, Result, Tensor};
@@ -40,18 +41,22 @@ impl<T: Float> Tensor<T> {
     fn with_spread(
         &self,
         (op, chosen): (&'static str, Chosen),
+        statistic: Statistic,
         y: &Tensor<f32>,
-        rule: impl FnOnce(Folding<T>, Tensor<f32>) -> Result<Self> + Send + 'static,
+        rule: impl Fn(Folding<T>, Tensor<f32>) -> Result<Self> + Send + 'static,
     ) -> Result<Self> {
         let x = self.save();
-        Ok(y.cast::<T>()?.with_gradient(op, [Some(self)], move |dy, _| {
+        Ok(y.cast::<T>()?.with_higher_gradient(op, [Some(self)], move |dy, _, tape| {
+            if tape.records() {
+                return tape.through_f32([Some(x.get(op)?)], &dy, |x, _| statistic.unfused(op, x, chosen));
+            }
             Ok([Some(rule(Folding::new(op, x.get(op)?, chosen)?, dy.cast()?)?)])
         }))
     }
 
     fn tracked_product(&self, op: &'static str, chosen: Chosen) -> Result<Self> {
         let y = Folding::new(op, self, chosen)?.floats(Fold::Product, Terms::default(), 1.0)?;
-        self.with_spread((op, chosen), &y, |x, dy| {
+        self.with_spread((op, chosen), Statistic::Product, &y, |x, dy| {
             let zeros = x.floats(Fold::Sum, Terms::of(Term::SizeMatches), 1.0)?;
             let rest = x.floats(Fold::Product, Terms::of(Term::NotZero), 1.0)?;
             x.spread(Spreading::Product, Terms::around(Term::Itself, &zeros), Some(&rest.mul(dy)?))
@@ -68,7 +73,7 @@ impl<T: Float> Tensor<T> {
         let freedom = x.len.saturating_sub(correction) as f32;
         let variance = x.floats(Fold::Sum, Terms::around(Term::SquaredDeviation, &mean), freedom)?;
         let y = if root { variance.sqrt()? } else { variance.clone() };
-        self.with_spread((op, chosen), &y, move |x, dy| {
+        self.with_spread((op, chosen), Statistic::Dispersion { freedom, root }, &y, move |x, dy| {
             let scales = match root {
                 true => dy.div(variance.sqrt()?.mul(freedom)?)?.masked_fill(&variance.eq(0)?, 0)?,
                 false => dy.mul(2.0 / freedom)?,
@@ -92,7 +97,7 @@ impl<T: Float> Tensor<T> {
             _ => sum()?.pow(1.0 / p)?,
         };
         let norms = y.save();
-        self.with_spread((op, chosen), &y, move |x, dy| {
+        self.with_spread((op, chosen), Statistic::Norm(p), &y, move |x, dy| {
             let terms = Terms { power: p, ..Terms::around(Term::SizeMatches, norms.get(op)?) };
             match p.is_infinite() {
                 true => x.spread(Spreading::SizeMatches, terms, Some(&dy.div(x.floats(Fold::Sum, terms, 1.0)?)?)),
@@ -103,8 +108,8 @@ impl<T: Float> Tensor<T> {
 
     fn smooth_max(&self, op: &'static str, chosen: Chosen) -> Result<Self> {
         let (tops, sums) = Folding::new(op, self, chosen)?.exponentials()?;
-        self.with_spread((op, chosen), &sums.log()?.add(&tops)?, move |x, dy| {
-            x.spread(Spreading::Exp, Terms::around(Term::Itself, &tops), Some(&dy.div(sums)?))
+        self.with_spread((op, chosen), Statistic::LogSumExp, &sums.log()?.add(&tops)?, move |x, dy| {
+            x.spread(Spreading::Exp, Terms::around(Term::Itself, &tops), Some(&dy.div(&sums)?))
         })
     }
 }

@@ -54,7 +54,7 @@ impl<T: Element> Tensor<T> {
         }
         let y = Self::from_slice(device, &self.read("to_device")?, self.shape())?;
         let home = self.device().clone();
-        Ok(y.with_gradient("to_device", [Some(self)], move |dy, _| Ok([Some(dy.to_device(&home)?)])))
+        Ok(y.with_higher_gradient("to_device", [Some(self)], move |dy, _, _| Ok([Some(dy.to_device(&home)?)])))
     }
 
     pub(crate) fn read(&self, op: &'static str) -> Result<Vec<T>> {

@@ -40,8 +40,8 @@ impl<T: Number> Tensor<T> {
         }
         let y = self.apply(op, function, settings, None)?;
         let x = self.save();
-        Ok(y.with_gradient(op, [Some(self)], move |dy, _| {
-            Ok([Some(x.get(op)?.apply(backward, function, settings, Some(&dy))?)])
+        Ok(y.with_higher_gradient(op, [Some(self)], move |dy, _, tape| {
+            Ok([Some(tape.input(0, x.get(op)?).slope_times(backward, function, settings, &dy)?)])
         }))
     }
 

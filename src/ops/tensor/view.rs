@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::ops::{Bound, RangeBounds};
 
-use crate::tensor::{Dims, Layout};
+use crate::tensor::{Dims, Direction, Layout};
 use crate::{Element, Error, Result, Tensor};
 
 impl<T: Element> Tensor<T> {
@@ -42,7 +42,7 @@ impl<T: Element> Tensor<T> {
             Some(layout) => self.with_layout(layout),
             None => self.untracked_copy::<T>(op)?.with_layout(target),
         };
-        Ok(y.with_gradient(op, [Some(self)], move |dy, _| Ok([Some(dy.reshaped(op, old)?)])))
+        Ok(y.with_higher_gradient(op, [Some(self)], move |dy, _, _| Ok([Some(dy.reshaped(op, &old)?)])))
     }
 
     /// Merges the axes from `start` to `end`, both included, into one.
@@ -101,7 +101,7 @@ impl<T: Element> Tensor<T> {
         let mut back = Dims::from(order);
         order.iter().enumerate().for_each(|(axis, &from)| back[from] = axis);
         let y = self.with_layout(self.layout().permuted(order));
-        y.with_gradient("permute", [Some(self)], move |dy, _| Ok([Some(dy.permuted(&back))]))
+        y.with_higher_gradient("permute", [Some(self)], move |dy, _, _| Ok([Some(dy.permuted(&back))]))
     }
 
     /// Swaps two axes.
@@ -111,7 +111,7 @@ impl<T: Element> Tensor<T> {
 
     pub(crate) fn transposed(&self, a: usize, b: usize) -> Self {
         let y = self.with_layout(self.layout().transposed(a, b));
-        y.with_gradient("transpose", [Some(self)], move |dy, _| Ok([Some(dy.transposed(a, b))]))
+        y.with_higher_gradient("transpose", [Some(self)], move |dy, _, _| Ok([Some(dy.transposed(a, b))]))
     }
 
     /// Repeats axes of size 1, and adds leading axes, without a copy. A size of -1 keeps that axis as it is.
@@ -123,8 +123,8 @@ impl<T: Element> Tensor<T> {
             full.ok_or_else(|| Error::argument("expand", "shape", "-1 only on existing axes", shape.as_ref()))?;
         let old = Dims::from(self.shape());
         let y = self.untracked_broadcast("expand", "input", &full)?;
-        Ok(y.with_gradient("expand", [Some(self)], move |dy, _| {
-            Ok([Some(dy.untracked_sum_to("expand backward", &old)?)])
+        Ok(y.with_higher_gradient("expand", [Some(self)], move |dy, _, _| {
+            Ok([Some(dy.sum_to("expand backward", &old)?)])
         }))
     }
 
@@ -194,10 +194,13 @@ impl<T: Element> Tensor<T> {
             return self.clone();
         }
         let whole = Dims::from(self.shape());
-        self.with_layout(self.layout().sliced(axis, start, len, step)).with_gradient(op, [Some(self)], move |dy, _| {
-            let dx = Self::zeros(dy.device(), whole)?;
-            dx.sliced(op, axis, start, len, step).assign(op, &dy)?;
-            Ok([Some(dx)])
+        let y = self.with_layout(self.layout().sliced(axis, start, len, step));
+        y.with_linear_gradient(op, self, move |x, direction| {
+            if direction == Direction::Forward {
+                return Ok(x.sliced(op, axis, start, len, step));
+            }
+            let dx = Self::zeros(x.device(), &whole)?;
+            dx.sliced(op, axis, start, len, step).assign(op, x).map(|()| dx)
         })
     }
 }

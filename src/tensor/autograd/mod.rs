@@ -1,21 +1,27 @@
 //! The tape. Tensors own it, and nothing here recurses, so a chain of any length is fine.
 
 mod record;
+mod tape;
+mod unwind;
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::{AnyTensor, Element, Float, Gradients, Tensor};
+pub use record::Direction;
+pub use tape::Tape;
+pub use unwind::Unwind;
+
+use super::{AnyTensor, Element, Float, Tensor};
 use crate::runtime::capture_id;
 use crate::{Error, Result};
 
-/// From the gradient of each output that has one, and whether each input needs one, to the inputs' gradients.
-/// It may take what the first input has gathered so far, and add that to its own.
-pub(super) type Rule = Box<dyn FnOnce(Slots, &[bool], &mut Option<AnyTensor>) -> Result<Slots> + Send>;
+/// From the gradient of each output that has one to the inputs' gradients. It may take what the first input has
+/// gathered so far, and add that to its own. The lock lets threads share a tape that is kept.
+pub(super) type Rule = Arc<Mutex<dyn Fn(Slots, &Tape, &mut Option<AnyTensor>) -> Result<Slots> + Send>>;
 pub(super) type Slots = Vec<Option<AnyTensor>>;
 
 /// One output of a node.
@@ -25,8 +31,8 @@ pub struct Edge {
     output: usize,
 }
 
-/// Names an [`Edge`]: its node's id and its output.
-pub(super) type Key = (u64, usize);
+/// Names an [`Edge`]: its node's id plus its output.
+pub(super) type Key = u64;
 /// Sums two gradients of one tensor.
 pub type Add = fn(&AnyTensor, &AnyTensor) -> Result<AnyTensor>;
 
@@ -39,7 +45,7 @@ pub(super) fn next_id() -> u64 {
 
 impl Edge {
     pub(super) fn key(&self) -> Key {
-        (self.node.id, self.output)
+        self.node.id + self.output as u64
     }
 
     /// The leaves and the edges older than `start` that the newer part of the tape behind this edge uses.
@@ -68,7 +74,7 @@ impl Edge {
 }
 
 struct Node {
-    /// Rises with time, so a node's inputs all have lower ids.
+    /// Rises with time, so a node's inputs all have lower ids. Each output takes one.
     id: u64,
     op: &'static str,
     outputs: usize,
@@ -88,7 +94,7 @@ enum State {
 impl Node {
     fn new(op: &'static str, outputs: usize, is_view: bool, state: State) -> Arc<Self> {
         let is_eager = !is_view && capture_id().is_none();
-        let id = NEXT_ID.fetch_add(1, Relaxed);
+        let id = NEXT_ID.fetch_add(outputs.max(1) as u64, Relaxed);
         Arc::new(Self { id, op, outputs, is_eager, frozen: false.into(), state: Mutex::new(state) })
     }
 
@@ -121,7 +127,7 @@ pub fn no_grad<R>(body: impl FnOnce() -> R) -> R {
     with_recording(false, body)
 }
 
-pub(super) fn with_recording<R>(recording: bool, body: impl FnOnce() -> R) -> R {
+pub(crate) fn with_recording<R>(recording: bool, body: impl FnOnce() -> R) -> R {
     struct Restore(bool);
     impl Drop for Restore {
         fn drop(&mut self) {
@@ -137,6 +143,11 @@ impl AnyTensor {
     pub(crate) fn leaf_id(&self) -> Option<u64> {
         let node = &self.edge.as_ref()?.node;
         matches!(*node.state.lock(), State::Leaf).then_some(node.id)
+    }
+
+    /// The key of its gradient, if it is on the tape.
+    pub(crate) fn tape_id(&self) -> Option<u64> {
+        self.edge.as_ref().map(Edge::key)
     }
 
     pub(crate) fn is_tracked(&self) -> bool {
@@ -232,58 +243,4 @@ impl<T: Element> Tensor<T> {
         let reason = "it has no gradient, and an input is tracked: use `detach` or `no_grad`";
         if self.records() { Err(Error::Gradient { op, reason }) } else { Ok(()) }
     }
-}
-
-/// The gradients of all the leaves behind `root`.
-pub fn backward(root: &AnyTensor, seed: AnyTensor, add: Add) -> Result<Gradients> {
-    let reason = "the tensor does not depend on any that `requires_grad`";
-    let root = root.edge.clone().ok_or(Error::Gradient { op: "backward", reason })?;
-    Ok(Gradients::new(unwind(root, seed, add, 0)?.into_iter().map(|((id, _), gradient)| (id, gradient)).collect()))
-}
-
-/// Runs the tape back from `root`, newest node first, releasing each. It stops at leaves and at nodes older than
-/// `start`, and returns their gradients.
-pub(super) fn unwind(root: Edge, seed: AnyTensor, add: Add, start: u64) -> Result<BTreeMap<Key, AnyTensor>> {
-    let mut pending: BTreeMap<u64, (Arc<Node>, Slots)> = BTreeMap::new();
-    let mut arriving = vec![(root, seed)];
-    let mut leaves = BTreeMap::new();
-    no_grad(|| {
-        loop {
-            for (Edge { node, output }, gradient) in arriving.drain(..) {
-                let sum =
-                    &mut pending.entry(node.id).or_insert_with(|| (node.clone(), vec![None; node.outputs])).1[output];
-                *sum = Some(if let Some(sum) = sum { add(sum, &gradient)? } else { gradient });
-            }
-            let Some((id, (node, gradients))) = pending.pop_last() else { return Ok(leaves) };
-            let state = match &mut *node.state.lock() {
-                State::Leaf => State::Leaf,
-                _ if id < start => State::Leaf,
-                State::Recorded { .. } if node.is_eager && capture_id().is_some() => {
-                    let reason = "it ran before the capture, so every replay would take its gradient from the same \
-                                  stale values: run the forward pass inside the capture too";
-                    return Err(Error::Capture { op: node.op, reason });
-                }
-                state => std::mem::replace(state, State::Released),
-            };
-            match state {
-                State::Leaf => leaves.extend(
-                    gradients
-                        .into_iter()
-                        .enumerate()
-                        .filter_map(|(output, gradient)| Some(((id, output), AnyTensor { edge: None, ..gradient? }))),
-                ),
-                State::Released => {
-                    let reason = "an earlier `backward` has released what its gradient needs: compute it again";
-                    return Err(Error::Gradient { op: node.op, reason });
-                }
-                State::Recorded { inputs, rule } => {
-                    let needs: Vec<bool> = inputs.iter().map(Option::is_some).collect();
-                    let first = inputs.first().and_then(Option::as_ref);
-                    let gathered = first.and_then(|edge| Some(&mut pending.get_mut(&edge.node.id)?.1[edge.output]));
-                    let results = rule(gradients, &needs, gathered.unwrap_or(&mut None))?;
-                    arriving.extend(inputs.into_iter().zip(results).filter_map(|(edge, gradient)| edge.zip(gradient)));
-                }
-            }
-        }
-    })
 }

@@ -17,11 +17,14 @@
 mod array;
 mod case;
 mod compare;
+mod higher;
 mod tuned;
 
 pub use array::{Array, Layout, Value, tensor, vector};
 pub use case::{Case, Inputs, Rounding, Run, read_fixture};
 pub use compare::{Tolerance, expect, expect_values};
+#[allow(unused_imports)]
+pub(crate) use higher::{Higher, higher_cases};
 #[allow(unused_imports)]
 pub use tuned::*;
 pub use vulkern::{Device, Element, Error, Float, Result, Tensor, bf16, f16};

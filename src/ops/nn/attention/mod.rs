@@ -112,7 +112,7 @@ impl Problem {
         let (mask, bias) = (extras.mask.map(Tensor::save), extras.bias.map(Tensor::save));
         let (draw, spans) = (extras.draw.cloned(), extras.spans.cloned());
         let tracked = [Some(inputs[0]), Some(inputs[1]), Some(inputs[2]), extras.bias];
-        Ok(y.with_gradient(op, tracked, move |dy, needs| {
+        Ok(y.with_higher_gradient(op, tracked, move |dy, needs, tape| {
             let [q, k, v, y] = saved.each_ref().map(|saved| saved.get(op));
             let extras = Extras {
                 mask: mask.as_ref().map(|mask| mask.get(op)).transpose()?,
@@ -120,6 +120,19 @@ impl Problem {
                 draw: draw.as_ref(),
                 spans: spans.as_ref(),
             };
+            if tape.records() {
+                if draw.is_some() {
+                    let reason = "with dropout it has a gradient of first order only";
+                    return Err(Error::Gradient { op, reason });
+                }
+                if spans.is_some() {
+                    tape.expect_first_order()?;
+                }
+                return tape.through_f32([Some(q?), Some(k?), Some(v?), extras.bias], &dy, |q, all| {
+                    let [k, v] = [1, 2].map(|at| all[at].as_ref().expect("attention has keys and values"));
+                    super::unfused::attention(self, [q, k, v], &all[3], extras.mask)
+                });
+            }
             self.backward([q?, k?, v?, y?, &lines(BACKWARD, &dy)?], extras, &log_sum_exp, needs)
         }))
     }

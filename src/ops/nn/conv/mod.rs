@@ -90,26 +90,41 @@ impl<T: Float> Tensor<T> {
     }
 
     fn convolve_packed(&self, kind: Kind, geometry: Geometry, weight: &Self, bias: Option<&Self>) -> Result<Self> {
-        let Kind { op, backward, transposed, .. } = kind;
-        let (there, back) =
-            if transposed { (Pass::Transposed, Pass::Forward) } else { (Pass::Forward, Pass::Transposed) };
-        let operands = [aligned(op, self)?, aligned(op, weight)?];
-        let y =
-            geometry.run(op, there, operands.each_ref(), bias.map(|bias| aligned(op, bias)).transpose()?.as_ref())?;
+        let pass = if kind.transposed { Pass::Transposed } else { Pass::Forward };
+        self.convolution_pass(kind, geometry, pass, weight, bias)
+    }
 
-        let [x, saved_weight] = operands.each_ref().map(Self::save);
+    /// One pass on the tape. Its gradients are the other two, so they have any order.
+    fn convolution_pass(
+        &self,
+        kind: Kind,
+        geometry: Geometry,
+        pass: Pass,
+        other: &Self,
+        bias: Option<&Self>,
+    ) -> Result<Self> {
+        let Kind { op, backward, .. } = kind;
+        let operands = [aligned(op, self)?, aligned(op, other)?];
+        let y =
+            geometry.run(op, pass, operands.each_ref(), bias.map(|bias| aligned(op, bias)).transpose()?.as_ref())?;
+
+        let saved = operands.each_ref().map(Self::save);
         let bias_shape = bias.map_or(Vec::new(), |bias| bias.shape().to_vec());
-        Ok(y.with_gradient(op, [Some(self), Some(weight), bias], move |dy, needs| {
-            let x = x.get(op)?;
-            let weight = saved_weight.get(op)?;
-            let dy = &aligned(backward, &dy)?;
-            let result_and_image = if transposed { [x, dy] } else { [dy, x] };
+        Ok(y.with_higher_gradient(op, [Some(self), Some(other), bias], move |dy, needs, tape| {
+            let (a, b) = (&tape.input(0, saved[0].get(op)?), &tape.input(1, saved[1].get(op)?));
+            let dy = &if tape.records() { dy.contiguous()? } else { aligned(backward, &dy)? };
+            let [da, db] = match pass {
+                Pass::Forward => [(Pass::Transposed, dy, b), (Pass::Weight, dy, a)],
+                Pass::Transposed => [(Pass::Forward, dy, b), (Pass::Weight, a, dy)],
+                Pass::Weight => [(Pass::Forward, b, dy), (Pass::Transposed, a, dy)],
+            };
+            let run = |(pass, a, b): (Pass, &Self, &Self)| {
+                a.convolution_pass(Kind { op: backward, ..kind }, geometry, pass, b, None)
+            };
             Ok([
-                needs[0].then(|| geometry.run(backward, back, [dy, weight], None)).transpose()?,
-                needs[1].then(|| geometry.run(backward, Pass::Weight, result_and_image, None)).transpose()?,
-                needs[2]
-                    .then(|| dy.untracked_sum_to(backward, &dy.shape()[3..])?.reshaped(backward, bias_shape))
-                    .transpose()?,
+                needs[0].then(|| run(da)).transpose()?,
+                needs[1].then(|| run(db)).transpose()?,
+                needs[2].then(|| dy.sum_to(backward, &dy.shape()[3..])?.reshaped(backward, &bias_shape)).transpose()?,
             ])
         }))
     }

@@ -23,14 +23,14 @@ pub struct Kept {
 impl Kept {
     /// The gradients of the queries, keys and values, dt, a_dt, trap, the skip and the initial state.
     pub fn backward(
-        self,
+        &self,
         plan: Chunks,
         dy: &Tensor<f32>,
         dlast: Option<&Tensor<f32>>,
     ) -> Result<[Option<Tensor<f32>>; 8]> {
         let Chunks { count: chunks, lines, .. } = plan;
         let Sizes { batch, tokens, heads, rank, .. } = plan.sizes;
-        let Self { queries, keys, scores, reach, share, starts, .. } = &self;
+        let Self { queries, keys, scores, reach, share, starts, .. } = self;
         let forward = plan.form.op;
         let op = plan.form.backward;
         let values = self.values.get(forward)?;

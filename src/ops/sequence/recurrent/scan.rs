@@ -124,7 +124,7 @@ impl Layer {
         let weight = weight.save();
         let rule = move |dy: Vec<Option<Tensor<f32>>>, needs: &[bool]| {
             let weight = weight.get(op)?;
-            let (mixed, each_h) = mixed.zip(each_h).expect("a tracked scan keeps them");
+            let (mixed, each_h) = mixed.as_ref().zip(each_h.as_ref()).expect("a tracked scan keeps them");
             let given = |output: usize| untracked_contiguous_if(backward, dy.get(output).and_then(Option::as_ref));
             let dgates = gates.uninit_like(op)?;
             let dmixed = fresh(recurrence == Recurrence::Gru, gates.shape())?;
@@ -132,8 +132,8 @@ impl Layer {
             let dc = fresh(lstm, &[batch, hidden])?;
             kernels::RecurrentScanBackward {
                 gates: &gates,
-                mixed: &mixed,
-                each_h: &each_h,
+                mixed,
+                each_h,
                 each_c: each_c.as_ref(),
                 weight: &weight.untracked_contiguous(backward)?,
                 dy: given(0)?.as_ref(),

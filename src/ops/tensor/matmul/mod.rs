@@ -34,24 +34,24 @@ impl<T: Float> Tensor<T> {
         let n = columns.iter().product();
         if other.rank() <= 2 {
             // One matrix serves every row, so the batch is just more rows.
-            let y = self.reshaped(OP, [rows, k])?.multiply(&other.reshaped(OP, [k, n])?, &[])?;
+            let y = self.reshaped(OP, [rows, k])?.multiply(OP, &other.reshaped(OP, [k, n])?, &[])?;
             return y.reshaped(OP, [&self.shape()[..self.rank() - 1], columns].concat());
         }
         let a = if self.rank() == 1 { self.reshaped(OP, [1, k])? } else { self.clone() };
-        let y = a.multiply(other, &broadcast_shape(batch_of(&a), batch_of(other)).ok_or_else(mismatch)?)?;
+        let y = a.multiply(OP, other, &broadcast_shape(batch_of(&a), batch_of(other)).ok_or_else(mismatch)?)?;
         if self.rank() == 1 { y.squeeze(-2) } else { Ok(y) }
     }
 
-    fn multiply(&self, other: &Self, batch: &[usize]) -> Result<Self> {
+    fn multiply(&self, op: &'static str, other: &Self, batch: &[usize]) -> Result<Self> {
         const BACKWARD: &str = "matmul backward";
-        let y = Gemm::new("matmul", self, other).batched(batch).run()?.y;
+        let y = Gemm::new(op, self, other).batched(batch).run()?.y;
         let a = self.save();
         let b = other.save();
         let batch = Dims::from(batch);
-        Ok(y.with_gradient("matmul", [Some(self), Some(other)], move |dy, [need_a, need_b]| {
-            let (a, b) = (a.get("matmul")?, b.get("matmul")?);
+        Ok(y.with_higher_gradient("matmul", [Some(self), Some(other)], move |dy, [need_a, need_b], tape| {
+            let (a, b) = (&tape.input(0, a.get("matmul")?), &tape.input(1, b.get("matmul")?));
             let gradient = |left: &Self, right: &Self, of: &Self| {
-                Gemm::new(BACKWARD, left, right).batched(&batch).run()?.y.untracked_sum_to(BACKWARD, of.shape())
+                left.multiply(BACKWARD, right, &batch)?.sum_to(BACKWARD, of.shape())
             };
             let da = need_a.then(|| gradient(&dy, &b.flipped(), a)).transpose()?;
             Ok([da, need_b.then(|| gradient(&a.flipped(), &dy, b)).transpose()?])

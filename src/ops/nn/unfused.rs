@@ -1,0 +1,88 @@
+//! The fused layers and losses again, in `f32` ops that have gradients of any order. They run only for those.
+
+use super::attention::Problem;
+use crate::kernels::{Penalty, Scaling};
+use crate::{Result, Tensor};
+
+type Single = Tensor<f32>;
+
+/// Times a weight and plus a bias, where there are any.
+pub fn affine(x: Single, weight: &Option<Single>, bias: &Option<Single>) -> Result<Single> {
+    let x = weight.iter().try_fold(x, |x, weight| x.mul(weight))?;
+    bias.iter().try_fold(x, |x, bias| x.add(bias))
+}
+
+/// At mean 0 and variance 1 over `axes`.
+pub fn standardised<const N: usize>(x: &Single, axes: [isize; N], eps: f32) -> Result<Single> {
+    let centred = x.sub(x.mean_keepdim(axes)?)?;
+    centred.mul(centred.square()?.mean_keepdim(axes)?.add(eps)?.rsqrt()?)
+}
+
+pub fn row_norm(x: &Single, scaling: Scaling, eps: f32) -> Result<Single> {
+    match scaling {
+        Scaling::Layer => standardised(x, [-1], eps),
+        Scaling::Rms => x.mul(x.square()?.mean_keepdim(-1)?.add(eps)?.rsqrt()?),
+        Scaling::Length => x.div(x.norm_keepdim(2.0, -1)?.clamp(f64::from(eps), None)?),
+    }
+}
+
+/// Without `up`, the two are the halves of `gate`.
+pub fn swiglu(gate: &Single, up: &Option<Single>) -> Result<Single> {
+    let Some(up) = up else {
+        let halves = gate.split([gate.shape()[gate.rank() - 1] / 2; 2], -1)?;
+        return halves[0].silu()?.mul(&halves[1]);
+    };
+    gate.silu()?.mul(up)
+}
+
+/// Each element's loss, as in loss.glsl.
+pub fn penalty(
+    penalty: Penalty,
+    [x, target]: [&Single; 2],
+    beta: f32,
+    positive: Option<&Single>,
+    mask: Option<&Tensor<bool>>,
+) -> Result<Single> {
+    // What the mask drops may be NaN, which a gradient of 0 would not stop.
+    let kept = |x: &Single, other: f32| mask.map_or(Ok(x.clone()), |mask| mask.where_cond(x, other));
+    let (x, t) = (kept(x, 0.5)?, kept(target, 0.5)?);
+    let mixed = |yes: Single, no: Single| yes.mul(&t)?.sub(no.mul(t.sub(1)?)?);
+    let d = x.sub(&t)?;
+    let losses = match penalty {
+        Penalty::Squared => d.square(),
+        Penalty::SmoothL1 if beta == 0.0 => d.abs(),
+        Penalty::SmoothL1 => d.abs()?.lt(beta)?.where_cond(d.square()?.div(2.0 * beta)?, d.abs()?.sub(0.5 * beta)?),
+        Penalty::Binary => {
+            // The floor keeps a certain mistake finite, and lets its gradient through.
+            let log = |p: Single| p.add(p.detach().neg()?.add(1e-12)?.relu()?)?.log();
+            mixed(log(x.clone())?, log(x.neg()?.add(1)?)?)?.neg()
+        }
+        Penalty::BinaryLogits => {
+            let yes = positive.into_iter().try_fold(x.neg()?.softplus()?, |yes, weight| yes.mul(weight))?;
+            mixed(yes, x.softplus()?)
+        }
+        Penalty::Divergence => t.mul(t.masked_fill(&t.eq(0)?, 1)?.log()?.sub(&x)?),
+        Penalty::LogDivergence => t.exp()?.mul(d.masked_fill(&t.exp()?.eq(0)?, 0)?)?.neg(),
+    };
+    kept(&losses?, 0.0)
+}
+
+/// It stores every score, unlike the fused kernel.
+pub fn attention(
+    problem: Problem,
+    [q, k, v]: [&Single; 3],
+    bias: &Option<Single>,
+    mask: Option<&Tensor<bool>>,
+) -> Result<Single> {
+    let Problem { heads, kv_heads, queries, keys, scale, causal, .. } = problem;
+    let [k, v] =
+        [k, v].map(|x| if heads == kv_heads { Ok(x.clone()) } else { x.repeat_interleave(heads / kv_heads, 1) });
+    let scores = affine(q.matmul(&k?.flipped())?.mul(scale)?, &None, bias)?;
+    let mut seen = Tensor::full(q.device(), [queries, keys], true)?;
+    if causal {
+        seen = seen.tril(0)?;
+    }
+    let shown = bias.as_ref().map(|bias| bias.ne(f32::NEG_INFINITY)).transpose()?;
+    let seen = mask.into_iter().chain(&shown).try_fold(seen, |seen, mask| seen.logical_and(mask))?;
+    scores.softmax_scaled_masked(1.0, &seen)?.matmul(&v?)
+}

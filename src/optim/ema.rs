@@ -1,0 +1,96 @@
+//! An exponential moving average of parameters.
+
+use std::collections::HashSet;
+
+use crate::tensor::with_float;
+use crate::{AnyTensor, Error, Float, Result, StateDict, Tensor, kernels};
+
+const OP: &str = "Ema";
+
+/// The exponential moving average of some parameters, in `f32` whatever their type. An update can be captured.
+///
+/// ```
+/// use vulkern::{Device, Tensor, optim::Ema};
+///
+/// let w = Tensor::<f32>::zeros(&Device::new()?, [])?.requires_grad();
+/// let mut ema = Ema::new([&w], 0.75)?;
+/// w.write(&[4.0])?;
+/// ema.update()?;
+/// ema.copy_to([&w])?;
+/// assert_eq!(w.item()?, 1.0);
+/// # Ok::<(), vulkern::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Ema {
+    parameters: Vec<AnyTensor>,
+    averages: Vec<Tensor<f32>>,
+    decay: f64,
+}
+
+impl Ema {
+    /// Averages that start at the parameters' present values. Each update keeps the share `decay` of them.
+    ///
+    /// # Errors
+    /// [`Error::Argument`] for a decay outside 0 to 1, and otherwise as [`Optimizer::new`](super::Optimizer::new).
+    pub fn new(parameters: impl IntoIterator<Item: Into<AnyTensor>>, decay: f64) -> Result<Self> {
+        super::expect_no_capture(OP)?;
+        if !(0.0..=1.0).contains(&decay) {
+            return Err(Error::argument(OP, "decay", "from 0 to 1", decay));
+        }
+        let parameters = super::listed(OP, parameters, &mut HashSet::new())?;
+        let copy =
+            |parameter: &AnyTensor| with_float!(parameter.dtype(), T => parameter.typed::<T>().untracked_copy(OP));
+        Ok(Self { averages: parameters.iter().map(copy).collect::<Result<_>>()?, parameters, decay })
+    }
+
+    /// Moves the averages towards the parameters, unless those depend on a fault. Call it after the optimiser's step.
+    pub fn update(&mut self) -> Result<()> {
+        let device = self.averages[0].device();
+        let skip = &Tensor::filled(OP, device, &[], 0)?;
+        let update = || super::FLOATS.into_iter().try_for_each(|dtype| with_float!(dtype, T => self.launch::<T>(skip)));
+        device.unless_faulty(OP, skip.binding(), false, update).map(drop)
+    }
+
+    /// The averages, in the order of the parameters.
+    pub fn averages(&self) -> &[Tensor<f32>] {
+        &self.averages
+    }
+
+    /// Overwrites `parameters`, such as those of a second model, with the averages in the same order.
+    ///
+    /// # Errors
+    /// [`Error::Argument`] or [`Error::Shape`] unless they are as many, and of the same shapes. Nothing is written then.
+    pub fn copy_to(&self, parameters: impl IntoIterator<Item: Into<AnyTensor>>) -> Result<()> {
+        let parameters = super::listed(OP, parameters, &mut HashSet::new())?;
+        if parameters.len() != self.averages.len() {
+            let expected = format_args!("{} tensors", self.averages.len());
+            return Err(Error::argument(OP, "parameters", expected, parameters.len()));
+        }
+        self.averages[0].expect_device(OP, "parameters", parameters[0].device())?;
+        let pairs = || parameters.iter().zip(&self.averages);
+        if let Some((parameter, average)) = pairs().find(|(parameter, average)| parameter.shape() != average.shape()) {
+            return Err(Error::shape(OP, "parameters", format_args!("shape {:?}", average.shape()), parameter.shape()));
+        }
+        pairs().try_for_each(|(to, average)| with_float!(to.dtype(), T => to.typed::<T>().assign(OP, average)))
+    }
+
+    /// For a checkpoint: the `N`th average as `averages.N`.
+    pub fn state_dict(&self) -> StateDict {
+        self.averages.iter().enumerate().map(|(at, average)| (format!("averages.{at}"), average.into())).collect()
+    }
+
+    fn launch<T: Float>(&self, skip: &Tensor<u32>) -> Result<()> {
+        let pairs = self.parameters.iter().zip(&self.averages);
+        let pairs: Vec<_> =
+            pairs.filter_map(|(parameter, average)| Some((parameter.downcast::<T>()?, average))).collect();
+        let share = (1.0 - self.decay) as f32;
+        let items = pairs.iter().map(|(parameter, average)| kernels::Ema {
+            parameter,
+            average,
+            skip,
+            count: average.numel(),
+            share,
+        });
+        kernels::Ema::launch_all(OP, items)
+    }
+}
