@@ -126,6 +126,19 @@ pub(crate) fn zeroed<T: bytemuck::Zeroable>(op: &'static str, len: usize) -> Res
 }
 
 impl Error {
+    /// This complaint about an argument in the name of `op`, which has passed that argument on.
+    pub(crate) fn in_op(mut self, name: &'static str) -> Self {
+        if let Self::Shape { op, .. }
+        | Self::Axis { op, .. }
+        | Self::Argument { op, .. }
+        | Self::WrongDevice { op, .. }
+        | Self::Limit { op, .. } = &mut self
+        {
+            *op = name;
+        }
+        self
+    }
+
     /// An [`Error::Shape`], for an op of your own. `expected` reads like "two axes".
     pub fn shape(op: &'static str, argument: &'static str, expected: impl fmt::Display, got: &[usize]) -> Self {
         Self::Shape { op, argument, expected: expected.to_string(), got: got.to_vec() }

@@ -104,11 +104,11 @@ pub use ops::sequence::{
     Mamba3Config, Mamba3Inputs, Mamba3Options, Mamba3Rate, Mamba3State, RecurrentWeights, RnnActivation,
 };
 pub use ops::tensor::{
-    Axes, BackwardOptions, GradcheckOptions, Operand, Padding, Rng, SampleOptions, ScatterReduction, gradcheck,
+    Axes, BackwardOptions, GradcheckOptions, Operand, Padding, Rng, SampleOptions, ScatterReduction, einsum, gradcheck,
     recompute,
 };
 pub use runtime::{Device, DeviceOptions, Graph, Mode, Profile, Span, Statistics};
-pub use tensor::{AnyTensor, Element, Float, Gradients, Index, Number, StateDict, Tensor, TensorId, no_grad};
+pub use tensor::{AnyTensor, Element, Float, Gradients, Index, Integer, Number, StateDict, Tensor, TensorId, no_grad};
 pub use vulkan::{DeviceInfo, DeviceKind, Limits, Tier};
 
 /// For the code that `vulkern-build` generates and for the command `vulkern`, and no part of the stable interface.

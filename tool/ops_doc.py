@@ -20,7 +20,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGE = ROOT / "docs" / "ops.md"
-TYPES = {"Element": "all", "Number": "numbers", "Float": "floats", "Index": "indices"}
+TYPES = {"Element": "all", "Number": "numbers", "Float": "floats", "Index": "indices", "Integer": "integers"}
 INTRODUCTION = """\
 # Ops
 
@@ -33,6 +33,7 @@ An op is a method of `Tensor` unless its name has another owner or ends in `()`,
 |---|---|
 | floats | `f32`, `f16`, `bf16` |
 | numbers | floats, `i32`, `u32` |
+| integers | `i32`, `u32` |
 | indices | `u8`, `i32`, `u32` |
 | all | numbers, `u8`, `bool` |
 

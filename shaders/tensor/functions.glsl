@@ -1,5 +1,6 @@
 // The function that the constant FUNCTION names, and its derivative.
 #include "math.glsl"
+#include "tensor/special.glsl"
 
 // 0.5 (1 + tanh u) is σ(2u), which cannot overflow. These are the terms of 2u = x (A + B x²).
 const float GELU_A = 1.5957691216057308, GELU_B = 0.07135481627260025;
@@ -45,6 +46,26 @@ float function_value(float x, vec2 settings) {
         case FUNCTION_GELU_QUICK: return x * sigmoid(GELU_QUICK * x);
         case FUNCTION_MISH: return x * tanh_of_softplus(x);
         case FUNCTION_SOFTPLUS: return settings.x * x > settings.y ? x : softplus(settings.x * x) / settings.x;
+        case FUNCTION_TAN: return tangent(x);
+        case FUNCTION_ASIN: return angle_of(x, safe_sqrt((1.0 - x) * (1.0 + x)));
+        case FUNCTION_ACOS: return angle_of(safe_sqrt((1.0 - x) * (1.0 + x)), x);
+        case FUNCTION_ATAN: return angle_of(x, 1.0);
+        case FUNCTION_SINH: return safe_sinh(x);
+        case FUNCTION_COSH: return safe_cosh(x);
+        case FUNCTION_ASINH: return safe_asinh(x);
+        case FUNCTION_ACOSH: return safe_acosh(x);
+        case FUNCTION_ATANH: return safe_atanh(x);
+        case FUNCTION_EXPM1: return is_nan(x) ? x : expm1(x);
+        case FUNCTION_EXP2: return is_nan(x) ? x : exp2(x);
+        case FUNCTION_LOG2: return safe_log2(x);
+        case FUNCTION_LOG10: return LOG10E * safe_log(x);
+        case FUNCTION_ERFINV: return erfinv(x);
+        case FUNCTION_LGAMMA: return lgamma(x);
+        case FUNCTION_POLYGAMMA: return polygamma(settings.x, x);
+        case FUNCTION_TRUNC: return trunc(x);
+        case FUNCTION_HARDSWISH: return x * hard_sigmoid(x);
+        case FUNCTION_HARDSIGMOID: return hard_sigmoid(x);
+        case FUNCTION_LOG_SIGMOID: return -softplus(-x);
     }
     return x;
 }
@@ -79,6 +100,25 @@ float function_slope(float x, vec2 settings) {
         case FUNCTION_GELU_QUICK: return silu_slope(GELU_QUICK * x);
         case FUNCTION_MISH: return tanh_of_softplus(x) + x * sigmoid(x) * (1.0 - square(tanh_of_softplus(x)));
         case FUNCTION_SOFTPLUS: return is_nan(x) ? x : settings.x * x > settings.y ? 1.0 : sigmoid(settings.x * x);
+        case FUNCTION_TAN: return 1.0 + square(tangent(x));
+        case FUNCTION_ASIN: return safe_rsqrt((1.0 - x) * (1.0 + x));
+        case FUNCTION_ACOS: return -safe_rsqrt((1.0 - x) * (1.0 + x));
+        case FUNCTION_ATAN: return 1.0 / (1.0 + x * x);
+        case FUNCTION_SINH: return safe_cosh(x);
+        case FUNCTION_COSH: return safe_sinh(x);
+        case FUNCTION_ASINH: return safe_rsqrt(x * x + 1.0);
+        case FUNCTION_ACOSH: return safe_rsqrt((x - 1.0) * (x + 1.0));
+        case FUNCTION_ATANH: return 1.0 / ((1.0 - x) * (1.0 + x));
+        case FUNCTION_EXPM1: return is_nan(x) ? x : exp(x);
+        case FUNCTION_EXP2: return is_nan(x) ? x : LN2 * exp2(x);
+        case FUNCTION_LOG2: return LOG2E / x;
+        case FUNCTION_LOG10: return LOG10E / x;
+        case FUNCTION_ERFINV: return HALF_SQRT_PI * exp(square(erfinv(x)));
+        case FUNCTION_LGAMMA: return digamma(x);
+        case FUNCTION_POLYGAMMA: return polygamma(settings.x + 1.0, x);
+        case FUNCTION_HARDSWISH: return is_nan(x) ? x : x <= -3.0 ? 0.0 : x < 3.0 ? x / 3.0 + 0.5 : 1.0;
+        case FUNCTION_HARDSIGMOID: return !is_nan(x) && abs(x) < 3.0 ? 1.0 / 6.0 : 0.0;
+        case FUNCTION_LOG_SIGMOID: return is_nan(x) ? x : sigmoid(-x);
     }
     return 0.0;
 }

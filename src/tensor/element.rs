@@ -18,6 +18,9 @@ pub trait Number: Element {}
 /// `f32`, `f16` or `bf16`. Halves are a way to store numbers; all sums are made in `f32`.
 pub trait Float: Number {}
 
+/// `i32` or `u32`.
+pub trait Integer: Number {}
+
 /// An element that can index an axis: `u8`, `i32` or `u32`.
 pub trait Index: Element {}
 
@@ -63,8 +66,8 @@ elements! {
     f32: F32, |value| value as f32, [Number Float];
     f16: F16, f16::from_f64, [Number Float];
     bf16: Bf16, bf16::from_f64, [Number Float];
-    i32: I32, |value| value as i32, [Number Index];
-    u32: U32, |value| value as u32, [Number Index];
+    i32: I32, |value| value as i32, [Number Integer Index];
+    u32: U32, |value| value as u32, [Number Integer Index];
     u8: U8, |value| value as u8, [Index];
 }
 

@@ -96,6 +96,17 @@ impl Layout {
         self
     }
 
+    /// Without axes `a` and `b`, and with a last one along their diagonal. An `offset` above 0 moves it along `b`.
+    pub fn diagonal(&self, a: usize, b: usize, offset: isize) -> Self {
+        let skips = [offset.min(0).unsigned_abs().min(self.shape[a]), offset.max(0).unsigned_abs().min(self.shape[b])];
+        let len = (self.shape[a] - skips[0]).min(self.shape[b] - skips[1]);
+        let mut square = self.sliced(a, skips[0], len, 1).sliced(b, skips[1], len, 1);
+        if len > 1 {
+            square.strides[a] += square.strides[b];
+        }
+        square.permuted(&(0..self.rank).filter(|&axis| axis != a && axis != b).chain([a]).collect::<Dims>())
+    }
+
     pub fn expanded(&self, op: &'static str, argument: &'static str, shape: &[usize]) -> Result<Self> {
         let mismatch =
             || Error::shape(op, argument, format_args!("a shape that broadcasts to {shape:?}"), self.shape());

@@ -14,7 +14,7 @@ pub use any::{AnyTensor, StateDict};
 pub(crate) use any::{Origin, with_float};
 pub(crate) use autograd::{Direction, Tape, Unwind, with_recording};
 pub use autograd::{Saved, no_grad};
-pub use element::{Element, Float, Index, Number};
+pub use element::{Element, Float, Index, Integer, Number};
 pub(crate) use gradients::Scaling;
 pub use gradients::{Gradients, TensorId};
 pub(crate) use layout::{Dims, Layout, MAX_RANK, axis, broadcast_shape};

@@ -42,6 +42,7 @@ mod tensor {
     mod higher_order;
     mod lerp;
     mod linear;
+    mod maths;
     mod matmul;
     mod one_hot;
     mod overflow;

@@ -4,7 +4,7 @@ use super::operand::{Operand, Right, element};
 use super::strided::{Operands, Walk};
 use crate::kernels::{self, Operator, Side};
 use crate::tensor::Dims;
-use crate::{Element, Float, Number, Result, Tensor};
+use crate::{Element, Number, Result, Tensor};
 
 macro_rules! operators {
     ($($(#[$doc:meta])* $name:ident => $operator:ident;)*) => {$(
@@ -105,10 +105,14 @@ impl<T: Element> Tensor<T> {
     }
 }
 
-impl<T: Float> Tensor<T> {
-    operators! {
-        /// Each element to a power. A negative base takes whole powers, and 0⁰ is 1.
-        pow => Pow;
+impl<T: Number> Tensor<T> {
+    /// Each element to a power. A negative base takes whole powers, and 0⁰ is 1. Integers wrap, and truncate a negative
+    /// power.
+    pub fn pow(&self, other: impl Operand<T>) -> Result<Self> {
+        match T::DTYPE.is_float() {
+            true => self.zip("pow", "pow backward", Operator::Pow, other.right()),
+            false => self.untracked_pairwise("pow", kernels::Combination::Pow, other.right()),
+        }
     }
 }
 

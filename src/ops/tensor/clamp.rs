@@ -7,7 +7,7 @@ use crate::{Error, Number, Result, Tensor};
 impl<T: Number> Tensor<T> {
     /// Each element raised to `min` and then lowered to `max`. Either bound may be `None`, and NaN stays NaN.
     /// The gradient passes between the bounds and at them. For bounds that are tensors, use
-    /// [`maximum`](Self::maximum) and [`minimum`](Self::minimum).
+    /// [`clamp_tensor`](Self::clamp_tensor).
     ///
     /// # Errors
     /// [`Error::Argument`] without a bound, or for one that an integer type does not hold.

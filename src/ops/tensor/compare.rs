@@ -55,13 +55,13 @@ impl<T: Element> Tensor<T> {
     /// Where neither of the two, broadcast, is zero or `false`.
     pub fn logical_and(&self, other: &Self) -> Result<Tensor<bool>> {
         let (a, b) = self.truths("logical_and", other)?;
-        a.select("logical_and", Right::Tensor(&b), Right::Scalar(0.0))
+        a.choose("logical_and", Right::Tensor(&b), Right::Scalar(0.0))
     }
 
     /// Where either of the two, broadcast, is not zero or `false`.
     pub fn logical_or(&self, other: &Self) -> Result<Tensor<bool>> {
         let (a, b) = self.truths("logical_or", other)?;
-        a.select("logical_or", Right::Scalar(1.0), Right::Tensor(&b))
+        a.choose("logical_or", Right::Scalar(1.0), Right::Tensor(&b))
     }
 
     /// How many elements equal `other`, as a tensor of rank 0.

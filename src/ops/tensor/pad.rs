@@ -19,6 +19,8 @@ pub enum Padding {
     Reflect,
     /// The edge again: 1 1 | 1 2 3 | 3 3.
     Replicate,
+    /// The other end: 2 3 | 1 2 3 | 1 2.
+    Circular,
 }
 
 impl<T: Element> Tensor<T> {
@@ -27,7 +29,7 @@ impl<T: Element> Tensor<T> {
     ///
     /// # Errors
     /// [`Error::Argument`] unless `amounts` are pairs for axes that the tensor has, and [`Error::Shape`] for an axis
-    /// that is too short to crop, to reflect or to replicate.
+    /// that is too short to crop, to reflect, to replicate or to wrap once.
     pub fn pad(&self, amounts: impl AsRef<[isize]>, padding: Padding) -> Result<Self> {
         let amounts = amounts.as_ref();
         let rank = self.rank();
@@ -38,6 +40,7 @@ impl<T: Element> Tensor<T> {
             Padding::Constant(value) => (Mapping::Constant, element(OP, "padding", value)?),
             Padding::Reflect => (Mapping::Reflect, T::default()),
             Padding::Replicate => (Mapping::Replicate, T::default()),
+            Padding::Circular => return self.wrapped(OP, amounts),
         };
         let mut x = self.clone();
         let mut shape = Dims::from(self.shape());

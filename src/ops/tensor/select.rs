@@ -7,10 +7,10 @@ use crate::{Element, Result, Tensor, kernels};
 impl Tensor<bool> {
     /// `on_true` where this is true and `on_false` elsewhere, all three broadcast, as in `torch.where`.
     pub fn where_cond<T: Element>(&self, on_true: impl Operand<T>, on_false: impl Operand<T>) -> Result<Tensor<T>> {
-        self.select("where_cond", on_true.right(), on_false.right())
+        self.choose("where_cond", on_true.right(), on_false.right())
     }
 
-    pub(crate) fn select<T: Element>(&self, op: &'static str, a: Right<T>, b: Right<T>) -> Result<Tensor<T>> {
+    pub(crate) fn choose<T: Element>(&self, op: &'static str, a: Right<T>, b: Right<T>) -> Result<Tensor<T>> {
         let y = self.chosen(op, a, b)?;
         let mask = self.save();
         let shapes = [a.shape(), b.shape()];
@@ -19,8 +19,8 @@ impl Tensor<bool> {
             let dy = Right::Tensor(&dy);
             let zero = Right::Scalar(0.0);
             Ok([
-                needs[0].then(|| mask.select(op, dy, zero)?.sum_to(op, &shapes[0])).transpose()?,
-                needs[1].then(|| mask.select(op, zero, dy)?.sum_to(op, &shapes[1])).transpose()?,
+                needs[0].then(|| mask.choose(op, dy, zero)?.sum_to(op, &shapes[0])).transpose()?,
+                needs[1].then(|| mask.choose(op, zero, dy)?.sum_to(op, &shapes[1])).transpose()?,
             ])
         }))
     }
@@ -65,6 +65,6 @@ impl<T: Element> Tensor<T> {
             value.expect_device(OP, "value", self.device())?;
             value.untracked_broadcast(OP, "value", self.shape())?;
         }
-        mask.untracked_broadcast(OP, "mask", self.shape())?.select(OP, value.right(), Right::Tensor(self))
+        mask.untracked_broadcast(OP, "mask", self.shape())?.choose(OP, value.right(), Right::Tensor(self))
     }
 }

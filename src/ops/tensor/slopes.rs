@@ -89,7 +89,7 @@ impl<T: Number> Tensor<T> {
 
 /// f″(x), or `None` where f is piecewise linear.
 fn curvature(x: &Tensor<f32>, function: Function, [alpha, beta]: [f32; 2]) -> Result<Option<Tensor<f32>>> {
-    use std::f32::consts::{FRAC_2_SQRT_PI, TAU};
+    use std::f32::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E, PI, TAU};
     let one_minus = |x: &Tensor<f32>| x.neg()?.add(1);
     // σ′, and σ″ / σ′.
     let logistic = |x: &Tensor<f32>| {
@@ -105,6 +105,8 @@ fn curvature(x: &Tensor<f32>, function: Function, [alpha, beta]: [f32; 2]) -> Re
         | Function::Floor
         | Function::Ceil
         | Function::Round
+        | Function::Trunc
+        | Function::Hardsigmoid
         | Function::Clamp
         | Function::Relu
         | Function::LeakyRelu => return Ok(None),
@@ -112,7 +114,7 @@ fn curvature(x: &Tensor<f32>, function: Function, [alpha, beta]: [f32; 2]) -> Re
         Function::Sqrt => x.pow(-1.5)?.mul(-0.25),
         Function::Rsqrt => x.pow(-2.5)?.mul(0.75),
         Function::Reciprocal => x.pow(-3)?.mul(2),
-        Function::Exp => x.exp(),
+        Function::Exp | Function::Expm1 => x.exp(),
         Function::Log => x.reciprocal()?.square()?.neg(),
         Function::Log1p => x.add(1)?.reciprocal()?.square()?.neg(),
         Function::Sin => x.sin()?.neg(),
@@ -137,6 +139,23 @@ fn curvature(x: &Tensor<f32>, function: Function, [alpha, beta]: [f32; 2]) -> Re
             let bend = one_minus(&t.mul(2)?.add(1)?.mul(&s)?)?;
             s.mul(one_minus(&t.square()?)?)?.mul(x.mul(bend)?.add(2)?)
         }
+        Function::Tan => x.slope_times("tan backward", function, [0.0; 2], &x.tan()?)?.mul(2),
+        Function::Asin => one_minus(&x.square()?)?.pow(-1.5)?.mul(x),
+        Function::Acos => one_minus(&x.square()?)?.pow(-1.5)?.mul(x)?.neg(),
+        Function::Atan => x.div(x.square()?.add(1)?.square()?)?.mul(-2),
+        Function::Sinh => x.sinh(),
+        Function::Cosh => x.cosh(),
+        Function::Asinh => x.square()?.add(1)?.pow(-1.5)?.mul(x)?.neg(),
+        Function::Acosh => x.square()?.sub(1)?.pow(-1.5)?.mul(x)?.neg(),
+        Function::Atanh => x.div(one_minus(&x.square()?)?.square()?)?.mul(2),
+        Function::Exp2 => x.exp2()?.mul(LN_2 * LN_2),
+        Function::Log2 => x.reciprocal()?.square()?.mul(-LOG2_E),
+        Function::Log10 => x.reciprocal()?.square()?.mul(-LOG10_E),
+        Function::Erfinv => x.erfinv().and_then(|y| y.square()?.mul(2)?.exp()?.mul(y)?.mul(PI / 2.0)),
+        Function::Lgamma => x.map("lgamma backward", "lgamma backward", Function::Polygamma, [1.0, 0.0]),
+        Function::Polygamma => x.map("digamma backward", "digamma backward", function, [alpha + 2.0, 0.0]),
+        Function::Hardswish => x.abs()?.lt(3)?.where_cond(1.0 / 3.0, 0),
+        Function::LogSigmoid => logistic(x)?.0.neg(),
         Function::Softplus => {
             let scaled = x.mul(alpha)?;
             logistic(&scaled)?.0.mul(alpha)?.masked_fill(&scaled.gt(beta)?, 0)
