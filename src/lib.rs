@@ -92,8 +92,10 @@ pub use ops::image;
 #[cfg(feature = "llm")]
 pub use ops::llm::{KvCache, PackedAttentionOptions, QuantFormat, QuantOptions, QuantTensor, Unpadded, VarlenOptions};
 pub use ops::nn::{
-    Activation, AttentionOptions, BatchNormOptions, ConvOptions, CrossEntropyOptions, Interpolation, LinearOptions,
-    LossOptions, MoePlan, PerAxis, Pool2dOptions, Reduction, Rope, RopePairing, UnfoldOptions, VqAverages, VqOptions,
+    Activation, AttentionOptions, BagMode, BatchNormOptions, Conv3dOptions, ConvOptions, CrossEntropyOptions,
+    CtcOptions, GridMode, GridPadding, GridSampleOptions, Interpolation, LinearOptions, LossOptions, MoePlan, PerAxis,
+    Pool1dOptions, Pool2dOptions, Pool3dOptions, PoolOptions, Reduction, RoiAlignOptions, Rope, RopePairing,
+    UnfoldOptions, VqAverages, VqOptions,
 };
 #[cfg(any(feature = "image", feature = "audio"))]
 pub use ops::per_item::PerItem;

@@ -24,6 +24,7 @@ pub(crate) mod file;
 mod gguf;
 #[cfg(feature = "hub")]
 pub(crate) mod hub;
+mod loader;
 mod origins;
 mod safetensors_file;
 pub(crate) mod save;
@@ -35,6 +36,7 @@ pub use checkpoint::Checkpoint;
 pub use gguf::{Gguf, GgufArray, GgufValue};
 #[cfg(feature = "hub")]
 pub use hub::download;
+pub use loader::{BatchPlan, Loader, LoaderOptions};
 pub use save::save;
 pub use shards::save_sharded;
 pub use weights::Weights;

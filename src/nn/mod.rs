@@ -1,19 +1,14 @@
 //! Layers, and the [`Module`] trait that names their parameters as PyTorch does.
 //!
 //! ```
-//! use vulkern::nn::{Dropout, Linear, Members, Module};
+//! use vulkern::nn::{Dropout, Linear, Module};
 //! use vulkern::{Device, Result, Rng, Tensor};
 //!
+//! #[derive(Module)]
 //! struct Mlp {
 //!     hidden: Linear<f32>,
 //!     dropout: Dropout,
 //!     head: Linear<f32>,
-//! }
-//!
-//! impl Module for Mlp {
-//!     fn members(&self, members: &mut Members) {
-//!         members.module("hidden", &self.hidden).module("dropout", &self.dropout).module("head", &self.head);
-//!     }
 //! }
 //!
 //! impl Mlp {
@@ -31,25 +26,38 @@
 //! # Ok::<(), vulkern::Error>(())
 //! ```
 
+mod attention;
 mod batch_norm;
 mod conv;
 mod dropout;
 mod embedding;
+mod group_norm;
 mod layer_norm;
 mod linear;
 mod module;
 mod moe;
+#[cfg(feature = "sequence")]
+mod recurrent;
 mod rms_norm;
+mod sequential;
+mod transformer;
 
+pub use attention::MultiheadAttention;
 pub use batch_norm::BatchNorm;
-pub use conv::Conv2d;
+pub use conv::{Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d};
 pub use dropout::Dropout;
 pub use embedding::Embedding;
+pub use group_norm::{GroupNorm, InstanceNorm};
 pub use layer_norm::LayerNorm;
 pub use linear::Linear;
-pub use module::{Members, Module, TrainingMode};
+pub use module::{Member, Members, Module, TrainingMode};
 pub use moe::Moe;
+#[cfg(feature = "sequence")]
+pub use recurrent::{Gru, Lstm, RecurrentOptions};
 pub use rms_norm::RmsNorm;
+pub use sequential::{Layer, Sequential};
+pub use transformer::{TransformerEncoderLayer, TransformerOptions};
+pub use vulkern_derive::Module;
 
 use crate::{Float, Result, Rng, Tensor};
 

@@ -131,6 +131,40 @@ impl TrainingMode {
     }
 }
 
+/// A field that `#[derive(Module)]` can list.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is neither a module nor a parameter",
+    note = "mark the field `#[module(skip)]`, or for a tensor that is not trained `#[module(buffer)]`"
+)]
+pub trait Member {
+    /// Adds this to `members` under `name`.
+    fn list(&self, name: &str, members: &mut Members);
+}
+
+impl<M: Module> Member for M {
+    fn list(&self, name: &str, members: &mut Members) {
+        members.module(name, self);
+    }
+}
+
+impl<T: Float> Member for Tensor<T> {
+    fn list(&self, name: &str, members: &mut Members) {
+        members.parameter(name, self);
+    }
+}
+
+impl<T: Float> Member for Option<Tensor<T>> {
+    fn list(&self, name: &str, members: &mut Members) {
+        members.parameter(name, self);
+    }
+}
+
+impl Member for TrainingMode {
+    fn list(&self, _: &str, members: &mut Members) {
+        members.mode(self);
+    }
+}
+
 impl<M: Module> Module for [M] {
     fn members(&self, members: &mut Members) {
         for (at, module) in self.iter().enumerate() {

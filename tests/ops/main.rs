@@ -14,7 +14,9 @@ mod nn {
     mod flow;
     mod grouped;
     mod layer_norm;
+    mod layers;
     mod loss;
+    mod modules;
     mod moe;
     mod pool;
     mod projections;
@@ -46,6 +48,7 @@ mod tensor {
     mod matmul;
     mod one_hot;
     mod overflow;
+    mod overloads;
     mod pad;
     mod pieces;
     mod ramp;

@@ -19,6 +19,7 @@ mod hub;
 mod layers;
 mod lifecycle;
 mod limits;
+mod loader;
 mod memory;
 mod misuse;
 mod nn;

@@ -118,3 +118,39 @@ fn a_frozen_layer_passes_gradients_on_and_stays_as_it_is() -> Result<()> {
     refused(moved(), &["backward", "requires_grad"]);
     Ok(())
 }
+
+#[test]
+fn a_derived_module_lists_its_fields() -> Result<()> {
+    #[derive(Module)]
+    struct Pair(Linear<f32>, Dropout);
+
+    #[derive(Module)]
+    struct Derived<T: vulkern::Float> {
+        r#in: Vec<Pair>,
+        #[module(rename = "LayerNorm")]
+        norm: LayerNorm<T>,
+        gain: Tensor<T>,
+        absent: Option<Tensor<T>>,
+        #[module(buffer, rename = "count")]
+        seen: Tensor<u32>,
+        #[module(skip)]
+        _width: usize,
+        mode: vulkern::nn::TrainingMode,
+    }
+
+    let rng = &Rng::new(fast(), 0)?;
+    let net = Derived::<f32> {
+        r#in: vec![Pair(Linear::without_bias(rng, 2, 2)?, Dropout::new(rng, 0.5)?)],
+        norm: LayerNorm::without_bias(fast(), 2)?,
+        gain: Tensor::ones(fast(), [2])?.requires_grad(),
+        absent: None,
+        seen: vector(fast(), &[0])?,
+        _width: 2,
+        mode: Default::default(),
+    };
+    assert_eq!(names(net.named_parameters()), ["in.0.0.weight", "LayerNorm.weight", "gain"]);
+    assert_eq!(names(net.named_buffers()), ["count"]);
+    net.eval();
+    assert!(!net.mode.is_training());
+    Ok(())
+}

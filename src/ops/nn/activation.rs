@@ -48,6 +48,12 @@ impl<T: Float> Tensor<T> {
         gelu_quick => GeluQuick;
         /// x·tanh(softplus(x)).
         mish => Mish;
+        /// x·hardsigmoid(x).
+        hardswish => Hardswish;
+        /// x / 6 + ½, kept between 0 and 1.
+        hardsigmoid => Hardsigmoid;
+        /// log σ(x), without underflow.
+        log_sigmoid => LogSigmoid;
     }
 
     /// log(1 + eˣ), without overflow.
@@ -63,6 +69,18 @@ impl<T: Float> Tensor<T> {
     /// x where it is positive, and `slope`·x elsewhere. PyTorch's default slope is 0.01.
     pub fn leaky_relu(&self, slope: f32) -> Result<Self> {
         self.map("leaky_relu", "leaky_relu backward", Function::LeakyRelu, [slope, 0.0])
+    }
+
+    /// As [`leaky_relu`](Self::leaky_relu), with a learned slope: one, or one for each channel of this [N, C, …] tensor.
+    pub fn prelu(&self, weight: &Self) -> Result<Self> {
+        const OP: &str = "prelu";
+        weight.expect_device(OP, "weight", self.device())?;
+        let mut shape = vec![1; self.rank()];
+        if weight.numel() != 1 {
+            weight.expect_shape(OP, "weight", [self.shape().get(1).copied().unwrap_or(1)])?;
+            shape[1] = weight.numel();
+        }
+        self.gt(0)?.where_cond(self, self.mul(weight.reshaped(OP, shape)?)?)
     }
 
     /// x where it is positive, and `alpha`·(eˣ − 1) elsewhere. PyTorch's default alpha is 1.

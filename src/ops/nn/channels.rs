@@ -102,6 +102,21 @@ impl<T: Float> Tensor<T> {
         strips.normalise(OP, "group_norm backward", self, options)
     }
 
+    /// [`group_norm`](Self::group_norm) with a group for each channel of this [N, C, …] tensor. It keeps no running
+    /// statistics.
+    pub fn instance_norm<'a>(
+        &self,
+        weight: impl Into<Option<&'a Self>>,
+        bias: impl Into<Option<&'a Self>>,
+        eps: f32,
+    ) -> Result<Self> {
+        const OP: &str = "instance_norm";
+        if self.rank() < 3 || self.shape()[2..].iter().product::<usize>() == 1 {
+            return Err(Error::shape(OP, "input", "a batch, channels and more than one value in each", self.shape()));
+        }
+        self.group_norm(self.shape()[1].max(1), weight, bias, eps).map_err(|error| error.in_op(OP))
+    }
+
     /// [`layer_norm`](Self::layer_norm) across the channels of this [N, C, …] tensor, followed by ReLU if `relu`.
     pub fn channel_norm<'a>(
         &self,

@@ -54,6 +54,16 @@ impl<T: Float> Tensor<T> {
         Ok(self.transposed(axis, last).row_norm(norm, None, None)?.transposed(axis, last))
     }
 
+    /// The cosine of the angle between the lines of the two tensors, broadcast, along `axis`. A length counts as at least
+    /// `eps`, for which PyTorch's default is 1e-8.
+    pub fn cosine_similarity(&self, other: &Self, axis: isize, eps: f32) -> Result<Self> {
+        const OP: &str = "cosine_similarity";
+        other.expect_device(OP, "other", self.device())?;
+        let shape = crate::ops::tensor::operand::Right::Tensor(other).joined(OP, "other", self.shape())?;
+        let unit = |x: &Self| x.cast::<f32>()?.expand(&shape)?.l2_normalize(axis, eps).map_err(|error| error.in_op(OP));
+        unit(self)?.mul(unit(other)?)?.sum(axis)?.cast()
+    }
+
     fn row_norm(&self, settings: Norm, weight: Option<&Self>, bias: Option<&Self>) -> Result<Self> {
         let Norm { op, scaling, eps, .. } = settings;
         let inputs = [Some(self), weight, bias];

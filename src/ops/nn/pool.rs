@@ -49,6 +49,16 @@ pub enum Interpolation {
     Bilinear,
     /// The same with the centres of the corner pixels aligned: PyTorch's `align_corners`.
     BilinearCorners,
+    /// PyTorch's `nearest-exact`: the pixel under the centre of the result's.
+    NearestExact,
+    /// Cubic convolution along each axis, with the images' edges aligned.
+    Bicubic,
+    /// The same with `align_corners`.
+    BicubicCorners,
+    /// `Bilinear` with `antialias`: when the image shrinks, the filter widens to cover every pixel.
+    BilinearAntialiased,
+    /// `Bicubic` with `antialias`.
+    BicubicAntialiased,
 }
 
 /// # Pooling and resizing
@@ -83,13 +93,14 @@ impl<T: Float> Tensor<T> {
         }
     }
 
-    /// The image resized to the height and width `size`, without antialiasing.
+    /// The image resized to the height and width `size`.
     pub fn interpolate(&self, size: [usize; 2], interpolation: Interpolation) -> Result<Self> {
         const OP: &str = "interpolate";
         let pooling = match interpolation {
             Interpolation::Nearest => Pooling::Nearest,
             Interpolation::Bilinear => Pooling::Bilinear,
             Interpolation::BilinearCorners => Pooling::BilinearCorners,
+            filter => return self.resampled(OP, Windows::fitted(OP, self.sides(OP)?, size)?.outputs, filter),
         };
         self.pooled(OP, "interpolate backward", pooling, Windows::fitted(OP, self.sides(OP)?, size)?)
     }

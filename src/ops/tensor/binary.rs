@@ -115,25 +115,3 @@ impl<T: Number> Tensor<T> {
         }
     }
 }
-
-macro_rules! overloads {
-    ($($trait:ident $name:ident),*) => {$(
-        impl<T: Number, R: Operand<T>> std::ops::$trait<R> for &Tensor<T> {
-            type Output = Result<Tensor<T>>;
-
-            fn $name(self, other: R) -> Self::Output {
-                Tensor::$name(self, other)
-            }
-        }
-    )*};
-}
-
-overloads!(Add add, Sub sub, Mul mul, Div div);
-
-impl<T: Number> std::ops::Neg for &Tensor<T> {
-    type Output = Result<Tensor<T>>;
-
-    fn neg(self) -> Self::Output {
-        Tensor::neg(self)
-    }
-}

@@ -25,6 +25,7 @@ pub(crate) mod matmul;
 mod one_hot;
 pub(crate) mod operand;
 mod order_statistics;
+mod overloads;
 mod pad;
 mod pairwise;
 mod pieces;

@@ -2,10 +2,12 @@
 
 mod options;
 mod passes;
+mod volume;
 
 pub use options::ConvOptions;
 use options::Kind;
 use passes::{Geometry, Pass, aligned};
+pub use volume::Conv3dOptions;
 
 use crate::ops::tensor::matmul::has_matrices;
 use crate::{Float, Result, Tensor};
@@ -52,13 +54,14 @@ impl<T: Float> Tensor<T> {
     /// Views and padding around the core are on the tape, so they bring their own gradients.
     fn convolve(&self, kind: Kind, weight: &Self, bias: Option<&Self>, options: ConvOptions) -> Result<Self> {
         let Kind { op, axes, transposed, .. } = kind;
-        let geometry = options.geometry(kind, self, weight, bias)?;
+        let (x, options) = options.evened(kind, self, weight)?;
+        let geometry = options.geometry(kind, &x, weight, bias)?;
         let Geometry { batch, groups, channels, filters, image, result, taps, .. } = geometry;
         let ((from, inputs), (to, outputs)) = match transposed {
             false => ((image, channels), (result, filters)),
             true => ((result, filters), (image, channels)),
         };
-        let x = self.reshaped(op, [batch, groups, inputs, from[0], from[1]])?.permuted(&[0, 3, 4, 1, 2]);
+        let x = x.reshaped(op, [batch, groups, inputs, from[0], from[1]])?.permuted(&[0, 3, 4, 1, 2]);
         let weight = weight.reshaped(op, [groups, filters, channels, taps[0], taps[1]])?.permuted(&[0, 1, 3, 4, 2]);
 
         let y = if channels == 1 && (filters == 1 || !transposed && groups > 1) {

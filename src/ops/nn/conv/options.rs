@@ -3,7 +3,7 @@
 use super::passes::Geometry;
 use crate::ops::nn::per_axis::Sealed;
 use crate::ops::setters;
-use crate::{Error, Float, PerAxis, Result, Tensor};
+use crate::{Error, Float, Padding, PerAxis, Result, Tensor};
 
 /// Settings for [`Tensor::conv2d`] and its kin. One number serves both axes, and a pair is for rows and columns.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -13,11 +13,21 @@ pub struct ConvOptions {
     dilation: [usize; 2],
     output_padding: [usize; 2],
     pub(crate) groups: usize,
+    padding_after: Option<[usize; 2]>,
+    same_padding: bool,
 }
 
 impl Default for ConvOptions {
     fn default() -> Self {
-        Self { stride: [1; 2], padding: [0; 2], dilation: [1; 2], output_padding: [0; 2], groups: 1 }
+        Self {
+            stride: [1; 2],
+            padding: [0; 2],
+            dilation: [1; 2],
+            output_padding: [0; 2],
+            groups: 1,
+            padding_after: None,
+            same_padding: false,
+        }
     }
 }
 
@@ -39,7 +49,11 @@ impl Kind {
 }
 
 /// Kernels find places in 32 bits, and let those before the edge wrap.
-const MOST: usize = (1 << 30) - 1;
+pub(super) const MOST: usize = (1 << 30) - 1;
+
+fn some_pair(value: impl PerAxis) -> Option<[usize; 2]> {
+    Some(value.pair())
+}
 
 impl ConvOptions {
     setters! {
@@ -53,6 +67,38 @@ impl ConvOptions {
         output_padding: impl PerAxis => Sealed::pair;
         /// Each of so many groups of filters sees only its own group of channels. The default is 1.
         groups: usize;
+        /// Zeros after each axis, so that `padding` gives only those before it. Not for a transposed convolution.
+        padding_after: impl PerAxis => some_pair;
+        /// Pads so that the result has the input's size, with the odd zero at the end. It takes a stride of 1 and no
+        /// other padding, and is not for a transposed convolution.
+        same_padding: bool;
+    }
+
+    /// The input with what one side is padded more than the other, and the settings for the rest.
+    pub(super) fn evened<T: Float>(self, kind: Kind, x: &Tensor<T>, weight: &Tensor<T>) -> Result<(Tensor<T>, Self)> {
+        let Kind { op, axes, transposed, .. } = kind;
+        // `geometry` reports bad ranks.
+        if self.padding_after.is_none() && !self.same_padding || weight.rank() != axes + 2 || x.rank() <= axes {
+            return Ok((x.clone(), self));
+        }
+        if transposed {
+            let name = if self.same_padding { "same_padding" } else { "padding_after" };
+            return Err(Error::argument(op, name, "left out for a transposed convolution", self));
+        }
+        if self.same_padding && (self.stride != [1; 2] || self.padding != [0; 2] || self.padding_after.is_some()) {
+            return Err(Error::argument(op, "same_padding", "used with a stride of 1 and no other padding", self));
+        }
+        let Self { padding: mut before, dilation, .. } = self.on_axes(kind)?;
+        let mut after = Self { padding: self.padding_after.unwrap_or_default(), ..self }.on_axes(kind)?.padding;
+        for axis in (2 - axes..2).filter(|_| self.same_padding) {
+            let reach = weight.shape()[axes + axis].saturating_sub(1) * dilation[axis];
+            (before[axis], after[axis]) = (reach / 2, reach - reach / 2);
+        }
+        let even = [0, 1].map(|axis| before[axis].min(after[axis]));
+        let rest =
+            [before[1] - even[1], after[1] - even[1], before[0] - even[0], after[0] - even[0]].map(|n| n as isize);
+        let x = if rest == [0; 4] { x.clone() } else { x.pad(&rest[..2 * axes], Padding::Constant(0.0))? };
+        Ok((x, Self { padding: if axes == 1 { [even[1]; 2] } else { even }, ..self }))
     }
 
     /// A sequence is an image of one row.
@@ -84,7 +130,7 @@ impl ConvOptions {
         bias: Option<&Tensor<T>>,
     ) -> Result<Geometry> {
         let Kind { op, axes, transposed, .. } = kind;
-        let Self { stride, padding, dilation, output_padding, groups } = self.on_axes(kind)?;
+        let Self { stride, padding, dilation, output_padding, groups, .. } = self.on_axes(kind)?;
         weight.expect_device(op, "weight", x.device())?;
         if weight.rank() != axes + 2 || weight.numel() == 0 || !weight.shape()[0].is_multiple_of(groups) {
             let expected = format_args!("{} axes, none empty, the first a multiple of {groups}", axes + 2);

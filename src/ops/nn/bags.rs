@@ -1,0 +1,58 @@
+//! Embeddings pooled over ragged bags of ids.
+
+use crate::kernels::Merge;
+use crate::ops::tensor::places::{Negative, Places};
+use crate::{Error, Float, Index, Result, Tensor};
+
+const OP: &str = "embedding_bag";
+
+/// How [`Tensor::embedding_bag`] pools the rows of a bag.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub enum BagMode<'a, T: Float> {
+    /// Their sum.
+    Sum,
+    /// Their sum, with a factor for each id: PyTorch's `per_sample_weights`.
+    WeightedSum(&'a Tensor<T>),
+    /// Their mean.
+    Mean,
+    /// The greatest of each column. Ties share the gradient.
+    Max,
+}
+
+impl<T: Float> Tensor<T> {
+    /// The rows of this [rows, width] table for a vector of `ids`, pooled into [bags, width]. Each bag starts at its entry
+    /// of `offsets`, and an empty one gives zeros.
+    ///
+    /// # Errors
+    /// An id out of range, or offsets that do not rise from 0 within the ids, give [`Error::Index`] when the result is read.
+    pub fn embedding_bag<I: Index>(&self, ids: &Tensor<I>, offsets: &Tensor<I>, mode: BagMode<T>) -> Result<Self> {
+        let &[rows, width] = self.shape() else { return Err(Error::shape(OP, "table", "2 axes", self.shape())) };
+        for (name, vector) in [("ids", ids), ("offsets", offsets)] {
+            vector.expect_device(OP, name, self.device())?;
+            vector.expect_shape(OP, name, [vector.numel()])?;
+        }
+        let (count, bags) = (ids.numel(), offsets.numel());
+        let places = Places::locate(OP, &[rows], &[count], &[(0, ids)], Negative::Refused)?;
+        let mut picked = self.gathered(OP, "embedding_bag backward", places, &[count, width])?;
+        let merge = match mode {
+            BagMode::Sum => Merge::Sum,
+            BagMode::WeightedSum(weights) => {
+                weights.expect_shape(OP, "weights", [count])?;
+                weights.expect_device(OP, "weights", self.device())?;
+                picked = picked.mul(weights.unsqueeze(1)?)?;
+                Merge::Sum
+            }
+            BagMode::Mean => Merge::Mean,
+            BagMode::Max => Merge::Max,
+        };
+        let offsets = offsets.cast::<i32>()?;
+        let ends =
+            Tensor::concat(&[&offsets, &Tensor::full(self.device(), [1], count as i32)?], 0)?.sliced(OP, 0, 1, bags, 1);
+        let lengths = Places::locate(OP, &[count + 1], &[bags], &[(0, &ends.sub(&offsets)?)], Negative::Refused)?;
+        let owners = offsets.searchsorted(&Tensor::arange(self.device(), 0, count as f64, 1)?, true)?.sub(1)?;
+        let y = Self::filled(OP, self.device(), &[bags, width], T::default())?
+            .merged_along(OP, 0, &owners, &picked, merge, false)?;
+        y.depend_on(OP, &lengths.words).map(|()| y)
+    }
+}
