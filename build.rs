@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::{env, fs};
 
 /// The families that are Cargo features.
-const OPTIONAL: [&str; 6] = ["llm", "sequence", "rl", "image", "audio", "crypto"];
+const OPTIONAL: [&str; 7] = ["linalg", "llm", "sequence", "rl", "image", "audio", "crypto"];
 
 fn main() {
     let off = |family: &&str| env::var_os(format!("CARGO_FEATURE_{}", family.to_uppercase())).is_none();

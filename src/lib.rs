@@ -17,8 +17,9 @@
 //!
 //! Ops are methods of [`Tensor`] with PyTorch's names and meaning. [`Device::capture`] records a training step once
 //! for replay, [`nn`] has the layers, [`optim`] updates the weights, [`io`] saves them, and
-//! [`Mode`] has the kernels check themselves. The features `llm`, `sequence`, `rl`, `image`, `audio` and `crypto` add
-//! further families of ops, and `full` has them all. [`custom`] and the feature `wgsl` are for kernels of your own.
+//! [`Mode`] has the kernels check themselves. The features `linalg`, `llm`, `sequence`, `rl`, `image`, `audio` and
+//! `crypto` add further families of ops, and `full` has them all. [`custom`] and the feature `wgsl` are for kernels of
+//! your own.
 
 // Each module uses only those above it.
 mod error;

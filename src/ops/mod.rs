@@ -6,6 +6,8 @@ pub mod audio;
 pub mod crypto;
 #[cfg(feature = "image")]
 pub mod image;
+#[cfg(feature = "linalg")]
+pub mod linalg;
 #[cfg(feature = "llm")]
 pub mod llm;
 pub mod nn;

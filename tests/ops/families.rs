@@ -19,6 +19,8 @@ mod audio;
 mod crypto;
 #[cfg(feature = "image")]
 mod image;
+#[cfg(feature = "linalg")]
+mod linalg;
 #[cfg(feature = "llm")]
 mod llm;
 #[cfg(feature = "rl")]

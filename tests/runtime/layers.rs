@@ -53,7 +53,11 @@ fn each_layer_uses_only_earlier_ones() {
     if has_sources() {
         expect_order("src", "crate::", &CRATE);
         expect_order("src/runtime", "crate::runtime::", &RUNTIME);
-        expect_order("src/ops", "crate::ops::", &["tensor", "nn", "image", "audio", "sequence", "rl", "llm", "crypto"]);
+        expect_order(
+            "src/ops",
+            "crate::ops::",
+            &["tensor", "nn", "linalg", "image", "audio", "sequence", "rl", "llm", "crypto"],
+        );
         for entry in Path::new("src/runtime").read_dir().unwrap() {
             let name = entry.unwrap().file_name();
             assert!(

@@ -1,0 +1,78 @@
+//! What the factorisations share: matrices in the last two axes, and steps from one copy of them to the next.
+
+use crate::tensor::broadcast_shape;
+use crate::{Error, Result, Tensor};
+
+impl Tensor<f32> {
+    /// The number of matrices, their rows and their columns.
+    pub(super) fn matrix_sizes(&self, op: &'static str) -> Result<[usize; 3]> {
+        match *self.shape() {
+            [ref batch @ .., rows, columns] => Ok([batch.iter().product(), rows, columns]),
+            _ => Err(Error::shape(op, "input", "at least 2 axes", self.shape())),
+        }
+    }
+
+    pub(super) fn side(&self, op: &'static str) -> Result<usize> {
+        let [_, rows, columns] = self.matrix_sizes(op)?;
+        if rows == columns { Ok(rows) } else { Err(Error::shape(op, "input", "square matrices", self.shape())) }
+    }
+
+    /// This batch with other last axes.
+    pub(super) fn batched(&self, last: &[usize]) -> Vec<usize> {
+        [&self.shape()[..self.rank() - 2], last].concat()
+    }
+
+    /// `solver`'s result for right-hand sides `b`: one vector, or matrices. It gets those in the batch of both.
+    pub(super) fn for_sides(
+        &self,
+        op: &'static str,
+        b: &Self,
+        solver: impl FnOnce(&Self) -> Result<Self>,
+    ) -> Result<Self> {
+        let [_, rows, _] = self.matrix_sizes(op)?;
+        b.expect_device(op, "b", self.device())?;
+        let sides = if b.rank() == 1 { b.unsqueeze(1)? } else { b.clone() };
+        let shape = match *sides.shape() {
+            [ref batch @ .., own, columns] if own == rows => {
+                broadcast_shape(batch, &self.batched(&[])).map(|batch| [&batch[..], &[rows, columns]].concat())
+            }
+            _ => None,
+        };
+        let mismatch =
+            || Error::shape(op, "b", format_args!("{rows} rows and a batch that fits {:?}", self.shape()), b.shape());
+        let x = solver(&sides.expand(shape.ok_or_else(mismatch)?)?)?;
+        if b.rank() == 1 { x.squeeze(-1) } else { Ok(x) }
+    }
+
+    /// The untracked result of `launch` from each state to the next.
+    pub(super) fn stepped(
+        &self,
+        op: &'static str,
+        steps: impl Iterator<Item = usize>,
+        mut launch: impl FnMut(usize, &Self, &Self) -> Result<()>,
+    ) -> Result<Self> {
+        let mut steps = steps.take_while(|_| self.numel() > 0);
+        steps.try_fold(self.untracked_contiguous(op)?, |x, step| {
+            let y = x.uninit_like(op)?;
+            launch(step, &x, &y).map(|()| y)
+        })
+    }
+
+    /// Untracked, with each matrix's largest element scaled to 1 so that squares stay in range, and the divisors.
+    pub(super) fn equilibrated(&self) -> Result<(Self, Self)> {
+        let x = self.detach();
+        let largest = if x.numel() == 0 { x.sum_keepdim([-2, -1])? } else { x.abs()?.max_keepdim([-2, -1])? };
+        let scale = largest.masked_fill(&largest.lt(f32::MIN_POSITIVE)?, 1)?;
+        Ok((x.div(&scale)?, scale))
+    }
+
+    /// The symmetric matrices with these lower triangles.
+    pub(super) fn mirrored(&self) -> Result<Self> {
+        self.tril(0)?.add(self.tril(-1)?.flipped())
+    }
+
+    /// An identity for each matrix.
+    pub(super) fn identities(&self, rows: usize, columns: usize) -> Result<Self> {
+        Self::eye(self.device(), rows, columns)?.expand(self.batched(&[rows, columns]))
+    }
+}
