@@ -9,6 +9,7 @@ mod capture;
 mod checkpoint;
 #[cfg(feature = "hub")]
 mod classify;
+mod diffusion;
 #[cfg(all(feature = "mpi", target_os = "linux"))]
 mod distributed;
 mod endurance;
@@ -24,6 +25,7 @@ mod memory;
 mod misuse;
 mod nn;
 mod optim;
+mod pinn;
 mod pipeline_cache;
 mod process;
 mod profile;
