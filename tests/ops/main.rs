@@ -9,6 +9,7 @@ mod nn {
     mod activation;
     mod attention;
     mod channels;
+    mod chunked_loss;
     mod conv;
     mod cross_entropy;
     mod flow;

@@ -10,11 +10,11 @@ use crate::{Error, Float, Index, Reduction, Result, Tensor, kernels};
 /// Settings for [`Tensor::cross_entropy_with`] and [`Tensor::nll_loss`]. A [`Reduction`] converts to them.
 #[derive(Debug, Clone, Copy)]
 pub struct CrossEntropyOptions<'a> {
-    reduction: Reduction,
-    ignore_index: i32,
-    label_smoothing: f32,
-    weight: Option<&'a Tensor<f32>>,
-    mask: Option<&'a Tensor<bool>>,
+    pub(super) reduction: Reduction,
+    pub(super) ignore_index: i32,
+    pub(super) label_smoothing: f32,
+    pub(super) weight: Option<&'a Tensor<f32>>,
+    pub(super) mask: Option<&'a Tensor<bool>>,
 }
 
 impl From<Reduction> for CrossEntropyOptions<'_> {
@@ -124,7 +124,8 @@ impl<T: Float> Tensor<T> {
     /// The cross-entropy of `self.linear(weight, bias)`, whose classes are the last axis.
     ///
     /// The gradient overwrites the logits, which halves the largest memory of a language model's step.
-    /// Any number of classes runs as fast as a round one.
+    /// Any number of classes runs as fast as a round one. Logits that no tensor could hold are made in chunks of rows,
+    /// and again for the gradient.
     pub fn linear_cross_entropy<'a, I: Index>(
         &self,
         weight: &Self,
@@ -145,8 +146,11 @@ impl<T: Float> Tensor<T> {
         const OP: &str = "linear_cross_entropy";
         let (bias, options) = (bias.into(), options.into());
         let (rows, inputs, classes) = self.linear_sizes(OP, weight, bias)?;
-        let targets = Targets::new(OP, self, targets, classes, options)?;
+        let checked = Targets::new(OP, self, targets, classes, options)?;
         let x = self.reshaped(OP, [rows, inputs])?;
+        if let Some(chunk) = x.logit_chunk(classes) {
+            return x.chunked_cross_entropy(weight, bias, targets, options, chunk);
+        }
         // Unused classes align every row of the logits, which are far larger than a copy of the weight.
         let padded = |t: &Self| {
             if classes % 8 == 0 { t.untracked_contiguous(OP) } else { t.detach().untracked_padded(OP, 0, 8) }
@@ -154,7 +158,7 @@ impl<T: Float> Tensor<T> {
         let full_weight = padded(weight)?;
         let full_bias = bias.map(padded).transpose()?;
         let logits = Gemm { bias: full_bias.as_ref(), ..Gemm::new(OP, &x, &full_weight.flipped()) }.run()?.y;
-        let (loss, scores) = targets.score(&logits)?;
+        let (loss, scores) = checked.score(&logits)?;
 
         let saved = (x.save(), full_weight.save());
         let full_bias = full_bias.map(|bias| bias.save());

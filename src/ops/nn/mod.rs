@@ -4,6 +4,7 @@ mod activation;
 pub(crate) mod attention;
 mod bags;
 mod channels;
+mod chunked_loss;
 mod conv;
 mod cross_entropy;
 mod ctc;
