@@ -168,7 +168,7 @@ def page() -> str:
     folder = ROOT / "src" / "ops"
     sources = {path: path.read_text("utf-8") for path in sorted(folder.rglob("*.rs"))}
     everything, lines, family = "".join(sources.values()), [INTRODUCTION.rstrip()], ""
-    compared.discard("new")
+    compared -= {"new", "map"}
     public = exported()
     for path, source in sources.items():
         for op in (op for op in ops_in(source, source + everything) if item(op) in public):

@@ -122,7 +122,7 @@ fn sample(net: &UNet, rng: &Rng, rows: usize, steps: u16) -> vulkern::Result<Vec
 
 fn run(args: &Args) -> Result<(), Box<dyn Error>> {
     let format = picture::format(&args.output, &args.data)?;
-    if args.width.get() % 8 != 0 {
+    if !args.width.get().is_multiple_of(8) {
         return Err(format!("--width takes a multiple of 8, not {}", args.width).into());
     }
     let data = digits::load(&args.data, args.label_first)?;

@@ -1,8 +1,8 @@
 //! The fused layers and losses again, in `f32` ops that have gradients of any order. They run only for those.
 
-use super::attention::Problem;
+use super::attention::{Extras, Problem};
 use crate::kernels::{Penalty, Scaling};
-use crate::{Result, Tensor};
+use crate::{Float, Result, Tensor};
 
 type Single = Tensor<f32>;
 
@@ -73,6 +73,7 @@ pub fn attention(
     [q, k, v]: [&Single; 3],
     bias: &Option<Single>,
     mask: Option<&Tensor<bool>>,
+    kept: &Option<Single>,
 ) -> Result<Single> {
     let Problem { heads, kv_heads, queries, keys, scale, causal, .. } = problem;
     let [k, v] =
@@ -84,5 +85,24 @@ pub fn attention(
     }
     let shown = bias.as_ref().map(|bias| bias.ne(f32::NEG_INFINITY)).transpose()?;
     let seen = mask.into_iter().chain(&shown).try_fold(seen, |seen, mask| seen.logical_and(mask))?;
-    scores.softmax_scaled_masked(1.0, &seen)?.matmul(&v?)
+    affine(scores.softmax_scaled_masked(1.0, &seen)?, kept, &None)?.matmul(&v?)
+}
+
+/// Dropout's factor on each attention weight. The fused kernel shows its own mask: where all scores are equal and the
+/// values are columns of an identity, its result is the weights themselves.
+pub fn kept_weights<T: Float>(problem: Problem, q: &Tensor<T>, k: &Tensor<T>, draw: &Tensor<u32>) -> Result<Single> {
+    let Problem { op, keys, size, dropout, .. } = problem;
+    let device = q.device();
+    if q.numel() == 0 || keys == 0 {
+        return Tensor::zeros(device, []);
+    }
+    let (q, k) = (Tensor::<T>::zeros(device, q.shape())?, Tensor::<T>::zeros(device, k.shape())?);
+    let identity = Tensor::<T>::eye(device, keys, keys.next_multiple_of(size))?;
+    let columns = |start| {
+        let v = identity.sliced(op, 1, start, size, 1).expand(k.shape())?.untracked_copy(op)?;
+        let extras = Extras { mask: None, bias: None, draw: Some(draw), spans: None };
+        Problem { causal: false, ..problem }.forward([&q, &k, &v], extras)?.0.ne(0)
+    };
+    let blocks: Vec<_> = (0..keys).step_by(size).map(columns).collect::<Result<_>>()?;
+    Tensor::concat(&blocks, 3)?.sliced(op, 3, 0, keys, 1).where_cond(1.0 / (1.0 - dropout), 0)
 }

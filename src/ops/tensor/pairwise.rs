@@ -8,7 +8,7 @@ use crate::kernels::{self, Combination, Operator};
 use crate::{Error, Float, Integer, Number, Result, Tensor};
 
 macro_rules! pairwise {
-    ($($(#[$doc:meta])* $name:ident => $method:ident($function:ident);)*) => {$(
+    ($($(#[$doc:meta])* $name:ident => $function:ident by $method:ident;)*) => {$(
         $(#[$doc])*
         pub fn $name(&self, other: impl Operand<T>) -> Result<Self> {
             self.$method(stringify!($name), Combination::$function, other.right())
@@ -19,15 +19,15 @@ macro_rules! pairwise {
 impl<T: Integer> Tensor<T> {
     pairwise! {
         /// The bits that both have.
-        bitwise_and => untracked_pairwise(And);
+        bitwise_and => And by untracked_pairwise;
         /// The bits that either has.
-        bitwise_or => untracked_pairwise(Or);
+        bitwise_or => Or by untracked_pairwise;
         /// The bits that exactly one has.
-        bitwise_xor => untracked_pairwise(Xor);
+        bitwise_xor => Xor by untracked_pairwise;
         /// The bits moved up by `other`. A count outside 0 to 31 moves them all out.
-        shift_left => untracked_pairwise(ShiftLeft);
+        shift_left => ShiftLeft by untracked_pairwise;
         /// The bits moved down by `other`, keeping the sign. A count outside 0 to 31 moves them all out.
-        shift_right => untracked_pairwise(ShiftRight);
+        shift_right => ShiftRight by untracked_pairwise;
     }
 
     /// Each bit flipped.
@@ -41,11 +41,11 @@ impl<T: Integer> Tensor<T> {
 impl<T: Float> Tensor<T> {
     pairwise! {
         /// The angle of the point (`other`, self), from −π to π.
-        atan2 => tracked_pairwise(Atan2);
+        atan2 => Atan2 by tracked_pairwise;
         /// √(self² + `other`²), without overflow.
-        hypot => tracked_pairwise(Hypot);
+        hypot => Hypot by tracked_pairwise;
         /// log(e^self + e^`other`), without overflow.
-        logaddexp => tracked_pairwise(Logaddexp);
+        logaddexp => Logaddexp by tracked_pairwise;
     }
 
     fn tracked_pairwise(&self, op: &'static str, function: Combination, right: Right<T>) -> Result<Self> {

@@ -156,6 +156,18 @@ fn dropout_keeps_its_mask_at_each_order() {
 }
 
 #[test]
+fn attention_keeps_its_dropout_at_each_order() -> Result<()> {
+    let device = both_modes()[1];
+    // More keys than a head has elements, so the mask takes several passes.
+    let (q, k) = (Rng::new(device, 1)?.normal([2, 2, 4], 0.0, 1.0)?, Rng::new(device, 2)?.normal([1, 6, 4], 0.0, 1.0)?);
+    let attend = |q: &Tensor<f32>| q.attention(&k, &k, AttentionOptions::default().dropout(0.4, &Rng::new(device, 3)?));
+    let q = q.requires_grad();
+    let fused = attend(&q)?.sum(..)?.backward()?.get(&q).unwrap();
+    expect("the tracked gradient", &attend(&q)?.grad(&q)?, &Array::read(&fused)?, Tolerance::Rounded)?;
+    gradcheck(|[q]| attend(q)?.grad(q), [&q], GradcheckOptions::default())
+}
+
+#[test]
 fn a_first_order_rule_is_named_only_if_it_is_on_the_way() -> Result<()> {
     let (x, other) = (ones([2, 8]).requires_grad(), ones([2, 8]).requires_grad());
     let own = |x: &Tensor<f32>| x.detach().with_backward("own", [x], |dy, _| Ok([Some(dy)]));
@@ -164,10 +176,6 @@ fn a_first_order_rule_is_named_only_if_it_is_on_the_way() -> Result<()> {
     let index = Tensor::<i32>::zeros(x.device(), [2, 8])?;
     let product = other.scatter_reduce(1, &index, &x, ScatterReduction::Prod, true)?;
     assert!(product.grad(&x).unwrap_err().to_string().starts_with("scatter_reduce: "));
-    let rng = Rng::new(x.device(), 0)?;
-    let message =
-        x.attention(&x, &x, AttentionOptions::default().dropout(0.5, &rng))?.grad(&x).unwrap_err().to_string();
-    assert!(message.starts_with("attention: ") && message.contains("dropout"), "{message}");
     refused!(other.exp()?.grad(&x), Gradient, "grad");
     refused!(x.detach().exp()?.grad(&x), Gradient, "grad");
     Ok(())

@@ -130,6 +130,11 @@ fn nans_infinities_and_ties() {
         let x = vector::<f32>(device, &[2.0, 2.0, f64::NEG_INFINITY, f64::NAN, f64::INFINITY])?;
         assert_eq!(x.isinf()?.to_vec()?, [false, false, true, false, true]);
         assert_eq!(x.nan_to_num(1.0, None, -5.0)?.to_vec()?, [2.0, 2.0, -5.0, 1.0, f32::MAX]);
+        let tracked = x.clone().requires_grad();
+        assert_eq!(
+            gradient(&tracked.nan_to_num(0.0, None, None)?, &ones([5]), &tracked)?.to_vec()?,
+            [1.0, 1.0, 0.0, 0.0, 0.0]
+        );
         assert_eq!(x.cummax(0)?.1.to_vec()?, [0, 1, 1, 3, 3]);
         assert_eq!(x.median(0)?.1.item()?, 3);
         assert!(x.quantile([0.25], 0)?.item()?.is_nan());
@@ -155,6 +160,8 @@ fn distributions_have_their_moments() {
     on(both_modes(), |device| {
         let rng = Rng::new(device, 3)?;
         check(rng.bernoulli(&Tensor::full(device, [COUNT], 0.2)?)?, 0.2, 0.16, 0.0..=1.0)?;
+        let untracked = |op, y: Tensor<f32>| assert!(!y.is_tracked(), "{op}");
+        untracked("bernoulli", rng.bernoulli(&Tensor::ones(device, [1])?.requires_grad())?);
         check(rng.exponential([COUNT], 4.0)?, 0.25, 0.0625, 1e-30..=10.0)?;
         // A half-normal.
         let share = std::f64::consts::FRAC_2_PI;

@@ -121,16 +121,14 @@ impl Problem {
                 spans: spans.as_ref(),
             };
             if tape.records() {
-                if draw.is_some() {
-                    let reason = "with dropout it has a gradient of first order only";
-                    return Err(Error::Gradient { op, reason });
-                }
                 if spans.is_some() {
                     tape.expect_first_order()?;
                 }
-                return tape.through_f32([Some(q?), Some(k?), Some(v?), extras.bias], &dy, |q, all| {
+                let (q, k) = (q?, k?);
+                let kept = draw.as_ref().map(|draw| super::unfused::kept_weights(self, q, k, draw)).transpose()?;
+                return tape.through_f32([Some(q), Some(k), Some(v?), extras.bias], &dy, |q, all| {
                     let [k, v] = [1, 2].map(|at| all[at].as_ref().expect("attention has keys and values"));
-                    super::unfused::attention(self, [q, k, v], &all[3], extras.mask)
+                    super::unfused::attention(self, [q, k, v], &all[3], extras.mask, &kept)
                 });
             }
             self.backward([q?, k?, v?, y?, &lines(BACKWARD, &dy)?], extras, &log_sum_exp, needs)
