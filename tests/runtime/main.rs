@@ -14,6 +14,7 @@ mod diffusion;
 mod distributed;
 mod endurance;
 mod faults;
+mod fusion;
 mod gpt;
 #[cfg(feature = "hub")]
 mod hub;

@@ -1,7 +1,7 @@
 //! The public handle to a device.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
@@ -41,6 +41,8 @@ struct Shared {
     pool: Arc<Pool>,
     gpu: Arc<Gpu>,
     tuning: Tuning,
+    fuses: bool,
+    fragment_layouts: [OnceLock<bool>; 2],
     mode: Mode,
     verify: bool,
 }
@@ -104,6 +106,8 @@ impl Device {
             pool,
             gpu,
             tuning,
+            fragment_layouts: Default::default(),
+            fuses: options.fusion.unwrap_or(true),
             mode,
             verify,
         })))
@@ -211,6 +215,11 @@ impl Device {
         Error::within(op, elements, self.kernel_elements(), "elements that a kernel indexes")
     }
 
+    /// Whether the driver lays out fragments of f16 and of bf16 as the direct GEMM takes them, once that is probed.
+    pub(crate) fn fragment_layouts(&self) -> &[OnceLock<bool>; 2] {
+        &self.0.fragment_layouts
+    }
+
     pub(crate) fn tuning(&self) -> &Tuning {
         &self.0.tuning
     }
@@ -218,6 +227,10 @@ impl Device {
     /// Keeps the launches that follow behind all those so far in a capture, as they are outside one.
     pub(crate) fn fence(&self, op: &'static str) -> Result<()> {
         capture::append(op, self.id(), [Step::Fence])
+    }
+
+    pub(super) fn fuses(&self) -> bool {
+        self.0.fuses
     }
 
     pub(super) fn id(&self) -> DeviceId {
