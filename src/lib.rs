@@ -17,8 +17,9 @@
 //!
 //! Ops are methods of [`Tensor`] with PyTorch's names and meaning. [`Device::capture`] records a training step once
 //! for replay, [`nn`] has the layers, [`optim`] updates the weights, [`io`] saves them, and
-//! [`Mode`] has the kernels check themselves. The features `llm`, `sequence`, `rl`, `image`, `audio` and `crypto` add
-//! further families of ops, and `full` has them all. [`custom`] and the feature `wgsl` are for kernels of your own.
+//! [`Mode`] has the kernels check themselves. The features `linalg`, `llm`, `sequence`, `rl`, `image`, `audio` and
+//! `crypto` add further families of ops, and `full` has them all. [`custom`] and the feature `wgsl` are for kernels of
+//! your own.
 
 // Each module uses only those above it.
 mod error;
@@ -75,6 +76,10 @@ mod failure_tests;
 struct ComingFromPyTorch;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/autograd.md")]
+struct Autograd;
+
+#[cfg(doctest)]
 #[doc = include_str!("../tests/released.md")]
 struct ReleasedPrograms;
 
@@ -90,8 +95,10 @@ pub use ops::llm::{
     KvCache, PackedAttentionOptions, QuantFormat, QuantOptions, QuantTensor, Sampling, Unpadded, VarlenOptions,
 };
 pub use ops::nn::{
-    Activation, AttentionOptions, BatchNormOptions, ConvOptions, CrossEntropyOptions, Interpolation, LinearOptions,
-    LossOptions, MoePlan, PerAxis, Pool2dOptions, Reduction, Rope, RopePairing, UnfoldOptions, VqAverages, VqOptions,
+    Activation, AttentionOptions, BagMode, BatchNormOptions, Conv3dOptions, ConvOptions, CrossEntropyOptions,
+    CtcOptions, GridMode, GridPadding, GridSampleOptions, Interpolation, LinearOptions, LossOptions, MoePlan, PerAxis,
+    Pool1dOptions, Pool2dOptions, Pool3dOptions, PoolOptions, Reduction, RoiAlignOptions, Rope, RopePairing,
+    UnfoldOptions, VqAverages, VqOptions,
 };
 #[cfg(any(feature = "image", feature = "audio"))]
 pub use ops::per_item::PerItem;
@@ -101,9 +108,12 @@ pub use ops::rl;
 pub use ops::sequence::{
     Mamba3Config, Mamba3Inputs, Mamba3Options, Mamba3Rate, Mamba3State, RecurrentWeights, RnnActivation,
 };
-pub use ops::tensor::{Axes, Operand, Padding, Rng, SampleOptions, ScatterReduction, recompute};
+pub use ops::tensor::{
+    Axes, BackwardOptions, GradcheckOptions, Operand, Padding, Rng, SampleOptions, ScatterReduction, einsum, gradcheck,
+    recompute,
+};
 pub use runtime::{Device, DeviceOptions, Graph, GraphCache, Mode, Profile, Span, Statistics};
-pub use tensor::{AnyTensor, Element, Float, Gradients, Index, Number, StateDict, Tensor, no_grad};
+pub use tensor::{AnyTensor, Element, Float, Gradients, Index, Integer, Number, StateDict, Tensor, TensorId, no_grad};
 pub use vulkan::{DeviceInfo, DeviceKind, Limits, Tier};
 
 /// For the code that `vulkern-build` generates and for the command `vulkern`, and no part of the stable interface.

@@ -9,12 +9,15 @@ mod nn {
     mod activation;
     mod attention;
     mod channels;
+    mod chunked_loss;
     mod conv;
     mod cross_entropy;
     mod flow;
     mod grouped;
     mod layer_norm;
+    mod layers;
     mod loss;
+    mod modules;
     mod moe;
     mod pool;
     mod projections;
@@ -39,11 +42,14 @@ mod tensor {
     mod embedding;
     mod fill;
     mod gather;
+    mod higher_order;
     mod lerp;
     mod linear;
+    mod maths;
     mod matmul;
     mod one_hot;
     mod overflow;
+    mod overloads;
     mod pad;
     mod pieces;
     mod ramp;
@@ -58,6 +64,7 @@ mod tensor {
     mod softmax;
     mod sort;
     mod statistics;
+    mod tape;
     mod transfer;
     mod unary;
     mod view;

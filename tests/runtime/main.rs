@@ -9,6 +9,7 @@ mod capture;
 mod checkpoint;
 #[cfg(feature = "hub")]
 mod classify;
+mod diffusion;
 #[cfg(all(feature = "mpi", target_os = "linux"))]
 mod distributed;
 mod endurance;
@@ -20,10 +21,12 @@ mod hub;
 mod layers;
 mod lifecycle;
 mod limits;
+mod loader;
 mod memory;
 mod misuse;
 mod nn;
 mod optim;
+mod pinn;
 mod pipeline_cache;
 mod process;
 mod profile;

@@ -1,5 +1,6 @@
 //! The norms that scale each row of the last axis. They share their kernels.
 
+use super::unfused;
 use crate::kernels::Scaling;
 use crate::ops::tensor::rows::RowPlan;
 use crate::{Error, Float, Result, Tensor, kernels};
@@ -53,6 +54,16 @@ impl<T: Float> Tensor<T> {
         Ok(self.transposed(axis, last).row_norm(norm, None, None)?.transposed(axis, last))
     }
 
+    /// The cosine of the angle between the lines of the two tensors, broadcast, along `axis`. A length counts as at least
+    /// `eps`, for which PyTorch's default is 1e-8.
+    pub fn cosine_similarity(&self, other: &Self, axis: isize, eps: f32) -> Result<Self> {
+        const OP: &str = "cosine_similarity";
+        other.expect_device(OP, "other", self.device())?;
+        let shape = crate::ops::tensor::operand::Right::Tensor(other).joined(OP, "other", self.shape())?;
+        let unit = |x: &Self| x.cast::<f32>()?.expand(&shape)?.l2_normalize(axis, eps).map_err(|error| error.in_op(OP));
+        unit(self)?.mul(unit(other)?)?.sum(axis)?.cast()
+    }
+
     fn row_norm(&self, settings: Norm, weight: Option<&Self>, bias: Option<&Self>) -> Result<Self> {
         let Norm { op, scaling, eps, .. } = settings;
         let inputs = [Some(self), weight, bias];
@@ -86,9 +97,16 @@ impl<T: Float> Tensor<T> {
         .launch_as(op)?;
 
         let x = x.save();
+        let bias = bias.map(|bias| bias.detach());
         let weight = weight.map(|weight| weight.save());
-        Ok(y.with_gradient_onto(op, inputs, move |dy, needs, gathered| {
+        Ok(y.with_gradient_onto(op, inputs, move |dy, needs, tape, gathered| {
             let weight = weight.as_ref().map(|weight| weight.get(op)).transpose()?;
+            if tape.records() {
+                // No derivative depends on the bias's values.
+                return tape.through_f32([Some(x.get(op)?), weight, bias.as_ref()], &dy, |x, all| {
+                    unfused::affine(unfused::row_norm(x, scaling, eps)?, &all[1], &all[2])
+                });
+            }
             // The input of a norm usually goes on past it too, as a residual.
             let gathered = gathered.map(|sum| sum.untracked_contiguous(settings.backward)).transpose()?;
             backward(

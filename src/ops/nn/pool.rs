@@ -2,6 +2,7 @@
 
 use crate::kernels::{self, Pooling};
 use crate::ops::setters;
+use crate::tensor::Direction;
 use crate::{Error, Float, Result, Tensor};
 
 /// The longest side, window or stride, so that the kernels' arithmetic stays exact.
@@ -48,6 +49,16 @@ pub enum Interpolation {
     Bilinear,
     /// The same with the centres of the corner pixels aligned: PyTorch's `align_corners`.
     BilinearCorners,
+    /// PyTorch's `nearest-exact`: the pixel under the centre of the result's.
+    NearestExact,
+    /// Cubic convolution along each axis, with the images' edges aligned.
+    Bicubic,
+    /// The same with `align_corners`.
+    BicubicCorners,
+    /// `Bilinear` with `antialias`: when the image shrinks, the filter widens to cover every pixel.
+    BilinearAntialiased,
+    /// `Bicubic` with `antialias`.
+    BicubicAntialiased,
 }
 
 /// # Pooling and resizing
@@ -82,13 +93,14 @@ impl<T: Float> Tensor<T> {
         }
     }
 
-    /// The image resized to the height and width `size`, without antialiasing.
+    /// The image resized to the height and width `size`.
     pub fn interpolate(&self, size: [usize; 2], interpolation: Interpolation) -> Result<Self> {
         const OP: &str = "interpolate";
         let pooling = match interpolation {
             Interpolation::Nearest => Pooling::Nearest,
             Interpolation::Bilinear => Pooling::Bilinear,
             Interpolation::BilinearCorners => Pooling::BilinearCorners,
+            filter => return self.resampled(OP, Windows::fitted(OP, self.sides(OP)?, size)?.outputs, filter),
         };
         self.pooled(OP, "interpolate backward", pooling, Windows::fitted(OP, self.sides(OP)?, size)?)
     }
@@ -107,7 +119,7 @@ impl<T: Float> Tensor<T> {
         let batch = self.shape()[..axis].iter().product();
         let channels = self.shape()[axis];
         let y = Self::uninit(op, self.device(), [&self.shape()[..axis], &outputs, &[channels]].concat())?;
-        let winners = (pooling == Pooling::Max && self.records()).then(|| y.uninit_like(op)).transpose()?;
+        let winners = (pooling == Pooling::Max && self.records()).then(|| y.uninit_like::<i32>(op)).transpose()?;
         let ratio_bits = [0, 1].map(|axis| (inputs[axis] as f32 / outputs[axis] as f32).to_bits() as usize);
         macro_rules! kernel {
             ($kernel:ident { $($buffers:tt)* }) => {
@@ -119,11 +131,25 @@ impl<T: Float> Tensor<T> {
         kernel!(Pool { x: &input.untracked_contiguous(op)?, y: &y, winners: winners.as_ref() }).launch_as(op)?;
 
         let shape = input.shape().to_vec();
-        let y = y.with_gradient(op, [Some(&input)], move |dy, _| {
-            let dx = Self::uninit(backward, dy.device(), shape)?;
-            kernel!(PoolBackward { dy: &dy.untracked_contiguous(backward)?, dx: &dx, winners: winners.as_ref() })
-                .launch_as(backward)?;
-            Ok([Some(dx)])
+        let pooled = y.shape().to_vec();
+        let y = y.with_linear_gradient(op, &input, move |x, direction| {
+            let x = &x.untracked_contiguous(backward)?;
+            match (direction, winners.as_ref()) {
+                (Direction::Adjoint, winners) => {
+                    let dx = Self::uninit(backward, x.device(), &shape)?;
+                    kernel!(PoolBackward { dy: x, dx: &dx, winners }).launch_as(backward).map(|()| dx)
+                }
+                (Direction::Forward, None) => {
+                    let y = Self::uninit(backward, x.device(), &pooled)?;
+                    kernel!(Pool { x, y: &y, winners: None }).launch_as(backward).map(|()| y)
+                }
+                // Around its input, a maximum picks the winners. A dilated window may hold only padding, and has none.
+                (Direction::Forward, Some(winners)) => {
+                    let winners = winners.reshaped(backward, [batch, outputs[0] * outputs[1], channels])?;
+                    let pixels = x.reshaped(backward, [batch, inputs[0] * inputs[1], channels])?;
+                    pixels.gather(1, &winners.maximum(0)?)?.masked_fill(&winners.lt(0)?, 0)?.reshaped(backward, &pooled)
+                }
+            }
         });
         Ok(y.end_to_axis(axis))
     }

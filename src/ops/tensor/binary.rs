@@ -4,7 +4,7 @@ use super::operand::{Operand, Right, element};
 use super::strided::{Operands, Walk};
 use crate::kernels::{self, Operator, Side};
 use crate::tensor::Dims;
-use crate::{Element, Float, Number, Result, Tensor};
+use crate::{Element, Number, Result, Tensor};
 
 macro_rules! operators {
     ($($(#[$doc:meta])* $name:ident => $operator:ident;)*) => {$(
@@ -47,9 +47,9 @@ impl<T: Number> Tensor<T> {
         let shapes = [Some(self), other].map(|input| Dims::from(input.map_or(&[][..], Self::shape)));
         // A sum's gradient needs neither input, so they are free to go.
         let saved = (!matches!(operator, Operator::Add | Operator::Sub)).then(|| (self.save(), other.map(Self::save)));
-        Ok(y.with_gradient(op, [Some(self), other], move |dy, needs| {
+        Ok(y.with_higher_gradient(op, [Some(self), other], move |dy, needs, tape| {
             let gradient = |side: Side| {
-                let summed = |full: &Self| full.untracked_sum_to(backward, &shapes[side as usize]);
+                let summed = |full: &Self| full.sum_to(backward, &shapes[side as usize]);
                 let Some((a, b)) = &saved else {
                     return if (operator, side) == (Operator::Sub, Side::Right) {
                         summed(&dy)?.neg()
@@ -58,6 +58,11 @@ impl<T: Number> Tensor<T> {
                     };
                 };
                 let right = b.as_ref().map_or(Ok(Right::Scalar(scalar)), |b| b.get(op).map(Right::Tensor))?;
+                if tape.records() {
+                    let b = right.tensor().map(|b| tape.input(1, b));
+                    let right = b.as_ref().map_or(right, Right::Tensor);
+                    return summed(&tape.input(0, a.get(op)?).binary_gradient(backward, operator, right, &dy, side)?);
+                }
                 summed(&a.get(op)?.untracked_binary(backward, operator, right, Some((&dy, side)))?)
             };
             Ok([
@@ -100,31 +105,13 @@ impl<T: Element> Tensor<T> {
     }
 }
 
-impl<T: Float> Tensor<T> {
-    operators! {
-        /// Each element to a power. A negative base takes whole powers, and 0⁰ is 1.
-        pow => Pow;
-    }
-}
-
-macro_rules! overloads {
-    ($($trait:ident $name:ident),*) => {$(
-        impl<T: Number, R: Operand<T>> std::ops::$trait<R> for &Tensor<T> {
-            type Output = Result<Tensor<T>>;
-
-            fn $name(self, other: R) -> Self::Output {
-                Tensor::$name(self, other)
-            }
+impl<T: Number> Tensor<T> {
+    /// Each element to a power. A negative base takes whole powers, and 0⁰ is 1. Integers wrap, and truncate a negative
+    /// power.
+    pub fn pow(&self, other: impl Operand<T>) -> Result<Self> {
+        match T::DTYPE.is_float() {
+            true => self.zip("pow", "pow backward", Operator::Pow, other.right()),
+            false => self.untracked_pairwise("pow", kernels::Combination::Pow, other.right()),
         }
-    )*};
-}
-
-overloads!(Add add, Sub sub, Mul mul, Div div);
-
-impl<T: Number> std::ops::Neg for &Tensor<T> {
-    type Output = Result<Tensor<T>>;
-
-    fn neg(self) -> Self::Output {
-        Tensor::neg(self)
     }
 }

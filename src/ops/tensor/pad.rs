@@ -3,7 +3,7 @@
 use super::folding::Chosen;
 use super::operand::element;
 use crate::kernels::Mapping;
-use crate::tensor::Dims;
+use crate::tensor::{Dims, Direction};
 use crate::{Element, Error, Result, Tensor};
 
 const OP: &str = "pad";
@@ -19,6 +19,8 @@ pub enum Padding {
     Reflect,
     /// The edge again: 1 1 | 1 2 3 | 3 3.
     Replicate,
+    /// The other end: 2 3 | 1 2 3 | 1 2.
+    Circular,
 }
 
 impl<T: Element> Tensor<T> {
@@ -27,7 +29,7 @@ impl<T: Element> Tensor<T> {
     ///
     /// # Errors
     /// [`Error::Argument`] unless `amounts` are pairs for axes that the tensor has, and [`Error::Shape`] for an axis
-    /// that is too short to crop, to reflect or to replicate.
+    /// that is too short to crop, to reflect, to replicate or to wrap once.
     pub fn pad(&self, amounts: impl AsRef<[isize]>, padding: Padding) -> Result<Self> {
         let amounts = amounts.as_ref();
         let rank = self.rank();
@@ -38,6 +40,7 @@ impl<T: Element> Tensor<T> {
             Padding::Constant(value) => (Mapping::Constant, element(OP, "padding", value)?),
             Padding::Reflect => (Mapping::Reflect, T::default()),
             Padding::Replicate => (Mapping::Replicate, T::default()),
+            Padding::Circular => return self.wrapped(OP, amounts),
         };
         let mut x = self.clone();
         let mut shape = Dims::from(self.shape());
@@ -61,11 +64,17 @@ impl<T: Element> Tensor<T> {
             x = x.sliced(OP, axis, cut, kept, 1);
             (shape[axis], added[axis]) = (kept.saturating_add(before + after), [before, after]);
         }
-        let y = x.remap(OP, mapping, &shape, |axis| (added[axis] != [0; 2]).then_some(added[axis][0]), fill)?;
-        Ok(y.with_gradient(OP, [Some(&x)], move |dy, _| {
-            let mut padded = added.into_iter().enumerate().filter(|&(_, added)| added != [0; 2]);
-            Ok([Some(padded.try_fold(dy, |dy, (axis, added)| dy.unpadded(axis, added, padding))?)])
-        }))
+        let map = move |x: &Self, direction, fill| match direction {
+            Direction::Forward => {
+                x.remap(OP, mapping, &shape, |axis| (added[axis] != [0; 2]).then_some(added[axis][0]), fill)
+            }
+            Direction::Adjoint => {
+                let mut padded = added.iter().enumerate().filter(|&(_, &added)| added != [0; 2]);
+                padded.try_fold(x.clone(), |dy, (axis, &added)| dy.unpadded(axis, added, padding))
+            }
+        };
+        let y = map(&x, Direction::Forward, fill)?;
+        Ok(y.with_linear_gradient(OP, &x, move |x, direction| map(x, direction, T::default())))
     }
 
     /// The gradient of padding one axis: the middle, with each margin added to where it came from.
