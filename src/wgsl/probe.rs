@@ -2,7 +2,6 @@
 
 use naga::{Block, Function, Handle, ResourceBinding, Span, Statement};
 
-use super::translate::parse;
 use crate::Result;
 use crate::abi::FaultCode;
 
@@ -10,7 +9,7 @@ use crate::abi::FaultCode;
 pub const SLOT: ResourceBinding = ResourceBinding { group: i32::MAX as u32, binding: i32::MAX as u32 };
 
 /// The module of `source`, with entry points that end by testing the cap on loop trips.
-pub fn parse_with_probe(source: &str, tag: u32) -> Result<naga::Module> {
+pub fn parse_with_probe(source: &str, tag: u32, parse: fn(&str) -> Result<naga::Module>) -> Result<naga::Module> {
     let mut name = "vulkern_probe".to_owned();
     while source.contains(&name) {
         name = name.repeat(2);

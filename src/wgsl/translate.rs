@@ -63,7 +63,7 @@ impl Module {
         overrides: &[(&str, f64)],
     ) -> Result<Translation> {
         let (module, slot) = match Program::probe_tag(device, op) {
-            Some(tag) => parse_with_probe(&self.source, tag).map(|module| (module, Some(SLOT)))?,
+            Some(tag) => parse_with_probe(&self.source, tag, parse).map(|module| (module, Some(SLOT)))?,
             None => (parse(&self.source)?, None),
         };
         let (module, info) = self.specialise(module, op, overrides)?;

@@ -75,13 +75,20 @@ pub fn attention(
     mask: Option<&Tensor<bool>>,
     kept: &Option<Single>,
 ) -> Result<Single> {
-    let Problem { heads, kv_heads, queries, keys, scale, causal, .. } = problem;
+    let Problem { heads, kv_heads, queries, keys, scale, causal, window, soft_cap, .. } = problem;
     let [k, v] =
         [k, v].map(|x| if heads == kv_heads { Ok(x.clone()) } else { x.repeat_interleave(heads / kv_heads, 1) });
-    let scores = affine(q.matmul(&k?.flipped())?.mul(scale)?, &None, bias)?;
+    let mut scores = q.matmul(&k?.flipped())?.mul(scale)?;
+    if let Some(cap) = soft_cap {
+        scores = scores.div(cap)?.tanh()?.mul(cap)?;
+    }
+    let scores = affine(scores, &None, bias)?;
     let mut seen = Tensor::full(q.device(), [queries, keys], true)?;
     if causal {
         seen = seen.tril(0)?;
+    }
+    if let Some(window) = window {
+        seen = seen.triu(1 - window as isize)?;
     }
     let shown = bias.as_ref().map(|bias| bias.ne(f32::NEG_INFINITY)).transpose()?;
     let seen = mask.into_iter().chain(&shown).try_fold(seen, |seen, mask| seen.logical_and(mask))?;
@@ -100,8 +107,8 @@ pub fn kept_weights<T: Float>(problem: Problem, q: &Tensor<T>, k: &Tensor<T>, dr
     let identity = Tensor::<T>::eye(device, keys, keys.next_multiple_of(size))?;
     let columns = |start| {
         let v = identity.sliced(op, 1, start, size, 1).expand(k.shape())?.untracked_copy(op)?;
-        let extras = Extras { mask: None, bias: None, draw: Some(draw), spans: None };
-        Problem { causal: false, ..problem }.forward([&q, &k, &v], extras)?.0.ne(0)
+        let extras = Extras { mask: None, bias: None, draw: Some(draw), spans: None, sinks: None };
+        Problem { causal: false, window: None, ..problem }.forward([&q, &k, &v], extras)?.0.ne(0)
     };
     let blocks: Vec<_> = (0..keys).step_by(size).map(columns).collect::<Result<_>>()?;
     Tensor::concat(&blocks, 3)?.sliced(op, 3, 0, keys, 1).where_cond(1.0 / (1.0 - dropout), 0)

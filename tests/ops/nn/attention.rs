@@ -279,3 +279,15 @@ fn few_queries_on_many_keys_match_a_loop() {
         });
     }
 }
+
+#[test]
+fn a_gradient_that_is_tracked_follows_the_window_and_the_cap() -> Result<()> {
+    let rng = Rng::new(both_modes()[1], 2)?;
+    let [q, k, v] = [(); 3].map(|()| rng.normal::<f32>([6, 4], 0.0, 2.0).unwrap().requires_grad());
+    let loss = || q.attention(&k, &v, plain().causal(true).window(2).soft_cap(1.5))?.square()?.sum(..);
+    let fused = loss()?.backward()?.get(&q).unwrap().to_vec()?;
+    let tracked = loss()?.backward_using(vulkern::BackwardOptions::default().create_graph(true))?.get(&q).unwrap();
+    assert!(tracked.is_tracked());
+    assert!(tracked.to_vec()?.iter().zip(fused).all(|(a, b)| (a - b).abs() < 1e-3));
+    Ok(())
+}

@@ -137,6 +137,7 @@ impl Problem {
         let saved = [&q, &k, &v, &y].map(Tensor::save);
         let (mask, bias) = (extras.mask.map(Tensor::save), extras.bias.map(Tensor::save));
         let (draw, spans) = (extras.draw.cloned(), extras.spans.cloned());
+        let has_sinks = extras.sinks.is_some();
         let tracked = [Some(inputs[0]), Some(inputs[1]), Some(inputs[2]), extras.bias];
         Ok(y.with_higher_gradient(op, tracked, move |dy, needs, tape| {
             let [q, k, v, y] = saved.each_ref().map(|saved| saved.get(op));
@@ -148,7 +149,7 @@ impl Problem {
                 sinks: None,
             };
             if tape.records() {
-                if spans.is_some() {
+                if spans.is_some() || has_sinks {
                     tape.expect_first_order()?;
                 }
                 let (q, k) = (q?, k?);
