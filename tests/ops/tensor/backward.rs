@@ -45,16 +45,17 @@ fn recomputing_changes_no_gradient_and_no_draw() {
 #[test]
 fn recomputing_saves_memory_eagerly_and_in_a_graph() -> Result<()> {
     let device = Device::with_options(common::options(Mode::Fast))?;
-    let x = Tensor::<f32>::ones(&device, [1 << 14])?.requires_grad();
+    let x = Tensor::<f32>::ones(&device, [128, 128])?.requires_grad();
+    // A graph would fuse elementwise ops, and drop work whose result nothing holds.
     let work = |run: Runner| {
-        let block = |y: Tensor<f32>, _| run(Box::new(move || (0..12).try_fold(y.clone(), |y, _| y.abs())));
-        (0..12).try_fold(x.clone(), block)?.sum(..)?.backward().map(drop)
+        let block = |y: Tensor<f32>, _| run(Box::new(move || (0..12).try_fold(y.clone(), |y, _| y.softmax(1))));
+        (0..12).try_fold(x.clone(), block)?.sum(..)?.backward()
     };
     for captured in [false, true] {
         let peak = |run: Runner| {
             device.synchronize()?;
             device.reset_peak_memory();
-            if captured { device.capture(|| work(run)).map(drop) } else { work(run) }?;
+            if captured { device.capture(|| work(run)).map(drop) } else { work(run).map(drop) }?;
             Ok::<_, Error>(device.statistics().peak_bytes)
         };
         let (plain, lean) = (peak(|block| block())?, peak(recompute)?);
