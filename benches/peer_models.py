@@ -147,6 +147,8 @@ def step(model: Callable[[], Model]) -> Timing:
         loss().backward()
         optimizer.step()
 
+    # Otherwise an earlier model would make the shapes of this one dynamic.
+    torch.compiler.reset()
     best = replayed(partial(train, torch.compile(loss)), 20)
     return best._replace(eager_microseconds=on_wall(partial(train, loss), 20).microseconds)
 

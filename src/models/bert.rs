@@ -86,7 +86,7 @@ impl<T: Float> Bert<T> {
             let own = |name: &str, shape: &[usize]| affine(&format!("encoder.layer.{index}.{name}"), shape);
             let part = |name| own(&format!("attention.self.{name}"), &[width, width]);
             let parts = [part("query")?, part("key")?, part("value")?];
-            let joined = |i: usize| Tensor::untracked_concat(OP, &parts.each_ref().map(|part| &part[i]), 0);
+            let joined = |i: usize| Tensor::concat_as(OP, &parts.each_ref().map(|part| &part[i]), 0);
             Ok(Layer {
                 qkv: [joined(0)?.flipped(), joined(1)?],
                 output: own("attention.output.dense", &[width, width])?,

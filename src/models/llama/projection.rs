@@ -104,7 +104,7 @@ impl<T: Float> Projection<T> {
             let biases: Option<Vec<_>> = same.iter().map(|(_, bias)| bias.as_ref()).collect();
             Ok(Joined {
                 weight: QuantTensor::stacked(OP, &weights)?,
-                bias: biases.map(|biases| Tensor::untracked_concat(OP, &biases, 0)).transpose()?,
+                bias: biases.map(|biases| Tensor::concat_as(OP, &biases, 0)).transpose()?,
                 outputs: weights.iter().map(QuantTensor::rows).collect(),
             })
         });

@@ -74,7 +74,7 @@ pub fn channel_reorder(images: &Tensor<f32>, order: &[usize]) -> Result<Tensor<f
     let valid = !order.is_empty() && order.iter().all(|&channel| channel < channels);
     images.items().expect(valid, "order", format_args!("one or more channels below {channels}"), order)?;
     let planes: Vec<_> = order.iter().map(|&channel| x.sliced(op, 1, channel, 1, 1)).collect();
-    Tensor::untracked_concat(op, &planes.iter().collect::<Vec<_>>(), 1)
+    Tensor::concat_as(op, &planes.iter().collect::<Vec<_>>(), 1)
 }
 
 /// Replaces the three channels of each pixel with `matrix` · (c₀, c₁, c₂, 1), as `cv::transform` does.

@@ -91,7 +91,7 @@ impl<T: Float> Tensor<T> {
         let part = |i: usize| {
             let own =
                 projected.sliced(OP, 1, i * keys, widths[i], 1).reshaped(OP, [tokens, heads, widths[i] / heads])?;
-            if own.shape()[2] == size { Ok(own) } else { own.untracked_padded(OP, 2, size) }
+            if own.shape()[2] == size { Ok(own) } else { own.zero_padded(OP, 2, size) }
         };
         let scale = scale.filter(|&scale| scale != 0.0).unwrap_or(((keys / heads) as f32).sqrt().recip());
         let inputs = [&part(0)?, &part(1)?, &part(2)?];

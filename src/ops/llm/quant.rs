@@ -184,9 +184,8 @@ impl QuantTensor {
     /// The rows of matrices that have one format and one width.
     pub(crate) fn stacked(op: &'static str, matrices: &[Self]) -> Result<Self> {
         let [first, _, ..] = matrices else { return Ok(matrices[0].clone()) };
-        let join = |part: fn(&Self) -> &Tensor<f16>| {
-            Tensor::untracked_concat(op, &matrices.iter().map(part).collect::<Vec<_>>(), 0)
-        };
+        let join =
+            |part: fn(&Self) -> &Tensor<f16>| Tensor::concat_as(op, &matrices.iter().map(part).collect::<Vec<_>>(), 0);
         let (body, rest) = (join(|matrix| &matrix.body)?, join(|matrix| &matrix.rest)?);
         Ok(Self { shape: [body.shape()[0], first.width()][..].into(), body, rest, ..first.clone() })
     }

@@ -111,11 +111,7 @@ impl<T: Float> QuantGemm<'_, T> {
         }
         let bytes = self.takes_bytes().then(|| x.quantize(QuantFormat::Q8_1)).transpose()?;
         let aligned = weight.width().is_multiple_of(DECODED_AT_ONCE) && x.layout().offset.is_multiple_of(8);
-        let x = if aligned || bytes.is_some() {
-            x.detach()
-        } else {
-            x.detach().untracked_padded(op, 1, DECODED_AT_ONCE)?
-        };
+        let x = if aligned || bytes.is_some() { x.detach() } else { x.detach().zero_padded(op, 1, DECODED_AT_ONCE)? };
         let bounds = ends.map(|ends| group_bounds(op, ends, m, 1)).transpose()?;
         let rows = if ends.is_some() { 1 } else { m.next_power_of_two().min(VECTOR_ROWS) };
         let [columns, workgroup, run] = vector_shape(device, weight, [m, rows, weight.rows() / count]);

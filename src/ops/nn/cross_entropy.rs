@@ -153,7 +153,7 @@ impl<T: Float> Tensor<T> {
         }
         // Unused classes align every row of the logits, which are far larger than a copy of the weight.
         let padded = |t: &Self| {
-            if classes % 8 == 0 { t.untracked_contiguous(OP) } else { t.detach().untracked_padded(OP, 0, 8) }
+            if classes % 8 == 0 { t.untracked_contiguous(OP) } else { t.detach().zero_padded(OP, 0, 8) }
         };
         let full_weight = padded(weight)?;
         let full_bias = bias.map(padded).transpose()?;

@@ -43,7 +43,7 @@ impl Tensor<f32> {
         }
         let frequencies = Self::linspace(self.device(), 0.0, -10_000f64.ln(), width / 2)?.exp()?;
         let angles = self.unsqueezed(OP, -1)?.mul(frequencies)?;
-        let waves = Self::untracked_concat(OP, &[&angles.sin()?, &angles.cos()?], -1)?.cast()?;
+        let waves = Self::concat_as(OP, &[&angles.sin()?, &angles.cos()?], -1)?.cast()?;
         if width.is_multiple_of(2) { Ok(waves) } else { waves.pad([0, 1], Padding::Constant(0.0)) }
     }
 }

@@ -33,7 +33,7 @@ impl<T: Float> Tensor<T> {
             let or_zeros = |i: usize| layers[i].1.cloned().map_or_else(|| Self::zeros(self.device(), [sizes[i]]), Ok);
             Self::concat(&(0..N).map(or_zeros).collect::<Result<Vec<_>>>()?, 0)
         });
-        let weight = Self::untracked_concat(op, &layers.map(|(weight, _)| weight), 0)?;
+        let weight = Self::concat_as(op, &layers.map(|(weight, _)| weight), 0)?;
         Ok((self.linear(&weight, &bias.transpose()?)?, sizes))
     }
 }

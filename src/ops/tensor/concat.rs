@@ -13,7 +13,7 @@ impl<T: Element> Tensor<T> {
     /// # Errors
     /// [`Error::Shape`] unless they agree on all other axes, and [`Error::Argument`] if there are none.
     pub fn concat(tensors: &[impl Borrow<Self>], axis: isize) -> Result<Self> {
-        Self::untracked_concat("concat", &tensors.iter().map(Borrow::borrow).collect::<Vec<_>>(), axis)
+        Self::concat_as("concat", &tensors.iter().map(Borrow::borrow).collect::<Vec<_>>(), axis)
     }
 
     /// Joins tensors of one shape along a new axis.
@@ -23,7 +23,7 @@ impl<T: Element> Tensor<T> {
             tensor.unsqueezed("stack", axis)
         };
         let layers: Vec<Self> = tensors.iter().map(|tensor| layer(tensor.borrow())).collect::<Result<_>>()?;
-        Self::untracked_concat("stack", &layers.iter().collect::<Vec<_>>(), axis)
+        Self::concat_as("stack", &layers.iter().collect::<Vec<_>>(), axis)
     }
 
     /// Views of the given sizes, one after another along `axis`.
@@ -51,7 +51,7 @@ impl<T: Element> Tensor<T> {
                 dy.map_or_else(|| Self::zeros(&device, [])?.untracked_broadcast("split", "input", &shape), Ok)
             };
             let dy: Vec<Self> = dy.into_iter().zip(sizes.iter().copied()).map(or_zeros).collect::<Result<_>>()?;
-            Ok(vec![Some(Self::untracked_concat("split backward", &dy.iter().collect::<Vec<_>>(), axis)?)])
+            Ok(vec![Some(Self::concat_as("split backward", &dy.iter().collect::<Vec<_>>(), axis)?)])
         }))
     }
 
@@ -70,7 +70,7 @@ impl<T: Element> Tensor<T> {
         starts.zip(sizes).map(|(start, &size)| self.with_layout(self.layout().sliced(axis, start, size, 1))).collect()
     }
 
-    pub(crate) fn untracked_concat(op: &'static str, tensors: &[&Self], axis: isize) -> Result<Self> {
+    pub(crate) fn concat_as(op: &'static str, tensors: &[&Self], axis: isize) -> Result<Self> {
         let first = tensors.first().ok_or_else(|| Error::argument(op, "tensors", "at least one tensor", 0))?;
         let axis = first.axis(op, axis)?;
         let mut shape = Dims::from(first.shape());

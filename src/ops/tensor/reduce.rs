@@ -136,7 +136,10 @@ impl<T: Element> Tensor<T> {
 
     /// [`Self::untracked_sum_to`] on the tape.
     pub(crate) fn sum_to(&self, op: &'static str, shape: &[usize]) -> Result<Self> {
-        if !self.records() || self.shape() == shape {
+        if self.shape() == shape {
+            return Ok(self.clone());
+        }
+        if !self.records() {
             return self.untracked_sum_to(op, shape);
         }
         let whole = Dims::from(self.shape());
@@ -149,7 +152,7 @@ impl<T: Element> Tensor<T> {
         let added = self.rank() - shape.len();
         let grew = |&axis: &usize| self.shape()[axis] != axis.checked_sub(added).map_or(1, |own| shape[own]);
         match (0..self.rank()).filter(grew).map(|axis| 1 << axis).sum() {
-            0 => self.reshaped(op, shape),
+            0 => self.detach().reshaped(op, shape),
             axes => Folding::new(op, self, Chosen(axes))?.values(Fold::Sum, 1.0)?.reshaped(op, shape),
         }
     }

@@ -77,8 +77,8 @@ impl<'a> Program<'a> {
         let draws = steps.iter().any(|step| step.node.draw.is_some());
         let fits = steps.len() <= STEPS
             && cuts.len() <= AXES + 1
-            && cuts.windows(2).all(|pair| pair[1] % pair[0] == 0)
-            && (!draws || cuts.len() <= 2 || cuts[1] % 4 == 0);
+            && cuts.windows(2).all(|pair| pair[1].is_multiple_of(pair[0]))
+            && (!draws || cuts.len() <= 2 || cuts[1].is_multiple_of(4));
         let mut program =
             fits.then(|| Self { steps, cuts, buffers: vec![None; PROGRAM.buffers.len()], wiring: Vec::new() })?;
         for Step { node, sources } in steps {

@@ -75,11 +75,7 @@ impl<T: Float> Tensor<T> {
         } else {
             let vector = if has_matrices::<T>(self.device()) && !geometry.is_narrow(self.device()) { 8 } else { 4 };
             let pad = |x: Self, axis| {
-                if usize::is_multiple_of(x.shape()[axis], vector) {
-                    Ok(x)
-                } else {
-                    x.untracked_padded(op, axis, vector)
-                }
+                if usize::is_multiple_of(x.shape()[axis], vector) { Ok(x) } else { x.zero_padded(op, axis, vector) }
             };
             let bias = bias.map(|bias| pad(bias.reshaped(op, [groups, outputs])?, 1)).transpose()?;
             let [channels, filters] = [channels, filters].map(|count| count.next_multiple_of(vector));

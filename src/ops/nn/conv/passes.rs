@@ -62,7 +62,7 @@ impl Geometry {
     ) -> Result<Tensor<T>> {
         let padded =
             Self { channels: self.channels.next_multiple_of(8), filters: self.filters.next_multiple_of(8), ..*self };
-        let pad = |x: &Tensor<T>, axis| x.untracked_padded(op, axis, 8);
+        let pad = |x: &Tensor<T>, axis| x.zero_padded(op, axis, 8);
         let b = if pass == Pass::Weight { pad(b, 4)? } else { pad(&pad(b, 4)?, 1)? };
         let bias = bias.map(|bias| pad(bias, 1)).transpose()?;
         let y = padded.run(op, pass, [&pad(a, 4)?, &b], bias.as_ref())?.sliced(op, 4, 0, self.channels, 1);

@@ -31,7 +31,7 @@ impl<T: Float> Matrices<T> {
         let transposed = has_lines(&flipped) && (!has_lines(&x) || x.shape()[x.rank() - 1] == 1);
         let mut lines = if transposed { flipped } else { x };
         if pad && !is_aligned(&lines) {
-            lines = lines.untracked_padded(op, lines.rank() - 1, VECTOR)?;
+            lines = lines.zero_padded(op, lines.rank() - 1, VECTOR)?;
         } else if !has_lines(&lines) {
             lines = lines.untracked_copy(op)?;
         }
@@ -64,10 +64,10 @@ fn is_aligned<T: Float>(lines: &Tensor<T>) -> bool {
 
 impl<T: Float> Tensor<T> {
     /// A contiguous copy with zeros appended to `axis` up to a multiple of `multiple`.
-    pub(crate) fn untracked_padded(&self, op: &'static str, axis: usize, multiple: usize) -> Result<Self> {
+    pub(crate) fn zero_padded(&self, op: &'static str, axis: usize, multiple: usize) -> Result<Self> {
         let mut padding = Dims::from(self.shape());
         padding[axis] = padding[axis].next_multiple_of(multiple) - padding[axis];
         let zeros = Self::zeros(self.device(), [])?.untracked_broadcast(op, "input", &padding)?;
-        Self::untracked_concat(op, &[self, &zeros], axis as isize)
+        Self::concat_as(op, &[self, &zeros], axis as isize)
     }
 }

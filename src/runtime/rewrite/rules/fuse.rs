@@ -35,6 +35,7 @@ struct Group {
     all: Vec<usize>,
 }
 
+#[allow(clippy::large_enum_variant)] // Most are steps.
 enum Item {
     Step(Step),
     Group(Group),
