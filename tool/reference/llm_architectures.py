@@ -199,7 +199,7 @@ def llama_cpp_error(programs: Path, model: Any, architecture: str, ids: torch.Te
 
 def pack_experts(model: Any) -> dict[str, torch.Tensor]:
     """Random experts in MXFP4, as gpt-oss is published. The weights become what `transformers` reads from them."""
-    packed = {}
+    packed: dict[str, torch.Tensor] = {}
     for name, parameter in model.named_parameters():
         if parameter.ndim == 3:
             count, inputs, outputs = parameter.shape
@@ -256,7 +256,7 @@ def main() -> None:
         expected |= {f"{name}/{key}": x for key, x in own.items()}
     save_file({name: x.detach().contiguous() for name, x in expected.items()}, FIXTURES / "architectures.safetensors")
     split = [programs / "llama-gguf-split", "--split-max-tensors", "8", FOLDER / "qwen3.gguf", FOLDER / "split"]
-    subprocess.run(split, check=True, capture_output=True)
+    subprocess.run([str(word) for word in split], check=True, capture_output=True)
     print("llama.cpp against transformers:", errors)
     # llama.cpp's GELU comes from a table in f16.
     assert all(error < (3e-3 if "gemma" in name else 1e-4) for name, error in errors.items())

@@ -39,7 +39,7 @@ def main() -> None:
         writer.add_bos_token_id(1)
         writer.add_eos_token_id(2)
         llm_gguf.finish(writer)
-        command = [Path(sys.argv[1], "llama-tokenize"), "-m", path, "--ids", "--stdin", "--no-escape"]
+        command = [str(Path(sys.argv[1], "llama-tokenize")), "-m", str(path), "--ids", "--stdin", "--no-escape"]
         tokens[name] = json.loads(subprocess.run(command, input=TEXT.encode(), check=True, capture_output=True).stdout)
     (FOLDER / "tokens.json").write_text(json.dumps({"text": TEXT, "tokens": tokens}) + "\n", "utf-8")
 
