@@ -32,10 +32,9 @@ An op is a method of `Tensor` unless its name has another owner or ends in `()`,
 | Types | Elements |
 |---|---|
 | floats | `f32`, `f16`, `bf16` |
-| numbers | floats, `i32`, `u32` |
-| integers | `i32`, `u32` |
-| indices | `u8`, `i32`, `u32` |
-| all | numbers, `u8`, `bool` |
+| integers, indices | `i64`, `i32`, `u32`, `i8`, `u8` |
+| numbers | floats, integers |
+| all | numbers, `bool` |
 
 A gradient passes between floats only. The reference settles an op's meaning; an op without one is defined by its
 description.

@@ -18,13 +18,14 @@ uint truncated(float value) {
 uint convert(uint bits) {
     if (FROM == TO) return bits;
     if (TO == KIND_BOOL) return uint((FROM == KIND_F32 ? bits << 1 : holds_floats(FROM) ? bits << 17 : bits) != 0u);
+    if (FROM == KIND_I8) bits = (bits ^ 0x80u) - 0x80u;
     if (!holds_floats(FROM) && !holds_floats(TO)) return bits;
 
     float value = FROM == KIND_F32 ? decode_f32(bits)
         : FROM == KIND_F16         ? exact_f16(bits)
         : FROM == KIND_BF16        ? decode_bf16(bits)
-        : FROM == KIND_I32         ? float(int(bits))
-                                   : float(bits);
+        : FROM == KIND_U32         ? float(bits)
+                                   : float(int(bits));
     return TO == KIND_F32 ? encode_f32(value)
         : TO == KIND_F16  ? encode_f16(value)
         : TO == KIND_BF16 ? encode_bf16(value)

@@ -11,7 +11,8 @@ const READ_BYTES: usize = 64 << 20;
 
 macro_rules! with_typed {
     ($any:expr, $tensor:ident => $body:expr) => {
-        with_typed!($any, $tensor => $body; F32: f32, F16: f16, Bf16: bf16, I32: i32, U32: u32, U8: u8, Bool: bool)
+        with_typed!($any, $tensor => $body;
+            F32: f32, F16: f16, Bf16: bf16, I64: i64, I32: i32, U32: u32, I8: i8, U8: u8, Bool: bool)
     };
     ($any:expr, $tensor:ident => $body:expr; $($dtype:ident: $type:ty),*) => {
         match $any.dtype() {

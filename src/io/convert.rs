@@ -10,6 +10,8 @@ pub fn stored_as(dtype: DType) -> Dtype {
         DType::F32 => Dtype::F32,
         DType::F16 => Dtype::F16,
         DType::Bf16 => Dtype::BF16,
+        DType::I64 => Dtype::I64,
+        DType::I8 => Dtype::I8,
         DType::I32 => Dtype::I32,
         DType::U32 => Dtype::U32,
         DType::U8 => Dtype::U8,
@@ -17,11 +19,14 @@ pub fn stored_as(dtype: DType) -> Dtype {
     }
 }
 
-/// How the elements of one type become those of another. They pass through `f64`, which holds all that can fit.
+/// How the elements of one type become those of another. They pass through `f64`, which holds all that can fit,
+/// but from `u64` to `i64`.
 pub struct Conversion {
     from_bytes: usize,
     decode: fn(&[u8]) -> f64,
     to: DType,
+    /// The bits stay, and are only checked.
+    is_u64_to_i64: bool,
 }
 
 impl Conversion {
@@ -45,23 +50,30 @@ impl Conversion {
             Dtype::F64 => read::<f64>,
             _ => return Err(format!("has the type {from}, which vulkern does not read")),
         };
-        Ok(Some(Self { from_bytes: from.bitsize() / 8, decode, to }))
+        let is_u64_to_i64 = (from, to) == (Dtype::U64, DType::I64);
+        Ok(Some(Self { from_bytes: from.bitsize() / 8, decode, to, is_u64_to_i64 }))
     }
 
     /// A finite value must stay finite as a float, and any value must stay the same as an integer. `data` starts at
     /// element `first`.
     pub fn check(&self, data: &[u8], first: usize) -> Result<(), String> {
-        let fits = |value: f64| match (self.to.is_float(), encode(self.to, value).1) {
+        let fits = |value: f64, bytes: &[u8]| match (self.to.is_float(), encode(self.to, value).1) {
+            _ if self.is_u64_to_i64 => read::<i64>(bytes) >= 0,
             (true, rounded) => rounded.is_finite() || !value.is_finite(),
-            (false, rounded) => rounded == value,
+            // The greatest `i64` rounds up to 2⁶³.
+            (false, rounded) => rounded == value && value < i64::MAX as f64,
         };
-        match (first..).zip(self.values(data)).find(|&(_, value)| !fits(value)) {
-            Some((at, value)) => Err(format!("has {value:?} at element {at}, which does not fit {}", self.to)),
+        let elements = self.values(data).zip(data.chunks_exact(self.from_bytes));
+        match (first..).zip(elements).find(|&(_, (value, bytes))| !fits(value, bytes)) {
+            Some((at, (value, _))) => Err(format!("has {value:?} at element {at}, which does not fit {}", self.to)),
             None => Ok(()),
         }
     }
 
     pub fn apply(&self, data: &[u8]) -> Vec<u8> {
+        if self.is_u64_to_i64 {
+            return data.to_vec();
+        }
         let mut bytes = vec![0; data.len() / self.from_bytes * self.to.bytes()];
         for (element, value) in bytes.chunks_exact_mut(self.to.bytes()).zip(self.values(data)) {
             element.copy_from_slice(&encode(self.to, value).0.to_le_bytes()[..element.len()]);
@@ -75,14 +87,16 @@ impl Conversion {
 }
 
 /// The bits of the nearest element, and its value. Halves round from `f32`, as in PyTorch.
-fn encode(dtype: DType, value: f64) -> (u32, f64) {
+fn encode(dtype: DType, value: f64) -> (u64, f64) {
     let single = value as f32;
     match dtype {
-        DType::F32 => (single.to_bits(), single.into()),
+        DType::F32 => (single.to_bits().into(), single.into()),
         DType::F16 => (f16::from_f32(single).to_bits().into(), f16::from_f32(single).into()),
         DType::Bf16 => (bf16::from_f32(single).to_bits().into(), bf16::from_f32(single).into()),
-        DType::I32 => (value as i32 as u32, (value as i32).into()),
-        DType::U32 => (value as u32, (value as u32).into()),
+        DType::I64 => (value as i64 as u64, value as i64 as f64),
+        DType::I32 => (value as i32 as u64, (value as i32).into()),
+        DType::U32 => ((value as u32).into(), (value as u32).into()),
+        DType::I8 => (value as i8 as u64, (value as i8).into()),
         DType::U8 => ((value as u8).into(), (value as u8).into()),
         DType::Bool => ((value != 0.0).into(), (value != 0.0).into()),
     }

@@ -14,15 +14,18 @@ pub enum DType {
     U32,
     U8,
     Bool,
+    I8,
+    I64,
 }
 
 impl DType {
     /// The bytes that one element takes.
     pub const fn bytes(self) -> usize {
         match self {
+            Self::I64 => 8,
             Self::F32 | Self::I32 | Self::U32 => 4,
             Self::F16 | Self::Bf16 => 2,
-            Self::U8 | Self::Bool => 1,
+            Self::U8 | Self::I8 | Self::Bool => 1,
         }
     }
 

@@ -97,9 +97,7 @@ macro_rules! with_float {
                 type $T = f32;
                 $body
             }
-            other @ ($crate::DType::I32 | $crate::DType::U32 | $crate::DType::U8 | $crate::DType::Bool) => {
-                unreachable!("{other} is no float")
-            }
+            other => unreachable!("{other} is no float"),
         }
     };
 }

@@ -80,6 +80,18 @@ impl Layout {
         layout
     }
 
+    /// For elements of two words, where one of those lies in each, counted in words.
+    pub fn of_word(&self, word: usize) -> Self {
+        Self { offset: 2 * self.offset + word, strides: self.strides.map(|stride| 2 * stride), ..*self }
+    }
+
+    /// For elements of so many `words`, a vector of all the words from the first element to the last.
+    pub fn spanned(&self, words: usize) -> Self {
+        let mut shape = [1; MAX_RANK];
+        shape[0] = words * self.span();
+        Self { rank: 1, shape, strides: [1; MAX_RANK], offset: words * self.offset }
+    }
+
     pub fn transposed(mut self, a: usize, b: usize) -> Self {
         self.shape.swap(a, b);
         self.strides.swap(a, b);

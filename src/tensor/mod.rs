@@ -85,10 +85,12 @@ impl<T: Element> Tensor<T> {
     pub fn binding(&self) -> Binding<'_> {
         recompute::note_use(&self.any.storage);
         let layout = self.layout();
+        // Kernels see an `i64` as two words.
+        let words = T::DTYPE.bytes().div_ceil(4);
         Binding {
             storage: self.storage(),
-            offset: layout.offset,
-            span: layout.span(),
+            offset: words * layout.offset,
+            span: words * layout.span(),
             volume: layout.volume(),
             contiguous: layout.is_contiguous(),
         }
@@ -140,6 +142,12 @@ impl<T: Element> Tensor<T> {
     pub(crate) fn reinterpret<U: Element>(&self) -> Tensor<U> {
         assert_eq!(T::DTYPE.bytes(), U::DTYPE.bytes());
         Tensor::from_any(AnyTensor { dtype: U::DTYPE, ..self.detach().any })
+    }
+
+    /// An untracked view of the storage as words. `layout` derives from this tensor's, and counts in those.
+    pub(crate) fn word_view(&self, layout: Layout) -> Tensor<u32> {
+        assert!(T::DTYPE.bytes() >= 4);
+        Tensor::from_any(AnyTensor { dtype: DType::U32, ..self.with_layout(layout).any })
     }
 
     /// Gives this tensor the faults of `check`, which was computed only to test its inputs.

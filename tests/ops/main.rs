@@ -43,6 +43,7 @@ mod tensor {
     mod fill;
     mod gather;
     mod higher_order;
+    mod integers;
     mod lerp;
     mod linear;
     mod maths;

@@ -132,7 +132,9 @@ pub(super) fn checked_labels<I: Index>(
     let (x, signed) = labels.index_words(op)?;
     let y = labels.uninit_like(op)?;
     let ignores = ignore.is_some().into();
-    let ignored = ignore.map_or(0, |label| label.to_double() as i64 as u32) as usize;
+    // A signed label saturates, as the words do.
+    let word = |label: f64| if signed { label as i32 as u32 } else { label as u32 };
+    let ignored = ignore.map_or(0, |label| word(label.to_double())) as usize;
     kernels::ImageLabels { x: &x, y: &y, count: y.numel(), classes, is_signed: signed.into(), ignores, ignored }
         .launch_as(op)?;
     Ok(y)

@@ -46,7 +46,7 @@ impl<T: Float> Tensor<T> {
             BagMode::Mean => Merge::Mean,
             BagMode::Max => Merge::Max,
         };
-        let offsets = offsets.cast::<i32>()?;
+        let offsets = offsets.index_words(OP)?.0.reinterpret::<i32>();
         let ends =
             Tensor::concat(&[&offsets, &Tensor::full(self.device(), [1], count as i32)?], 0)?.sliced(OP, 0, 1, bags, 1);
         let lengths = Places::locate(OP, &[count + 1], &[bags], &[(0, &ends.sub(&offsets)?)], Negative::Refused)?;

@@ -2,7 +2,7 @@
 
 use crate::ops::setters;
 use crate::ops::tensor::places::Places;
-use crate::{Element, Error, Float, Padding, Reduction, Result, Tensor};
+use crate::{Element, Error, Float, Index, Padding, Reduction, Result, Tensor};
 
 const OP: &str = "ctc_loss";
 /// The logarithm of no chance. It is finite, so that no gradient is NaN, and so is its sum over any number of frames.
@@ -42,11 +42,14 @@ impl<T: Float> Tensor<T> {
     /// A label or a length out of range gives [`Error::Index`] when the result is read.
     pub fn ctc_loss(
         &self,
-        targets: &Tensor<i32>,
-        input_lengths: &Tensor<i32>,
-        target_lengths: &Tensor<i32>,
+        targets: &Tensor<impl Index>,
+        input_lengths: &Tensor<impl Index>,
+        target_lengths: &Tensor<impl Index>,
         options: CtcOptions,
     ) -> Result<Tensor<f32>> {
+        let [targets, input_lengths, target_lengths] =
+            &[targets.index_words(OP)?, input_lengths.index_words(OP)?, target_lengths.index_words(OP)?]
+                .map(|(words, _)| words.reinterpret::<i32>());
         let CtcOptions { blank, reduction, zero_infinity } = options;
         let &[frames, batch, classes] = self.shape() else {
             return Err(Error::shape(OP, "input", "3 axes", self.shape()));

@@ -126,7 +126,11 @@ impl<T: Float> Tensor<T> {
         self.rows_and_width(OP)?;
         positions.expect_device(OP, "positions", self.device())?;
         let rows = &self.shape()[..self.rank() - 1];
-        let (mut words, signed) = positions.index_words(OP)?;
+        let (mut words, signed) = match I::DTYPE {
+            // No axis bounds a position, so one that saturated would pass.
+            crate::DType::I64 => positions.fitted::<i32>(OP)?.index_words(OP)?,
+            _ => positions.index_words(OP)?,
+        };
         if let Some(sections) = rope.sections {
             if positions.shape().first() != Some(&sections) {
                 let expected = format_args!("a first axis of {sections} sections");

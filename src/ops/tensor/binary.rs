@@ -1,10 +1,10 @@
 //! Arithmetic between a tensor and a tensor or a scalar.
 
-use super::operand::{Operand, Right, element};
+use super::operand::{Operand, Right};
 use super::strided::{Operands, Walk};
-use crate::kernels::{self, Operator, Side};
+use crate::kernels::{self, Int64Op, Operator, Side};
 use crate::tensor::Dims;
-use crate::{Element, Number, Result, Tensor};
+use crate::{DType, Element, Number, Result, Tensor};
 
 macro_rules! operators {
     ($($(#[$doc:meta])* $name:ident => $operator:ident;)*) => {$(
@@ -39,7 +39,7 @@ impl<T: Number> Tensor<T> {
             return y;
         }
         let (other, scalar) = (right.tensor(), right.scalar());
-        element::<T>(op, "other", scalar)?;
+        right.element(op, "other")?;
         let y = self.untracked_binary(op, operator, right, None)?;
         if !self.records() && !other.is_some_and(Self::records) {
             return Ok(y);
@@ -92,6 +92,10 @@ impl<T: Element> Tensor<T> {
         right: Right<T>,
         gradient: Option<(&Self, Side)>,
     ) -> Result<Self> {
+        if Self::IS_INT64 {
+            return self.int64_zip(op, Int64Op::of_operator(operator), right, 0);
+        }
+        let sign = if T::DTYPE == DType::I8 { 0x80 } else { 0 };
         let (other, value, shape) = (right.tensor(), right.scalar(), right.joined(op, "other", self.shape())?);
         other.map_or(Ok(()), |other| other.expect_device(op, "other", self.device()))?;
         let (dy, side) = gradient.unzip();
@@ -99,7 +103,7 @@ impl<T: Element> Tensor<T> {
         let scalar = if T::DTYPE.is_float() { (value as f32).to_bits() } else { value as i64 as u32 } as usize;
         Operands::map(op, &shape, [Some(self), other, dy], |Operands { first: a, all: [_, b, dy], walk }, y| {
             let Walk { shape, strides: [a_strides, b_strides, dy_strides], dense } = walk;
-            kernels::Binary { a, b, dy, y, shape, a_strides, b_strides, dy_strides, scalar, operator, side, dense }
+            kernels::Binary { a, b, dy, y, shape, a_strides, b_strides, dy_strides, scalar, sign, operator, side, dense }
                 .launch_as(op)
         })
     }

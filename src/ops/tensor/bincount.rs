@@ -37,6 +37,10 @@ impl<I: Index> Tensor<I> {
     /// How many of these indices lie outside `0..size`, as a tensor without axes. They cause no error.
     pub fn validate_indices(&self, size: usize) -> Result<Tensor<i32>> {
         const OP: &str = "validate_indices";
+        if Self::IS_INT64 {
+            let last = i64::try_from(size).map_or(i64::MAX, |size| size - 1);
+            return self.lt(0)?.logical_or(&self.gt(last)?)?.count_true(OP);
+        }
         let (words, signed) = self.index_words(OP)?;
         // As words, negative indices are those from 2³¹.
         match u32::try_from(if signed { size.min(1 << 31) } else { size }) {
@@ -60,6 +64,15 @@ impl<I: Index> Tensor<I> {
     }
 
     fn binned<W: Number>(&self, op: &'static str, weights: Option<&Tensor<W>>, bins: usize) -> Result<Tensor<W>> {
+        if Tensor::<W>::IS_BYTE {
+            let weights = weights.map(|weights| weights.untracked_copy::<i32>(op)).transpose()?;
+            return self.binned(op, weights.as_ref(), bins)?.fitted(op);
+        }
+        if Tensor::<W>::IS_INT64 {
+            let Some(weights) = weights else { return self.binned::<i32>(op, None, bins)?.untracked_copy(op) };
+            let places = Places::locate(op, &[bins], self.shape(), &[(0, self)], Negative::Refused)?;
+            return Ok(Segments::new(op, &places)?.exact_sums(op, &weights.reinterpret())?.reinterpret());
+        }
         let zeros = Tensor::filled(op, self.device(), &[bins], W::default())?;
         let ones = || Tensor::filled(op, self.device(), self.shape(), W::nearest(1.0));
         let can_overflow = weights.is_some() && !W::DTYPE.is_float();

@@ -89,6 +89,12 @@ impl<T: Element> Tensor<T> {
         })?;
         let counted = Counted::new(op, mask.untracked_broadcast(op, "mask", &shape)?.untracked_contiguous(op)?)?;
         let x = self.untracked_broadcast(op, "input", &shape)?.untracked_contiguous(op)?;
+        if Self::IS_INT64 {
+            let positions = counted.list(length, -1)?;
+            counted.fill::<i32>(None, Some(&positions))?;
+            let places = Places { words: positions.reinterpret(), rows: x.numel() };
+            return Ok((places.pick(op, Some(&x), None, positions.shape())?, counted.total()?));
+        }
         let y = counted.list(length, T::default())?;
         let positions = self.records().then(|| Tensor::filled(op, self.device(), y.shape(), -1)).transpose()?;
         counted.fill(Some((&x, &y)), positions.as_ref())?;

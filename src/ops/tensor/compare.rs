@@ -2,7 +2,7 @@
 //!
 //! Reference: PyTorch.
 
-use super::operand::{Operand, Right, bits, element};
+use super::operand::{Operand, Right, bits};
 use super::strided::{Operands, Walk};
 use crate::{DType, Element, Result, Tensor, kernels};
 
@@ -79,11 +79,15 @@ impl<T: Element> Tensor<T> {
 
     /// With `finite`, an infinity is unordered too.
     fn compare(&self, op: &'static str, right: Right<T>, accepted: usize, finite: bool) -> Result<Tensor<bool>> {
+        if Self::IS_INT64 {
+            return self.int64_zip(op, kernels::Int64Op::Compare, right, accepted);
+        }
         right.tensor().map_or(Ok(()), |other| other.expect_device(op, "other", self.device()))?;
-        let scalar = bits(element::<T>(op, "other", right.scalar())?);
+        let scalar = bits(right.element(op, "other")?);
         let shape = right.joined(op, "other", self.shape())?;
         let floats = T::DTYPE.is_float();
-        let sign = if floats || T::DTYPE == DType::I32 { 1 << (8 * T::DTYPE.bytes() - 1) } else { 0 };
+        let signed = floats || matches!(T::DTYPE, DType::I32 | DType::I8);
+        let sign = if signed { 1 << (8 * T::DTYPE.bytes() - 1) } else { 0 };
         let greatest = bits(T::nearest(f64::INFINITY)) - usize::from(finite);
         Operands::map(op, &shape, [Some(self), right.tensor()], |Operands { first: a, all: [_, b], walk }, y| {
             let Walk { shape, strides: [a_strides, b_strides], dense } = walk;

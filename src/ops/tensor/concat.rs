@@ -71,6 +71,12 @@ impl<T: Element> Tensor<T> {
     }
 
     pub(crate) fn concat_as(op: &'static str, tensors: &[&Self], axis: isize) -> Result<Self> {
+        if Self::IS_INT64 {
+            return Self::by_halves(op, |half| {
+                let halves: Vec<_> = tensors.iter().map(|x| half.of(x)).collect();
+                Tensor::concat_as(op, &halves.iter().collect::<Vec<_>>(), axis)
+            });
+        }
         let first = tensors.first().ok_or_else(|| Error::argument(op, "tensors", "at least one tensor", 0))?;
         let axis = first.axis(op, axis)?;
         let mut shape = Dims::from(first.shape());

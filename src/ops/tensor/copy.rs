@@ -21,8 +21,9 @@ impl<T: Element> Tensor<T> {
 
     /// The elements as type `U`; this very tensor if that is `T`.
     ///
-    /// Floats round to nearest even. A float becomes an integer by truncation, saturating at the range of `i32`
-    /// or `u32`, with NaN as 0; integers wrap. Anything but zero is `true`. The gradient passes between floats.
+    /// Floats round to nearest even. A float becomes an integer by truncation, saturating at the range of `i64`, `i32`
+    /// or `u32`, with NaN as 0, and a byte through `i32`; integers wrap. Anything but zero is `true`. The gradient passes
+    /// between floats.
     pub fn cast<U: Element>(&self) -> Result<Tensor<U>> {
         if let Some(same) = AnyTensor::from(self).downcast() {
             return Ok(same);
@@ -58,12 +59,18 @@ impl<T: Element> Tensor<T> {
 
     /// An untracked, contiguous copy.
     pub(crate) fn untracked_copy<U: Element>(&self, op: &'static str) -> Result<Tensor<U>> {
+        if Self::IS_INT64 != Tensor::<U>::IS_INT64 {
+            return self.int64_cast(op);
+        }
         let y = self.uninit_like(op)?;
         y.assign(op, self).map(|()| y)
     }
 
     /// Overwrites this view with `x`, which has its shape and does not overlap it.
     pub(crate) fn assign<U: Element>(&self, op: &'static str, x: &Tensor<U>) -> Result<()> {
+        if Self::IS_INT64 || Tensor::<U>::IS_INT64 {
+            return self.int64_assign(op, x);
+        }
         if !(self.is_indexable() && x.is_indexable()) {
             return self.assign_halves(op, x);
         }
@@ -98,5 +105,7 @@ fn kind(dtype: DType) -> Kind {
         DType::U32 => Kind::U32,
         DType::U8 => Kind::U8,
         DType::Bool => Kind::Bool,
+        DType::I8 => Kind::I8,
+        DType::I64 => unreachable!("it is copied as words"),
     }
 }

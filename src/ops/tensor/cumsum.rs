@@ -24,7 +24,11 @@ impl<T: Number> Tensor<T> {
         let axis = self.axis(OP, axis)?;
         let last = self.rank() - 1;
         let input = self.transposed(axis, last);
-        let y = input.scan(OP, false, T::DTYPE.is_float())?;
+        let y = match (Self::IS_INT64, Self::IS_BYTE) {
+            (true, _) => input.reinterpret::<i64>().running_sum(OP)?.reinterpret(),
+            (_, true) => input.untracked_copy::<i32>(OP)?.scan(OP, false, false)?.fitted(OP)?,
+            _ => input.scan(OP, false, T::DTYPE.is_float())?,
+        };
         let y = y.with_linear_gradient(OP, &input, |x, direction| {
             x.untracked_cumsum("cumsum backward", direction == Direction::Adjoint)
         });

@@ -22,6 +22,11 @@ impl<T: Element> Tensor<T> {
     }
 
     pub(crate) fn filled(op: &'static str, device: &Device, shape: &[usize], value: T) -> Result<Self> {
+        if Self::IS_INT64 {
+            return Self::by_halves(op, |half| {
+                Tensor::filled(op, device, &[], half.of_value(value))?.untracked_broadcast(op, "input", shape)
+            });
+        }
         Self::piecewise(op, device, shape, |_, y| {
             kernels::Fill { y, count: y.numel(), bits: bits(value) }.launch_as(op)
         })

@@ -105,8 +105,22 @@ impl<T: Element> Folding<T> {
     }
 
     pub fn values(&self, fold: Fold, divisor: f32) -> Result<Tensor<T>> {
+        if Tensor::<T>::IS_INT64 {
+            return Ok(self.int64(fold)?.0.reinterpret());
+        }
+        if Tensor::<T>::IS_BYTE {
+            let Self { op, outer, len, inner, .. } = *self;
+            let (x, order, shape) = (self.x.untracked_copy::<i32>(op)?, self.order.clone(), self.shape.clone());
+            return Folding { op, x, order, outer, len, inner, shape }.values(fold, divisor)?.untracked_copy(op);
+        }
         let y = Tensor::uninit(self.op, self.x.device(), &self.shape)?;
         self.run(fold, Terms::default(), divisor, None, Some(&y)).map(|_| y)
+    }
+
+    /// The results for `i64`, and for an extreme their positions.
+    pub fn int64(&self, fold: Fold) -> Result<(Tensor<i64>, Tensor<i32>)> {
+        let (y, positions) = self.x.reinterpret::<i64>().folded(self.op, fold, [self.outer, self.len, self.inner])?;
+        Ok((y.reshaped(self.op, &self.shape)?, positions.reshaped(self.op, &self.shape)?))
     }
 
     /// Where each of `targets` first occurs.

@@ -20,6 +20,7 @@ mod folding;
 mod gather;
 mod gradcheck;
 mod index_add;
+mod int64;
 mod lerp;
 pub(crate) mod matmul;
 mod one_hot;

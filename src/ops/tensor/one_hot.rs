@@ -13,6 +13,9 @@ impl<I: Index> Tensor<I> {
         if classes == 0 {
             return Err(Error::argument(OP, "classes", "at least 1", classes));
         }
+        if Tensor::<U>::IS_INT64 {
+            return self.one_hot::<i32>(classes)?.untracked_copy(OP);
+        }
         let y = Tensor::uninit(OP, self.device(), [self.shape(), &[classes]].concat())?;
         let (ids, signed) = self.index_words(OP)?;
         let one = bits(U::nearest(1.0));

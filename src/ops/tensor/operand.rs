@@ -16,6 +16,8 @@ mod sealed {
     pub enum Right<'a, T: Element> {
         Tensor(&'a Tensor<T>),
         Scalar(f64),
+        /// A scalar that `f64` may not hold.
+        Int64(i64),
     }
 
     pub trait Sealed<T: Element> {
@@ -44,6 +46,9 @@ operands! {
     [T: Element] f32 as T: |value| Right::Scalar((*value).into());
     [T: Element] i32 as T: |value| Right::Scalar((*value).into());
     [T: Element] u32 as T: |value| Right::Scalar((*value).into());
+    [T: Element] i64 as T: |value| Right::Int64(*value);
+    [T: Element] i8 as T: |value| Right::Scalar((*value).into());
+    [T: Element] u8 as T: |value| Right::Scalar((*value).into());
     [] bool as bool: |value| Right::Scalar((*value).into());
 }
 
@@ -51,7 +56,7 @@ impl<'a, T: Element> Right<'a, T> {
     pub(crate) fn tensor(self) -> Option<&'a Tensor<T>> {
         match self {
             Self::Tensor(tensor) => Some(tensor),
-            Self::Scalar(_) => None,
+            Self::Scalar(_) | Self::Int64(_) => None,
         }
     }
 
@@ -60,6 +65,16 @@ impl<'a, T: Element> Right<'a, T> {
         match self {
             Self::Tensor(_) => 0.0,
             Self::Scalar(value) => value,
+            Self::Int64(value) => value as f64,
+        }
+    }
+
+    /// The scalar as an [`element`], or 0 for a tensor.
+    pub(crate) fn element(self, op: &'static str, argument: &'static str) -> Result<T> {
+        match self {
+            Self::Int64(value) if !T::DTYPE.is_float() => T::exactly(value)
+                .ok_or_else(|| Error::argument(op, argument, format_args!("a value of {}", T::DTYPE), value)),
+            _ => element(op, argument, self.scalar()),
         }
     }
 
@@ -78,7 +93,8 @@ impl<'a, T: Element> Right<'a, T> {
 /// `value` as an element. Floats round, and other types must hold it exactly.
 pub(crate) fn element<T: Element>(op: &'static str, argument: &'static str, value: f64) -> Result<T> {
     match T::nearest(value) {
-        near if T::DTYPE.is_float() || near.to_double() == value => Ok(near),
+        // The greatest `i64` rounds up to 2⁶³.
+        near if T::DTYPE.is_float() || near.to_double() == value && value < i64::MAX as f64 => Ok(near),
         _ => Err(Error::argument(op, argument, format_args!("a value of {}", T::DTYPE), value)),
     }
 }

@@ -18,7 +18,7 @@ macro_rules! overloads {
         // One type for each kind of literal, or the result of `2.0 * &x` could not be inferred.
         overloads!(@one $trait $name [T: Number] T, f64, $($by)? Tensor<T>, |a, b| b.$reversed(a));
         overloads!(@one $trait $name [T: Number] T, i32, $($by)? Tensor<T>, |a, b| b.$reversed(a.into()));
-        overloads!(@results $trait $name [$($by)?] f32 f16 bf16 i32 u32);
+        overloads!(@results $trait $name [$($by)?] f32 f16 bf16 i64 i32 u32 i8 u8);
     };
     // For a generic element these would overlap with the first, as far as the compiler can tell.
     (@results $trait:ident $name:ident [$($by:tt)?]) => {};

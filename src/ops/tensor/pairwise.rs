@@ -2,9 +2,9 @@
 //!
 //! Reference: PyTorch.
 
-use super::operand::{Operand, Right, element};
+use super::operand::{Operand, Right};
 use super::strided::{Operands, Walk};
-use crate::kernels::{self, Combination, Operator};
+use crate::kernels::{self, Combination, Int64Op, Operator};
 use crate::{Error, Float, Integer, Number, Result, Tensor};
 
 macro_rules! pairwise {
@@ -24,16 +24,16 @@ impl<T: Integer> Tensor<T> {
         bitwise_or => Or by untracked_pairwise;
         /// The bits that exactly one has.
         bitwise_xor => Xor by untracked_pairwise;
-        /// The bits moved up by `other`. A count outside 0 to 31 moves them all out.
+        /// The bits moved up by `other`. A count below 0, or of the type's width or more, moves them all out.
         shift_left => ShiftLeft by untracked_pairwise;
-        /// The bits moved down by `other`, keeping the sign. A count outside 0 to 31 moves them all out.
+        /// The bits moved down by `other`, keeping the sign. A count below 0, or of the width or more, moves them all out.
         shift_right => ShiftRight by untracked_pairwise;
     }
 
     /// Each bit flipped.
     pub fn bitwise_not(&self) -> Result<Self> {
         let ones = T::nearest(-1.0).to_double();
-        let ones = if ones < 0.0 { ones } else { u32::MAX.into() };
+        let ones = if ones < 0.0 { ones } else { T::nearest(f64::INFINITY).to_double() };
         self.untracked_pairwise("bitwise_not", Combination::Xor, Right::Scalar(ones))
     }
 }
@@ -97,7 +97,7 @@ impl<T: Number> Tensor<T> {
             let (quotient, rest) = self.quotient_and_rest(OP, right)?;
             let negative = match right {
                 Right::Tensor(divisor) => divisor.lt(0)?,
-                Right::Scalar(divisor) => Tensor::full(self.device(), [], divisor < 0.0)?,
+                _ => Tensor::full(self.device(), [], right.scalar() < 0.0)?,
             };
             return quotient.sub(negative.where_cond::<bool>(rest.gt(0)?, rest.lt(0)?)?.cast::<T>()?);
         }
@@ -136,9 +136,17 @@ impl<T: Number> Tensor<T> {
         combination: Combination,
         right: Right<T>,
     ) -> Result<Self> {
+        if Self::IS_INT64 {
+            return self.int64_zip(op, Int64Op::of_combination(combination), right, 0);
+        }
         let (other, value, shape) = (right.tensor(), right.scalar(), right.joined(op, "other", self.shape())?);
         other.map_or(Ok(()), |other| other.expect_device(op, "other", self.device()))?;
-        element::<T>(op, "other", value)?;
+        right.element(op, "other")?;
+        if Self::IS_BYTE {
+            let other = other.map(|other| other.untracked_copy(op)).transpose()?;
+            let right = other.as_ref().map_or(Right::Scalar(value), Right::Tensor);
+            return self.untracked_copy::<i32>(op)?.untracked_pairwise(op, combination, right)?.untracked_copy(op);
+        }
         let scalar = if T::DTYPE.is_float() { (value as f32).to_bits() } else { value as i64 as u32 } as usize;
         Operands::map(op, &shape, [Some(self), other], |Operands { first: a, all: [_, b], walk }, y| {
             let Walk { shape, strides: [a_strides, b_strides], dense } = walk;
@@ -148,7 +156,7 @@ impl<T: Number> Tensor<T> {
 
     /// Of integers, truncated.
     fn quotient_and_rest(&self, op: &'static str, right: Right<T>) -> Result<(Self, Self)> {
-        element::<T>(op, "other", right.scalar())?;
+        right.element(op, "other")?;
         let quotient = self.untracked_binary(op, Operator::Div, right, None)?;
         let rest = self.sub(quotient.untracked_binary(op, Operator::Mul, right, None)?)?;
         Ok((quotient, rest))

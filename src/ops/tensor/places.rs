@@ -8,10 +8,11 @@ use crate::tensor::{Dims, Layout, MAX_RANK};
 use crate::{DType, Element, Error, Index, Result, Tensor, kernels};
 
 impl<I: Index> Tensor<I> {
-    /// The indices as contiguous words, and whether those are signed.
+    /// The indices as contiguous words, and whether those are signed. An `i64` saturates, which is past any axis.
     pub(crate) fn index_words(&self, op: &'static str) -> Result<(Tensor<u32>, bool)> {
         match I::DTYPE {
-            DType::U8 => Ok((self.untracked_copy(op)?, false)),
+            DType::I64 => Ok((self.int64_map(op, kernels::Int64Op::Saturate, None, 0, 0)?, true)),
+            DType::U8 | DType::I8 => Ok((self.untracked_copy(op)?, I::DTYPE == DType::I8)),
             dtype => Ok((self.untracked_contiguous(op)?.reinterpret(), dtype == DType::I32)),
         }
     }
@@ -100,11 +101,26 @@ impl Places {
         rest: Option<&Tensor<T>>,
         shape: &[usize],
     ) -> Result<Tensor<T>> {
+        let y = Tensor::uninit(op, self.words.device(), shape)?;
+        if !Tensor::<T>::IS_INT64 {
+            return self.pick_into(op, table, rest, &y).map(|()| y);
+        }
+        let words = |x: Option<&Tensor<T>>| x.map(|x| Ok::<_, Error>(x.untracked_contiguous(op)?.spanned_words()));
+        let (table, rest) = (words(table).transpose()?, words(rest).transpose()?);
+        self.pick_into(op, table.as_ref(), rest.as_ref(), &y.spanned_words()).map(|()| y)
+    }
+
+    fn pick_into<T: Element>(
+        &self,
+        op: &'static str,
+        table: Option<&Tensor<T>>,
+        rest: Option<&Tensor<T>>,
+        y: &Tensor<T>,
+    ) -> Result<()> {
         let device = self.words.device();
         let count = self.count();
-        let y = Tensor::uninit(op, device, shape)?;
         if y.numel() == 0 {
-            return Ok(y);
+            return Ok(());
         }
         let width = y.numel() / count;
         device.expect_indexable(op, width)?;
@@ -113,7 +129,7 @@ impl Places {
         let flat = |x: &Tensor<T>| x.untracked_contiguous(op)?.reshaped(op, [x.numel()]);
         let table = table.map(flat).transpose()?;
         let rest = rest.map(flat).transpose()?;
-        let all = flat(&y)?;
+        let all = flat(y)?;
         let part = |x: &Tensor<T>, start: usize, rows: usize| x.sliced(op, 0, start * width, rows * width, 1);
         for (first, count) in bands(count, band) {
             let words = self.words.reshaped(op, [self.count()])?.sliced(op, 0, first, count, 1);
@@ -129,6 +145,6 @@ impl Places {
                 rest = Some(y);
             }
         }
-        Ok(y)
+        Ok(())
     }
 }

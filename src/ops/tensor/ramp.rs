@@ -24,7 +24,16 @@ impl<T: Number> Tensor<T> {
         }
         element::<T>(OP, "start", start)?;
         element::<T>(OP, "end", start + (count - 1.0).max(0.0) * step)?;
-        Self::ramp(OP, device, count as usize, count as usize, [start, step, end])
+        let count = count as usize;
+        if Self::IS_INT64 {
+            let steps = Tensor::<u32>::ramp(OP, device, count, count, [0.0, 1.0, 0.0])?.untracked_copy::<i64>(OP)?;
+            // A step may pass the range of `i64` where the values do not, and then wraps there and back.
+            return Ok(steps.mul(step as i128 as i64)?.add(start)?.reinterpret());
+        }
+        if Self::IS_BYTE {
+            return Tensor::<i32>::ramp(OP, device, count, count, [start, step, end])?.untracked_copy(OP);
+        }
+        Self::ramp(OP, device, count, count, [start, step, end])
     }
 
     fn ramp(op: &'static str, device: &Device, count: usize, turn: usize, values: [f64; 3]) -> Result<Self> {

@@ -61,15 +61,19 @@ impl Rng {
         self.sample("normal", shape.as_ref(), true, mean, std)
     }
 
-    /// Whole numbers spread evenly over `low..high`. Each takes 64 random bits, so no chance is off by 2⁻³² of itself.
+    /// Whole numbers spread evenly over `low..high`. Each takes 64 random bits, or 128 in a range of more than 2³², so no
+    /// chance is off by 2⁻³² of itself.
     ///
     /// # Errors
     /// [`Error::Argument`] unless the range has a value, and `T` holds all of them.
     pub fn randint<T: Index>(&self, shape: impl AsRef<[usize]>, low: i64, high: i64) -> Result<Tensor<T>> {
         const OP: &str = "randint";
-        let fits = |value: i64| T::nearest(value as f64).to_double() == value as f64;
+        let fits = |value: i64| T::exactly(value).is_some();
         if !(low < high && fits(low) && fits(high - 1)) {
             return Err(Error::argument(OP, "low..high", format_args!("some values of {}", T::DTYPE), low..high));
+        }
+        if Tensor::<T>::IS_INT64 {
+            return Ok(self.int64_below(OP, shape.as_ref(), high.abs_diff(low))?.add(low)?.reinterpret());
         }
         let words = self.integers(OP, shape.as_ref(), low as u32, (high - 1 - low) as u32)?;
         if T::DTYPE.bytes() == 4 { Ok(words.reinterpret()) } else { words.untracked_copy(OP) }
@@ -84,6 +88,19 @@ impl Rng {
             Words { words, order }.sort(OP, &Key::up_to(u32::MAX), len).map(|(_, order)| order)
         };
         Ok(shuffle(Some(shuffle(None)?))?.reinterpret())
+    }
+
+    /// The bits of numbers below `size`: the whole part of `size` times a random fraction.
+    fn int64_below(&self, op: &'static str, shape: &[usize], size: u64) -> Result<Tensor<i64>> {
+        if let Ok(most) = u32::try_from(size - 1) {
+            return self.integers(op, shape, 0, most)?.untracked_copy(op);
+        }
+        let fraction = || Tensor::<i64>::by_halves(op, |_| self.integers(op, shape, 0, u32::MAX));
+        let whole_part = |x: &Tensor<i64>| x.int64_map::<i64>(op, kernels::Int64Op::HighProduct, None, size as i64, 0);
+        let (coarse, fine) = (fraction()?, fraction()?);
+        // With the sign bit flipped, a signed comparison finds the carry.
+        let middle = coarse.mul(size as i64)?.bitwise_xor(i64::MIN)?;
+        whole_part(&coarse)?.add(middle.add(whole_part(&fine)?)?.lt(&middle)?.cast::<i64>()?)
     }
 
     fn integers(&self, op: &'static str, shape: &[usize], low: u32, most: u32) -> Result<Tensor<u32>> {

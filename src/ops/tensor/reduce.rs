@@ -62,7 +62,8 @@ pub(super) use reductions;
 
 impl<T: Number> Tensor<T> {
     reductions! {
-        /// The sum over `axes`, accumulated in `f32` for halves. An integer sum that does not fit is an error.
+        /// The sum over `axes`, accumulated in `f32` for halves. An integer sum that does not fit its type is an error,
+        /// so cast bytes to a wider one first.
         sum, sum_keepdim => total(false) -> Self;
         /// The greatest element over `axes`, or NaN if there is one. Ties share the gradient, as in `torch.amax`.
         max, max_keepdim => extreme(Fold::Max) -> Self;
@@ -75,11 +76,15 @@ impl<T: Number> Tensor<T> {
     }
 
     pub(super) fn total(&self, op: &'static str, chosen: Chosen, mean: bool) -> Result<Self> {
+        if Self::IS_BYTE {
+            return self.untracked_copy::<i32>(op)?.total(op, chosen, mean)?.fitted(op);
+        }
         let shape = Dims::from(self.shape());
         let count = chosen.count(self.shape());
         let folding = Folding::new(op, self, chosen)?;
         let y = folding.values(Fold::Sum, if mean { count as f32 } else { 1.0 })?;
-        if !T::DTYPE.is_float() {
+        // The fold of `i64` finds its own overflow.
+        if !T::DTYPE.is_float() && !Self::IS_INT64 {
             return y.confirmed(op, &folding.values(Fold::Residue, 1.0)?);
         }
         Ok(y.with_higher_gradient(op, [Some(self)], move |dy, _, _| {
@@ -102,7 +107,13 @@ impl<T: Number> Tensor<T> {
     }
 
     fn position(&self, op: &'static str, chosen: Chosen, fold: Fold) -> Result<Tensor<i32>> {
+        if Self::IS_BYTE {
+            return self.untracked_copy::<i32>(op)?.position(op, chosen, fold);
+        }
         let folding = Folding::new(op, self, chosen)?.not_empty()?;
+        if Self::IS_INT64 {
+            return folding.int64(fold)?.1.untracked_contiguous(op);
+        }
         folding.positions(&folding.values(fold, 1.0)?)
     }
 }

@@ -58,6 +58,10 @@ impl<T: Element> Tensor<T> {
         mark: impl Fn(usize) -> Option<usize>,
         fill: T,
     ) -> Result<Self> {
+        if Self::IS_INT64 {
+            let mark: &dyn Fn(usize) -> Option<usize> = &mark;
+            return Self::by_halves(op, |half| half.of(self).remap(op, mapping, shape, mark, half.of_value(fill)));
+        }
         let y = Self::uninit(op, self.device(), shape)?;
         // Each is the size in y, the size and the stride in x, and the mark. Axes that stay merge where they can.
         let mut axes: SmallVec<[([usize; 3], Option<usize>); MAX_RANK]> = SmallVec::new();

@@ -61,14 +61,9 @@ impl<T: Element> Tensor<T> {
         let (places, shape) = self.leading_places(OP, &indices.iter().map(Borrow::borrow).collect::<Vec<_>>())?;
         values.untracked_broadcast(OP, "values", &shape)?;
         let values = &values.expand(shape)?;
-        match (accumulate, T::DTYPE.bytes()) {
-            (false, _) => self.overwritten(OP, BACKWARD, &places, values),
-            // Bytes and flags have no arithmetic of their own.
-            (true, 1) => {
-                let (x, values) = (self.untracked_copy::<u32>(OP)?, values.untracked_copy(OP)?);
-                x.merged(OP, BACKWARD, places, &values, Merge::Sum, true)?.untracked_copy(OP)
-            }
-            (true, _) => self.merged(OP, BACKWARD, places, values, Merge::Sum, true),
+        match accumulate {
+            false => self.overwritten(OP, BACKWARD, &places, values),
+            true => self.merged(OP, BACKWARD, places, values, Merge::Sum, true),
         }
     }
 

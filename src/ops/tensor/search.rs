@@ -16,13 +16,18 @@ impl<T: Number> Tensor<T> {
         if !batch.is_empty() && (values.rank() != self.rank() || !values.shape().starts_with(batch)) {
             return Err(Error::shape(OP, "values", format_args!("the axes {batch:?} and one more"), values.shape()));
         }
-        if T::DTYPE.bytes() == 2 {
+        if T::DTYPE.bytes() < 4 {
             return self.untracked_copy::<f32>(OP)?.searchsorted(&values.untracked_copy(OP)?, right);
         }
         let (table, values) = (&self.untracked_contiguous(OP)?, &values.untracked_contiguous(OP)?);
         let y = values.uninit_like(OP)?;
-        kernels::SearchSorted { table, values, y: &y, rows, len, each: values.numel() / rows.max(1), right }
-            .launch_as(OP)?;
+        let (each, pairs) = (values.numel() / rows.max(1), Self::IS_INT64);
+        if pairs {
+            let (table, values) = (&table.spanned_words(), &values.spanned_words());
+            kernels::SearchSorted { table, values, y: &y, rows, len, each, right, pairs }.launch_as(OP)?;
+        } else {
+            kernels::SearchSorted { table, values, y: &y, rows, len, each, right, pairs }.launch_as(OP)?;
+        }
         Ok(y)
     }
 }

@@ -13,7 +13,7 @@ const FAN: usize = 32;
 
 /// Entries in the order of their places.
 pub struct Segments {
-    places: Tensor<u32>,
+    pub(super) places: Tensor<u32>,
     pub order: Tensor<u32>,
     /// Where each row's run of entries starts, and where the last one ends.
     pub starts: Tensor<u32>,
@@ -53,10 +53,19 @@ impl Segments {
             Base::Zeros(shape) => (shape, None, 0),
             Base::Tensor(base, included) => (base.shape(), Some(base.untracked_contiguous(op)?), included.into()),
         };
-        let y = Tensor::uninit(op, places.device(), shape)?;
-        if y.numel() == 0 {
-            return Ok(y);
+        if shape.contains(&0) {
+            return Tensor::uninit(op, places.device(), shape);
         }
+        if Tensor::<T>::IS_INT64 || T::DTYPE.bytes() == 1 {
+            let base = base.map_or_else(|| Tensor::filled(op, places.device(), shape, T::default()), Ok)?;
+            if Tensor::<T>::IS_INT64 {
+                let (source, base) = (source.reinterpret(), base.reinterpret());
+                return Ok(self.merge_int64(op, merge, &source, &base, with_base != 0)?.reinterpret());
+            }
+            let (source, base) = (source.untracked_copy::<i32>(op)?, base.untracked_copy(op)?);
+            return self.merge(op, merge, &source, Base::Tensor(&base, with_base != 0))?.untracked_copy(op);
+        }
+        let y = Tensor::uninit(op, places.device(), shape)?;
         let source = &source.untracked_contiguous(op)?;
         let count = places.numel();
         let rows = starts.numel() - 1;

@@ -1,6 +1,6 @@
 //! Choosing between two operands by a mask.
 
-use super::operand::{Operand, Right, bits, element};
+use super::operand::{Operand, Right, bits};
 use super::strided::Walk;
 use crate::{Element, Result, Tensor, kernels};
 
@@ -28,9 +28,18 @@ impl Tensor<bool> {
     fn chosen<T: Element>(&self, op: &'static str, a: Right<T>, b: Right<T>) -> Result<Tensor<T>> {
         let scalar = |argument, operand: Right<T>| {
             operand.tensor().map_or(Ok(()), |tensor| tensor.expect_device(op, argument, self.device()))?;
-            element::<T>(op, argument, operand.scalar()).map(bits)
+            operand.element(op, argument)
         };
         let (a_scalar, b_scalar) = (scalar("on_true", a)?, scalar("on_false", b)?);
+        if Tensor::<T>::IS_INT64 {
+            return Tensor::by_halves(op, |half| {
+                let [a, b] = [a, b].map(|side| side.tensor().map(|x| half.of(x)));
+                let [a, b] = [(&a, a_scalar), (&b, b_scalar)]
+                    .map(|(x, scalar)| x.as_ref().map_or(Right::Scalar(half.of_value(scalar).into()), Right::Tensor));
+                self.chosen(op, a, b)
+            });
+        }
+        let (a_scalar, b_scalar) = (bits(a_scalar), bits(b_scalar));
         let shape = b.joined(op, "on_false", &a.joined(op, "on_true", self.shape())?)?;
         Tensor::piecewise(op, self.device(), &shape, |piece, y| {
             let part = |operand: Right<T>| operand.tensor().map(|x| piece.of(x)).transpose();
@@ -60,7 +69,7 @@ impl<T: Element> Tensor<T> {
     pub fn masked_fill(&self, mask: &Tensor<bool>, value: impl Operand<T>) -> Result<Self> {
         const OP: &str = "masked_fill";
         mask.expect_device(OP, "mask", self.device())?;
-        element::<T>(OP, "value", value.right().scalar())?;
+        value.right().element(OP, "value")?;
         if let Some(value) = value.right().tensor() {
             value.expect_device(OP, "value", self.device())?;
             value.untracked_broadcast(OP, "value", self.shape())?;

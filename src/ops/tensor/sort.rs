@@ -47,9 +47,13 @@ impl<T: Element> Tensor<T> {
             DType::F32 | DType::I32 | DType::U32 => (input.untracked_contiguous(op)?.reinterpret(), 0..32),
             DType::F16 => (input.untracked_copy::<f32>(op)?.reinterpret(), 13..32),
             DType::Bf16 => (input.untracked_copy::<f32>(op)?.reinterpret(), 16..32),
-            DType::U8 | DType::Bool => (input.untracked_copy(op)?, 0..8),
+            DType::U8 | DType::I8 | DType::Bool => (input.reinterpret::<u8>().untracked_copy(op)?, 0..8),
+            DType::I64 => {
+                let order = input.reinterpret::<i64>().order(op, descending, keep)?;
+                return Ok((input.gather(-1, &order)?.transposed(axis, last), order.transposed(axis, last)));
+            }
         };
-        let sign = u32::from(T::DTYPE == DType::I32) << 31;
+        let sign = u32::from(matches!(T::DTYPE, DType::I32 | DType::I8)) << (bits.end - 1);
         let key = Key { floats: T::DTYPE.is_float(), flip: if descending { !sign } else { sign }, bits };
         let (words, order) = Words { words, order: None }.sort(op, &key, keep)?;
         let values = match T::DTYPE.bytes() {

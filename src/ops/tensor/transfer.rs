@@ -86,9 +86,9 @@ impl<I: Index> Tensor<I> {
 }
 
 fn narrowed<I: Index>(op: &'static str, data: &[i64]) -> Result<Vec<I>> {
-    let narrow = |(at, &value): (usize, &i64)| match I::nearest(value as f64) {
-        near if near.to_double() as i64 == value => Ok(near),
-        _ => Err(Error::argument(op, "data", format_args!("values of {}", I::DTYPE), format_args!("{value} at {at}"))),
+    let narrow = |(at, &value): (usize, &i64)| match I::exactly(value) {
+        Some(value) => Ok(value),
+        None => Err(Error::argument(op, "data", format_args!("values of {}", I::DTYPE), format_args!("{value} at {at}"))),
     };
     data.iter().enumerate().map(narrow).collect()
 }

@@ -53,6 +53,12 @@ impl<T: Number> Tensor<T> {
         [alpha, beta]: [f32; 2],
         dy: Option<&Self>,
     ) -> Result<Self> {
+        if Self::IS_INT64 {
+            return self.int64_function(op, function);
+        }
+        if Self::IS_BYTE {
+            return self.untracked_copy::<i32>(op)?.apply(op, function, [alpha, beta], None)?.untracked_copy(op);
+        }
         Operands::map(op, self.shape(), [Some(self), dy], |Operands { first: x, all: [_, dy], walk }, y| {
             let Walk { shape, strides: [x_strides, dy_strides], dense } = walk;
             kernels::Unary { x, dy, y, shape, x_strides, dy_strides, alpha, beta, function, dense }.launch_as(op)

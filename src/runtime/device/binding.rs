@@ -21,13 +21,14 @@ pub struct Binding<'a> {
 impl Binding<'_> {
     /// From its first element to its last.
     pub(super) fn region(&self) -> Region {
-        let size = self.storage.element_bytes;
+        let size = self.storage.unit_bytes();
         Region::new(&self.storage.memory, self.offset * size..(self.offset + self.span) * size)
     }
 
     pub(super) fn view(&self) -> View<'_> {
-        let Self { storage: Storage { memory, shadow, element_bytes, .. }, offset, span, volume, contiguous } = *self;
-        View { memory, shadow: shadow.as_ref(), element_bytes: *element_bytes, offset, span, volume, contiguous }
+        let Self { storage: Storage { memory, shadow, .. }, offset, span, volume, contiguous } = *self;
+        let element_bytes = self.storage.unit_bytes();
+        View { memory, shadow: shadow.as_ref(), element_bytes, offset, span, volume, contiguous }
     }
 }
 

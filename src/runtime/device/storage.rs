@@ -51,7 +51,7 @@ impl Storage {
         let bytes = len as u64 * dtype.bytes() as u64;
         let audited = device.mode() == Mode::Audit;
         let limit = device.info().limits.tensor_bytes;
-        let shadow_bytes = 4 * len as u64;
+        let shadow_bytes = bytes.max(4 * len as u64);
         Error::within(op, bytes, limit, "bytes in a tensor")?;
         if audited {
             Error::within(op, len, limit / 4, "elements in an audited tensor")?;
@@ -94,6 +94,11 @@ impl Storage {
         self.device.enqueue(op, [Command::Discard(Region::whole(&self.memory))])
     }
 
+    /// The size of what kernels index and Audit follows: an element, or one word of an `i64`.
+    pub(super) fn unit_bytes(&self) -> usize {
+        self.element_bytes.min(4)
+    }
+
     pub fn device(&self) -> &Device {
         &self.device
     }
@@ -124,7 +129,7 @@ impl Storage {
         source: impl Fn(Range<usize>, &dyn Fn(&[u8])) -> Result<()> + Sync,
     ) -> Result<()> {
         self.expect_writable_by_host(op)?;
-        let size = self.element_bytes;
+        let (size, unit) = (self.element_bytes, self.unit_bytes());
         if len + 4 > self.memory.bytes as usize {
             self.memory.set_awaits_replay(false);
         }
@@ -138,7 +143,7 @@ impl Storage {
             let commands = cut(wave, STAGING_BYTES).zip(blocks).flat_map(|(piece, staging)| {
                 let from = Region::new(&Memory::of(staging, piece.len() as u64), 0..piece.len());
                 let (start, end) = (offset * size + piece.start, offset * size + piece.end);
-                let settle = self.shadow.as_ref().map(|shadow| audit::settle(shadow, start / size..end / size));
+                let settle = self.shadow.as_ref().map(|shadow| audit::settle(shadow, start / unit..end / unit));
                 std::iter::once(Command::Copy { name: "upload", from, to: Region::new(&self.memory, start..end) })
                     .chain(settle)
             });

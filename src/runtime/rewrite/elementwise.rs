@@ -65,7 +65,8 @@ impl Node {
             let axes = words("shape").zip(words(strides)).filter(|&(size, _)| size != 1).collect();
             buffer(name).map(|bound| Input { bound, axes })
         };
-        let dtype = *launch.types.last()?;
+        // The program has no `i8`. An `i64` reaches a launch only as words of `u32`.
+        let dtype = *launch.types.last().filter(|_| !launch.types.contains(&DType::I8))?;
         let result = buffer("y").filter(|y| y.len > 0 && y.gapless)?;
         let node = |operation, detail, inputs, scalars| {
             Some(Self { op: launch.op, operation, detail, dtype, inputs, scalars, draw: None, result: result.clone() })
