@@ -15,7 +15,11 @@ void kernel(uint group, uint lane) {
     uint i = group * WORKGROUP + lane;
     if (i >= args.outer * args.parts * args.inner) return;
     uint column = i % args.inner, part = i / args.inner % args.parts, outer = i / args.inner / args.parts;
-    uvec3 total = FOLD == FOLD_SUM ? uvec3(0u) : uvec3(FOLD == FOLD_PRODUCT ? ONE64 : FOLD == FOLD_MAX ? LEAST64 : GREATEST64, ~0u);
+    // Not `?:`, since lavapipe folds a choice between constant vectors by a specialisation constant wrongly.
+    uvec3 total = uvec3(0u);
+    if (FOLD == FOLD_PRODUCT) total.x = 1u;
+    if (FOLD == FOLD_MAX) total = uvec3(LEAST64, ~0u);
+    if (FOLD == FOLD_MIN) total = uvec3(GREATEST64, ~0u);
     for (uint position = part; position < args.len; position += args.parts) {
         uint at = args.words * ((outer * args.len + position) * args.inner + column);
         uvec3 next = uvec3(load_x(at), load_x(at + 1u), position);

@@ -103,8 +103,22 @@ impl<T: Element> Tensor<T> {
         let scalar = if T::DTYPE.is_float() { (value as f32).to_bits() } else { value as i64 as u32 } as usize;
         Operands::map(op, &shape, [Some(self), other, dy], |Operands { first: a, all: [_, b, dy], walk }, y| {
             let Walk { shape, strides: [a_strides, b_strides, dy_strides], dense } = walk;
-            kernels::Binary { a, b, dy, y, shape, a_strides, b_strides, dy_strides, scalar, sign, operator, side, dense }
-                .launch_as(op)
+            kernels::Binary {
+                a,
+                b,
+                dy,
+                y,
+                shape,
+                a_strides,
+                b_strides,
+                dy_strides,
+                scalar,
+                sign,
+                operator,
+                side,
+                dense,
+            }
+            .launch_as(op)
         })
     }
 }

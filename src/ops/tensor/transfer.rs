@@ -88,7 +88,9 @@ impl<I: Index> Tensor<I> {
 fn narrowed<I: Index>(op: &'static str, data: &[i64]) -> Result<Vec<I>> {
     let narrow = |(at, &value): (usize, &i64)| match I::exactly(value) {
         Some(value) => Ok(value),
-        None => Err(Error::argument(op, "data", format_args!("values of {}", I::DTYPE), format_args!("{value} at {at}"))),
+        None => {
+            Err(Error::argument(op, "data", format_args!("values of {}", I::DTYPE), format_args!("{value} at {at}")))
+        }
     };
     data.iter().enumerate().map(narrow).collect()
 }

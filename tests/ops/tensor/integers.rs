@@ -119,7 +119,8 @@ fn casts_are_those_of_rust() {
     on([both_modes()[0]], |device| {
         let ties = [1, 3, 0x101].map(|low| (1 << 62) + (low << 38) + (low >> 8));
         let longs = [&samples::<i64>(200)[..], &ties].concat();
-        let floats: Vec<f32> = longs.iter().map(|&x| x as f32).chain([f32::NAN, 1e30, -1e30, -0.9, 2.5, -7.9]).collect();
+        let floats: Vec<f32> =
+            longs.iter().map(|&x| x as f32).chain([f32::NAN, 1e30, -1e30, -0.9, 2.5, -7.9]).collect();
         let bytes = samples::<i8>(20);
         let (words, flags) = ([0, 7, u32::MAX], [true, false]);
         macro_rules! check {
@@ -143,7 +144,8 @@ fn casts_are_those_of_rust() {
 fn reductions<T: Int>(device: &Device) -> Result<()> {
     let values = samples::<T>(2 * 70 * 3);
     let x = upload(device, &values)?.reshape([2, 70, 3])?;
-    let lines: Vec<Vec<T>> = (0..6).map(|at| (0..70).map(|k| values[at / 3 * 210 + k * 3 + at % 3]).collect()).collect();
+    let lines: Vec<Vec<T>> =
+        (0..6).map(|at| (0..70).map(|k| values[at / 3 * 210 + k * 3 + at % 3]).collect()).collect();
     let each = |fold: fn(&[T]) -> T| lines.iter().map(|line| fold(line)).collect::<Vec<_>>();
     let (most, least) = (each(|line| *line.iter().max().unwrap()), each(|line| *line.iter().min().unwrap()));
     let first = |wanted: &[T]| -> Vec<i32> {
@@ -271,7 +273,7 @@ fn a_capture_gives_the_eager_values() {
 #[test]
 fn random_integers_fill_a_wide_range() {
     let rng = Rng::new(both_modes()[1], 3).unwrap();
-    for (low, step) in [(-3, 2), (i64::MIN, 5 << 60), (7, 1 << 32)] {
+    for (low, step) in [(-3, 2i64), (i64::MIN, 5 << 60), (7, 1 << 32)] {
         let high = (i128::from(low) + 3 * i128::from(step)) as i64;
         let mut thirds = [0; 3];
         for value in rng.randint::<i64>([3000], low, high).and_then(|x| x.to_vec()).unwrap() {

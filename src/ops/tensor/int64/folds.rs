@@ -64,7 +64,8 @@ impl Segments {
         let values = &sorted.spanned_words();
         for span in std::iter::successors(Some(1), |span| Some(span * FAN)).take_while(|&span| span < count) {
             let merge = if merge == Merge::Mean { Merge::Sum } else { merge };
-            kernels::Int64Segments { places, starts, values, count, rows, width, span, fan: FAN, merge }.launch_as(op)?;
+            kernels::Int64Segments { places, starts, values, count, rows, width, span, fan: FAN, merge }
+                .launch_as(op)?;
         }
 
         let firsts = starts.sliced(op, 0, 0, rows, 1);

@@ -119,8 +119,21 @@ impl<T: Element> Tensor<T> {
             let flags = (y_words == 0).then(|| y.reinterpret());
             let y = (y_words > 0).then(|| y.spanned_words());
             let (b, y, flags) = (b.as_ref(), y.as_ref(), flags.as_ref());
-            kernels::Int64Map { a, b, y, flags, shape, a_strides, b_strides, scalar, words, y_words, accepted, operation }
-                .launch_as(op)
+            kernels::Int64Map {
+                a,
+                b,
+                y,
+                flags,
+                shape,
+                a_strides,
+                b_strides,
+                scalar,
+                words,
+                y_words,
+                accepted,
+                operation,
+            }
+            .launch_as(op)
         })
     }
 }
