@@ -94,6 +94,9 @@ settings! {
         max_matrix_head: usize,
         /// Up to this many queries on a head of keys, the keys are split among workgroups.
         max_split_rows: usize,
+        /// The most scores and queries of a chunk, for heads past the flash kernels' size.
+        chunk_scores: usize,
+        chunk_queries: usize,
         /// The first that suits the problem and fits the device is taken.
         tiles: Vec<AttentionTile>,
     }

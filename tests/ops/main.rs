@@ -8,6 +8,7 @@ mod harness;
 mod nn {
     mod activation;
     mod attention;
+    mod attention_heads;
     mod channels;
     mod chunked_loss;
     mod conv;

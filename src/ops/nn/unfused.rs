@@ -1,8 +1,9 @@
-//! The fused layers and losses again, in `f32` ops that have gradients of any order. They run only for those.
+//! The fused layers and losses again, in `f32` ops that have gradients of any order. They run only for those,
+//! and for attention's largest heads.
 
 use super::attention::{Extras, Problem};
 use crate::kernels::{Penalty, Scaling};
-use crate::{Float, Result, Tensor};
+use crate::{Float, Padding, Result, Tensor};
 
 type Single = Tensor<f32>;
 
@@ -67,32 +68,52 @@ pub fn penalty(
     kept(&losses?, 0.0)
 }
 
-/// It stores every score, unlike the fused kernel.
+/// What changes attention's scores, beside the settings of its [`Problem`].
+pub struct Scoring<'a> {
+    /// The index of the key at the first query's own position.
+    pub lead: usize,
+    pub bias: &'a Option<Single>,
+    pub mask: &'a Option<Tensor<bool>>,
+    pub sinks: &'a Option<Single>,
+}
+
+/// It stores every score, unlike the fused kernel. The sizes are those of the tensors, which may be a part of `problem`.
 pub fn attention(
     problem: Problem,
     [q, k, v]: [&Single; 3],
-    bias: &Option<Single>,
-    mask: Option<&Tensor<bool>>,
-    kept: &Option<Single>,
+    Scoring { lead, bias, mask, sinks }: Scoring,
+    dropout: impl FnOnce(Single) -> Result<Single>,
 ) -> Result<Single> {
-    let Problem { heads, kv_heads, queries, keys, scale, causal, window, soft_cap, .. } = problem;
-    let [k, v] =
-        [k, v].map(|x| if heads == kv_heads { Ok(x.clone()) } else { x.repeat_interleave(heads / kv_heads, 1) });
-    let mut scores = q.matmul(&k?.flipped())?.mul(scale)?;
+    let Problem { op, heads, kv_heads, scale, causal, window, soft_cap, .. } = problem;
+    let (batch, queries, keys) = (q.shape()[0], q.shape()[2], k.shape()[2]);
+    // The heads of a group are more rows on its keys.
+    let grouped_product = |x: &Single, by: &Single| {
+        let rows = x.reshape([batch, kv_heads, heads / kv_heads * queries, x.shape()[3]])?;
+        rows.matmul(by)?.reshape([batch, heads, queries, by.shape()[3]])
+    };
+    let mut scores = grouped_product(&q.mul(scale)?, &k.flipped())?;
     if let Some(cap) = soft_cap {
         scores = scores.div(cap)?.tanh()?.mul(cap)?;
     }
     let scores = affine(scores, &None, bias)?;
     let mut seen = Tensor::full(q.device(), [queries, keys], true)?;
     if causal {
-        seen = seen.tril(0)?;
+        seen = seen.tril(lead as isize)?;
     }
     if let Some(window) = window {
-        seen = seen.triu(1 - window as isize)?;
+        seen = seen.triu(lead as isize + 1 - window as isize)?;
     }
     let shown = bias.as_ref().map(|bias| bias.ne(f32::NEG_INFINITY)).transpose()?;
-    let seen = mask.into_iter().chain(&shown).try_fold(seen, |seen, mask| seen.logical_and(mask))?;
-    affine(scores.softmax_scaled_masked(1.0, &seen)?, kept, &None)?.matmul(&v?)
+    let seen = mask.iter().chain(&shown).try_fold(seen, |seen, mask| seen.logical_and(mask))?;
+    let weights = match sinks {
+        Some(sinks) => {
+            let column = sinks.clamp(-1e29, None)?.reshape([heads, 1, 1])?.expand([batch, heads, queries, 1])?;
+            let seen = seen.pad([0, 1], Padding::Constant(1.0))?;
+            Tensor::concat(&[scores, column], 3)?.softmax_scaled_masked(1.0, &seen)?.sliced(op, 3, 0, keys, 1)
+        }
+        None => scores.softmax_scaled_masked(1.0, &seen)?,
+    };
+    grouped_product(&dropout(weights)?, v)
 }
 
 /// Dropout's factor on each attention weight. The fused kernel shows its own mask: where all scores are equal and the

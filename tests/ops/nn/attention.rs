@@ -233,7 +233,7 @@ fn bad_shapes_are_refused() -> Result<()> {
     {
         refused!(x.attention(&x, &x, options), Argument, "attention");
     }
-    let wide = ones([1, 257]);
+    let wide = ones([1, 513]);
     refused!(wide.attention(&wide, &wide, plain()), Limit, "attention");
     Ok(())
 }
