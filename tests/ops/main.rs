@@ -14,6 +14,7 @@ mod nn {
     mod conv;
     mod cross_entropy;
     mod flow;
+    mod grid_sample;
     mod grouped;
     mod layer_norm;
     mod layers;

@@ -3,6 +3,7 @@
 mod gguf;
 mod pieces;
 mod template;
+mod word_piece;
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -38,12 +39,13 @@ pub struct Tokenizer {
 }
 
 impl Tokenizer {
-    /// That of a model's name, a folder with a `tokenizer.json`, or a GGUF file.
+    /// That of a model's name, a folder with a `tokenizer.json` or with BERT's `vocab.txt`, or a GGUF file.
     ///
     /// # Errors
     /// [`Error::File`] if there is none, or it is damaged or of a kind that vulkern does not know.
     pub fn load(model: impl AsRef<Path>) -> Result<Self> {
-        Self::of(&Source::find(model.as_ref(), "tokenizer.json")?)
+        let find = |first| Source::find(model.as_ref(), first);
+        Self::of(&find("tokenizer.json").or_else(|error| find("vocab.txt").map_err(|_| error))?)
     }
 
     pub(super) fn of(source: &Source) -> Result<Self> {
@@ -54,8 +56,11 @@ impl Tokenizer {
     }
 
     fn of_folder(folder: &Folder) -> Result<Self> {
-        let path = folder.file("tokenizer.json")?;
-        let mut tokenizer = Self::parse(&path, &read_text(&path)?)?;
+        let vocabulary = if folder.optional("tokenizer.json")?.is_none() { folder.optional("vocab.txt")? } else { None };
+        let mut tokenizer = match vocabulary {
+            Some(path) => Self::parse(&path, &word_piece::read(folder, &path)?)?,
+            None => folder.file("tokenizer.json").and_then(|path| Self::parse(&path, &read_text(&path)?))?,
+        };
         let settings = folder.optional_settings("tokenizer_config.json")?;
         for settings in [&folder.optional_settings("special_tokens_map.json")?, &settings].into_iter().flatten() {
             // A token is a text or an object.

@@ -10,21 +10,35 @@ const MAX_RATE: u32 = 1 << 20;
 pub struct Clips {
     pub op: &'static str,
     pub x: Tensor<f32>,
+    /// As it was given, and so on the tape.
+    pub input: Tensor<f32>,
     pub rows: usize,
     pub samples: usize,
 }
 
 impl Clips {
     pub fn new(op: &'static str, clips: &Tensor<f32>) -> Result<Self> {
+        clips.expect_untracked(op)?;
+        Self::new_tracked(op, clips)
+    }
+
+    /// [`Self::new`] for an op with a gradient.
+    pub fn new_tracked(op: &'static str, clips: &Tensor<f32>) -> Result<Self> {
         if clips.rank() != 3 || clips.shape()[1..].contains(&0) {
             let expected = "the axes [batch, channels, samples], with the last two above 0";
             return Err(Error::shape(op, "clips", expected, clips.shape()));
         }
-        Self::any(op, "clips", clips, 3)
+        Self::tracked(op, "clips", clips, 3)
     }
 
     /// For an op that takes any tensor of at least `rank` axes, such as a spectrogram.
     pub fn any(op: &'static str, name: &'static str, x: &Tensor<f32>, rank: usize) -> Result<Self> {
+        x.expect_untracked(op)?;
+        Self::tracked(op, name, x, rank)
+    }
+
+    /// [`Self::any`] for an op with a gradient.
+    pub fn tracked(op: &'static str, name: &'static str, x: &Tensor<f32>, rank: usize) -> Result<Self> {
         if x.rank() < rank || x.shape()[usize::from(x.rank() > 1)..].contains(&0) {
             return Err(Error::shape(
                 op,
@@ -33,9 +47,8 @@ impl Clips {
                 x.shape(),
             ));
         }
-        x.expect_untracked(op)?;
         let (rows, samples) = x.rows_and_width(op)?;
-        Ok(Self { op, x: x.untracked_contiguous(op)?, rows, samples })
+        Ok(Self { op, x: x.untracked_contiguous(op)?, input: x.clone(), rows, samples })
     }
 
     pub fn items(&self) -> Items<'_> {

@@ -15,7 +15,7 @@ const MAX_BINS: usize = 1 << 24;
 /// Reference: `torch.nn.functional.adaptive_max_pool1d`.
 pub fn waveform_envelope(clips: &Tensor<f32>, bins: usize) -> Result<(Tensor<f32>, Tensor<f32>)> {
     let clips = Clips::new("waveform_envelope", clips)?;
-    let Clips { op, ref x, rows, samples } = clips;
+    let Clips { op, ref x, rows, samples, .. } = clips;
     clips.items().expect((1..=MAX_BINS).contains(&bins), "bins", format_args!("from 1 to {MAX_BINS}"), bins)?;
     let (len, edge) = (samples.div_ceil(bins), |bin: usize| bin as u64 * samples as u64);
     let pieces = len.div_ceil(SAMPLES_PER_TEAM);

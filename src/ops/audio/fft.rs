@@ -47,6 +47,10 @@ impl Frames<'_> {
 
     /// The complex spectra, with `axes` in place of the samples.
     pub fn spectra(&self, axes: &[usize]) -> Result<Tensor<f32>> {
+        Ok(self.tracked(self.untracked_spectra(axes)?))
+    }
+
+    pub fn untracked_spectra(&self, axes: &[usize]) -> Result<Tensor<f32>> {
         let y = self.clips.result(axes)?;
         match self.tile() {
             Some(tile) => self.in_tiles(tile, &y, &[], 0.0)?,
@@ -59,13 +63,19 @@ impl Frames<'_> {
     pub fn bands(&self, bands: &[Band], power: f32) -> Result<Tensor<f32>> {
         let clips = self.clips;
         let bins = self.bins();
-        if let Some(tile) = self.tile() {
+        let is_tracked = clips.input.records();
+        if let Some(tile) = self.tile().filter(|_| !is_tracked) {
             let y = clips.result(&[bands.len(), self.count])?;
             return self.in_tiles(tile, &y, bands, power).map(|()| y);
         }
-        let powers = clips.result(&[bins, self.count])?;
         let matrix = Tensor::uninit(clips.op, clips.x.device(), [bands.len(), bins])?;
-        self.in_passes(&powers, Some(power))?;
+        let powers = if is_tracked {
+            let energies = self.spectra(&[bins, self.count, 2])?.square()?.sum(-1)?;
+            if power == 2.0 { energies } else { energies.pow_off_zero(power / 2.0)? }
+        } else {
+            let powers = clips.result(&[bins, self.count])?;
+            self.in_passes(&powers, Some(power)).map(|()| powers)?
+        };
         let mut weights = vec![0.0; matrix.numel()];
         for (row, band) in weights.chunks_mut(bins).zip(bands) {
             row[band.first..][..band.weights.len()].copy_from_slice(&band.weights);
@@ -141,7 +151,7 @@ impl Frames<'_> {
         let size = self.size;
         let frames = self.count;
         let bins = self.bins();
-        let &Clips { op, ref x, rows, samples } = clips;
+        let &Clips { op, ref x, rows, samples, .. } = clips;
         let direct = long_radices(size).is_some();
         let points = if direct { size } else { (2 * size - 1).next_power_of_two() };
         let cut = clips.result(&[frames, points, 2])?;

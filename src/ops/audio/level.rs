@@ -84,7 +84,7 @@ impl<'a> Operands<'a> {
 
 impl Clips {
     pub(super) fn shaped(&self, shaping: Shaping, operands: Operands) -> Result<Tensor<f32>> {
-        let &Self { op, ref x, rows, samples } = self;
+        let &Self { op, ref x, rows, samples, .. } = self;
         let Operands { other, a, b, fades, curve, least, scale, shift, range } = operands;
         let y = x.uninit_like(op)?;
         let a = a.as_ref();
@@ -114,6 +114,11 @@ impl Clips {
 
     /// `scale` · log₁₀(x) + `shift`, with x at least `least`, and the result within `range` of its clip's greatest.
     pub(super) fn logarithm(&self, least: f32, scale: f32, shift: f32, range: Option<f32>) -> Result<Tensor<f32>> {
+        if self.input.records() {
+            let y = self.input.clamp(f64::from(least), None)?.log10()?.mul(scale)?.add(shift)?;
+            let clip: Vec<_> = (1..y.rank() as isize).collect();
+            return range.map_or(Ok(y.clone()), |range| y.maximum(y.max_keepdim(clip)?.sub(range)?));
+        }
         let b = range.map(|_| self.x.flatten(1, -1)?.max(1)).transpose()?;
         self.shaped(
             Shaping::Decibels,

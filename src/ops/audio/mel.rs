@@ -128,9 +128,10 @@ pub enum MelNormalization {
 
 /// The power in each mel band of each frame, as [batch, channels, bands, frames].
 ///
-/// Frames, window, FFT and filters are one kernel for the sizes that [`fft`](super::fft) takes in one pass.
+/// Frames, window, FFT and filters are one kernel for the sizes that [`fft`](super::fft) takes in one pass, unless the
+/// clips are tracked.
 pub fn mel_spectrogram(clips: &Tensor<f32>, options: MelOptions) -> Result<Tensor<f32>> {
-    options.spectrogram(&Clips::new("mel_spectrogram", clips)?)
+    options.spectrogram(&Clips::new_tracked("mel_spectrogram", clips)?)
 }
 
 /// A model's input from the logarithm of a [`mel_spectrogram`], in which powers count as at least 1e-10.
@@ -139,7 +140,7 @@ pub fn mel_spectrogram(clips: &Tensor<f32>, options: MelOptions) -> Result<Tenso
 ///
 /// Reference: Whisper's feature extractor, and librosa.
 pub fn mel_normalize(mel: &Tensor<f32>, normalization: MelNormalization) -> Result<Tensor<f32>> {
-    let mel = Clips::any("mel_normalize", "mel", mel, 3)?;
+    let mel = Clips::tracked("mel_normalize", "mel", mel, 3)?;
     match normalization {
         MelNormalization::Whisper => mel.logarithm(FLOOR, 0.25, 1.0, Some(2.0)),
         MelNormalization::PerBand => mel.logarithm(FLOOR, 10.0, 0.0, None)?.layer_norm(None, None, 1e-5),
@@ -151,11 +152,11 @@ pub fn mel_normalize(mel: &Tensor<f32>, normalization: MelNormalization) -> Resu
 ///
 /// Those reach 80 dB below their own clip's greatest, where librosa takes the greatest of its whole input.
 pub fn mfcc(clips: &Tensor<f32>, count: usize, options: MelOptions) -> Result<Tensor<f32>> {
-    let clips = Clips::new("mfcc", clips)?;
+    let clips = Clips::new_tracked("mfcc", clips)?;
     let bands = options.bands;
     clips.items().expect((1..=bands).contains(&count), "count", format_args!("from 1 to the {bands} bands"), count)?;
     let decibels =
-        Clips::any(clips.op, "clips", &options.spectrogram(&clips)?, 4)?.logarithm(FLOOR, 10.0, 0.0, Some(80.0))?;
+        Clips::tracked(clips.op, "clips", &options.spectrogram(&clips)?, 4)?.logarithm(FLOOR, 10.0, 0.0, Some(80.0))?;
     let cosine = |at: usize| {
         let (order, band, bands) = ((at / bands) as f64, (at % bands) as f64, bands as f64);
         ((if order == 0.0 { 1.0 } else { 2.0 } / bands).sqrt() * (PI * order * (band + 0.5) / bands).cos()) as f32

@@ -1,7 +1,7 @@
 //! Effects, filters and features for batches of sound.
 //!
 //! Clips are `f32` tensors of [batch, channels, samples], nominally in [−1, 1]. A [`PerItem`] setting may be a tensor
-//! with a value for each clip. These ops can be captured, and have no gradient.
+//! with a value for each clip. These ops can be captured. Only the spectra and the mel features have gradients.
 //!
 //! ```
 //! use vulkern::audio::{self, MelNormalization, MelOptions};
@@ -18,6 +18,7 @@
 //!
 //! [`PerItem`]: crate::PerItem
 
+mod adjoint;
 mod biquad;
 mod clips;
 mod envelope;

@@ -18,7 +18,7 @@ const MAX_RATIO: u32 = 4096;
 /// Reference: torchaudio.
 pub fn resample(clips: &Tensor<f32>, from: u32, to: u32) -> Result<Tensor<f32>> {
     let clips = Clips::new("resample", clips)?;
-    let Clips { op, ref x, rows, samples } = clips;
+    let Clips { op, ref x, rows, samples, .. } = clips;
     clips.expect_rate("from", from)?;
     clips.expect_rate("to", to)?;
     clips.items().expect(to >= from.div_ceil(MAX_RATIO), "to", format_args!("at least `from` / {MAX_RATIO}"), to)?;

@@ -107,7 +107,7 @@ impl StftOptions {
 ///
 /// Reference: `numpy.fft.rfft`.
 pub fn fft(signals: &Tensor<f32>) -> Result<Tensor<f32>> {
-    let clips = &Clips::any("fft", "signals", signals, 1)?;
+    let clips = &Clips::tracked("fft", "signals", signals, 1)?;
     let size = clips.samples;
     Error::within(clips.op, size, MAX_SIZE, "samples in a transform")?;
     Frames { clips, size, count: 1, hop: 0, padding: 0, reflects: false, window: None }.spectra(&[size / 2 + 1, 2])
@@ -118,7 +118,7 @@ pub fn fft(signals: &Tensor<f32>) -> Result<Tensor<f32>> {
 /// # Errors
 /// [`Error::Shape`] for clips shorter than a frame, unless they are centred.
 pub fn stft(clips: &Tensor<f32>, options: StftOptions) -> Result<Tensor<f32>> {
-    let clips = Clips::new("stft", clips)?;
+    let clips = Clips::new_tracked("stft", clips)?;
     let frames = options.frames(&clips)?;
     frames.spectra(&[frames.bins(), frames.count, 2])
 }

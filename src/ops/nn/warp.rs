@@ -1,6 +1,8 @@
 //! Sampling images at any points. Each point's taps are gathered from channels-last memory and weighted, in tracked ops.
+//! Where no gradient is wanted, `grid_sample` is one kernel.
 
 use super::resample::SHARPNESS;
+use crate::kernels::{self, GridEdge, GridFilter};
 use crate::ops::setters;
 use crate::ops::tensor::places::{Negative, Places};
 use crate::{Error, Float, Padding, Result, Tensor};
@@ -124,40 +126,84 @@ impl RoiAlignOptions {
 impl<T: Float> Tensor<T> {
     /// These [N, C, H, W] images at the points of a `grid` of [N, rows, columns, 2], as [N, C, rows, columns]. A point
     /// is (x, y), from −1 at the left or the top to 1.
+    ///
+    /// Volumes of [N, C, D, H, W] take a grid of [N, slices, rows, columns, 3], with points (x, y, z), and any filter but
+    /// the bicubic one.
     pub fn grid_sample(&self, grid: &Self, options: GridSampleOptions) -> Result<Self> {
         const OP: &str = "grid_sample";
-        let [batch, channels, height, width] = self.images(OP)?;
+        let axes = if self.rank() == 5 { 3 } else { 2 };
+        let (batch, channels, sides) = self.images(OP, axes)?;
         grid.expect_device(OP, "grid", self.device())?;
-        let (rows, columns) = match *grid.shape() {
-            [own, rows, columns, 2] if own == batch => (rows, columns),
-            _ => return Err(Error::shape(OP, "grid", format_args!("shape [{batch}, rows, columns, 2]"), grid.shape())),
+        let size = match grid.shape() {
+            [own, size @ .., last] if (*own, size.len(), *last) == (batch, axes, axes) => size,
+            other => {
+                let size = if axes == 3 { "slices, rows, columns" } else { "rows, columns" };
+                return Err(Error::shape(OP, "grid", format_args!("shape [{batch}, {size}, {axes}]"), other));
+            }
         };
-        let points = grid.cast::<f32>()?.reshaped(OP, [batch, rows * columns, 2])?.unbind(2)?;
-        let taps = |places: &Tensor<f32>, size: usize| {
+        if axes == 3 && options.mode == GridMode::Bicubic {
+            return Err(Error::argument(OP, "mode", "bilinear or nearest for volumes", options.mode));
+        }
+        if !self.records() && !grid.records() {
+            let y = Self::uninit(OP, self.device(), [&[batch, channels], size].concat())?;
+            return self.sample_into(OP, grid, options, &y).map(|()| y);
+        }
+        let points = grid.cast::<f32>()?.reshaped(OP, [batch, size.iter().product(), axes])?.unbind(2)?;
+        let taps = |(places, &size): (&Tensor<f32>, &usize)| {
             let half = (size as f32 - f32::from(options.align_corners)) / 2.0;
             options.taps(places.mul(half)?.add((size as f32 - 1.0) / 2.0)?, size)
         };
         let images = Tensor::arange(self.device(), 0, batch as f64, 1)?;
-        let y = self.sampled(OP, &images, [taps(&points[1], height)?, taps(&points[0], width)?])?;
-        Ok(y.cast::<T>()?.reshaped(OP, [batch, rows, columns, channels])?.end_to_axis(1))
+        let y = self.sampled(OP, &images, &points.iter().rev().zip(sides).map(taps).collect::<Result<Vec<_>>>()?)?;
+        Ok(y.cast::<T>()?.reshaped(OP, [&[batch], size, &[channels]].concat())?.end_to_axis(1))
     }
 
-    /// The grid of `size` [rows, columns] for [`grid_sample`](Self::grid_sample) that these [N, 2, 3] affine maps give.
-    pub fn affine_grid(&self, size: [usize; 2], align_corners: bool) -> Result<Self> {
-        const OP: &str = "affine_grid";
-        let &[batch, 2, 3] = self.shape() else {
-            return Err(Error::shape(OP, "input", "shape [N, 2, 3]", self.shape()));
-        };
-        if size.contains(&0) {
-            return Err(Error::argument(OP, "size", "at least 1", size));
+    fn sample_into(&self, op: &'static str, grid: &Self, options: GridSampleOptions, y: &Self) -> Result<()> {
+        let volume = self.rank() == 5;
+        let x = &if volume { self.detach() } else { self.detach().unsqueezed(op, 2)? };
+        kernels::GridSample {
+            x,
+            grid: &grid.untracked_contiguous(op)?,
+            y,
+            shape: std::array::from_fn(|axis| x.shape()[axis]),
+            strides: std::array::from_fn(|axis| x.strides()[axis]),
+            points: y.shape()[2..].iter().product(),
+            align_corners: options.align_corners.into(),
+            sharpness: SHARPNESS as f32,
+            filter: match options.mode {
+                GridMode::Nearest => GridFilter::Nearest,
+                GridMode::Bilinear => GridFilter::Linear,
+                GridMode::Bicubic => GridFilter::Cubic,
+            },
+            edge: match options.padding {
+                GridPadding::Zeros => GridEdge::Zeros,
+                GridPadding::Border => GridEdge::Border,
+                GridPadding::Reflection => GridEdge::Reflection,
+            },
+            volume,
         }
-        let steps = |count: usize| {
+        .launch_as(op)
+    }
+
+    /// The grid for [`grid_sample`](Self::grid_sample) that these affine maps give: of `size` [rows, columns] from
+    /// [N, 2, 3], or of [slices, rows, columns] from [N, 3, 4].
+    pub fn affine_grid(&self, size: impl AsRef<[usize]>, align_corners: bool) -> Result<Self> {
+        const OP: &str = "affine_grid";
+        let (size, axes) = (size.as_ref(), size.as_ref().len());
+        if size.contains(&0) || !(2..=3).contains(&axes) {
+            return Err(Error::argument(OP, "size", "2 or 3 sizes of at least 1", size));
+        }
+        if self.rank() != 3 || self.shape()[1..] != [axes, axes + 1] {
+            return Err(Error::shape(OP, "input", format_args!("shape [N, {axes}, {}]", axes + 1), self.shape()));
+        }
+        let maps = [&self.shape()[..1], &[1; 3][..axes], &self.shape()[1..]].concat();
+        let columns = self.cast::<f32>()?.reshaped(OP, maps)?.unbind(-1)?;
+        let step = |grid: Tensor<f32>, (axis, &count): (usize, &usize)| {
             let end = if align_corners && count > 1 { 1.0 } else { 1.0 - 1.0 / count as f64 };
-            Tensor::<f32>::linspace(self.device(), -end, end, count).map_err(|error| error.in_op(OP))
+            let steps = Tensor::<f32>::linspace(self.device(), -end, end, count).map_err(|error| error.in_op(OP))?;
+            columns[axes - 1 - axis].mul(steps.reshaped(OP, [&[count], &[1; 3][..axes - axis]].concat())?)?.add(grid)
         };
-        let columns = self.cast::<f32>()?.reshaped(OP, [batch, 1, 1, 2, 3])?.unbind(-1)?;
-        let down = columns[1].mul(steps(size[0])?.reshaped(OP, [size[0], 1, 1])?)?.add(&columns[2])?;
-        columns[0].mul(steps(size[1])?.unsqueeze(1)?)?.add(down)?.cast()
+        size.iter().enumerate().try_fold(columns[axes].clone(), step)?.cast()
     }
 
     /// Each of the [K, 5] `boxes` (image, x₁, y₁, x₂, y₂) in these [N, C, H, W] images, as the means of bilinear samples
@@ -170,7 +216,8 @@ impl<T: Float> Tensor<T> {
     pub fn roi_align(&self, boxes: &Tensor<f32>, size: [usize; 2], options: RoiAlignOptions) -> Result<Self> {
         const OP: &str = "roi_align";
         let RoiAlignOptions { spatial_scale, sampling_ratio, aligned } = options;
-        let [batch, channels, height, width] = self.images(OP)?;
+        let (batch, channels, sides) = self.images(OP, 2)?;
+        let (height, width) = (sides[0], sides[1]);
         let &[count, 5] = boxes.shape() else { return Err(Error::shape(OP, "boxes", "shape [K, 5]", boxes.shape())) };
         boxes.expect_device(OP, "boxes", self.device())?;
         boxes.expect_untracked(OP)?;
@@ -207,31 +254,37 @@ impl<T: Float> Tensor<T> {
             |places: Tensor<f32>, side| bilinear.taps(places.expand(shape)?.reshaped(OP, [count, points])?, side);
         let images = boxes.select(1, 0)?.cast::<i32>()?;
         let images = Places::locate(OP, &[batch], &[count], &[(0, &images)], Negative::Refused)?.words.reinterpret();
-        let y = self.sampled(OP, &images, [taps(down(ys)?, height)?, taps(across(xs)?, width)?])?;
+        let y = self.sampled(OP, &images, &[taps(down(ys)?, height)?, taps(across(xs)?, width)?])?;
         let shares = down(y_shares)?.mul(across(x_shares)?)?.unsqueeze(-1)?;
         Ok(y.reshaped(OP, [&shape[..], &[channels]].concat())?.mul(shares)?.sum([2, 4])?.cast::<T>()?.end_to_axis(1))
     }
 
-    fn images(&self, op: &'static str) -> Result<[usize; 4]> {
-        match *self.shape() {
-            [batch, channels, height @ (1..), width @ (1..)] => {
+    /// The batch, the channels, and the sizes of the other `axes`.
+    fn images(&self, op: &'static str, axes: usize) -> Result<(usize, usize, &[usize])> {
+        match self.shape() {
+            [batch, channels, sides @ ..] if sides.len() == axes && !sides.contains(&0) => {
                 // Pixels are found in `f32`.
-                Error::within(op, height.max(width), 1 << 23, "pixels along a side")
-                    .map(|()| [batch, channels, height, width])
+                sides.iter().try_for_each(|&side| Error::within(op, side, 1 << 23, "pixels along a side"))?;
+                Ok((*batch, *channels, sides))
             }
-            _ => Err(Error::shape(op, "input", "4 axes, with a height and a width above 0", self.shape())),
+            shape => Err(Error::shape(op, "input", format_args!("{} axes, with sides above 0", axes + 2), shape)),
         }
     }
 
-    /// For each of `images`, the weighted sums of its points' taps, as [N, points, C].
-    fn sampled(&self, op: &'static str, images: &Tensor<i32>, [rows, columns]: [Taps; 2]) -> Result<Tensor<f32>> {
-        let table = self.axis_to_end(1).pad([0, 0, 0, 1, 0, 1], Padding::Constant(0.0))?.cast::<f32>()?;
-        let &[batch, height, width, channels] = table.shape() else { unreachable!("the rank was checked") };
-        let starts =
-            images.reshaped(op, [images.numel(), 1, 1])?.mul(height as u32)?.add(&rows.pixels)?.mul(width as u32)?;
-        let pixels = starts.unsqueeze(-1)?.add(columns.pixels.unsqueeze(-2)?)?.flatten(2, 3)?;
-        let weights = rows.weights.unsqueeze(-1)?.mul(columns.weights.unsqueeze(-2)?)?.flatten(2, 3)?;
-        let places = Places::locate(op, &[batch * height * width], pixels.shape(), &[(0, &pixels)], Negative::Refused)?;
+    /// For each of `images`, the weighted sums of its points' taps along each axis, as [N, points, C].
+    fn sampled(&self, op: &'static str, images: &Tensor<i32>, taps: &[Taps]) -> Result<Tensor<f32>> {
+        let amounts = &[0, 0, 0, 1, 0, 1, 0, 1][..2 * taps.len() + 2];
+        let table = self.axis_to_end(1).pad(amounts, Padding::Constant(0.0))?.cast::<f32>()?;
+        let (&channels, sides) = table.shape().split_last().expect("the rank was checked");
+        let mut pixels = images.reshaped(op, [images.numel(), 1, 1])?;
+        let mut weights = taps[0].weights.clone();
+        for (own, &side) in taps.iter().zip(&sides[1..]) {
+            pixels = pixels.mul(side as u32)?.unsqueeze(-1)?.add(own.pixels.unsqueeze(-2)?)?.flatten(2, 3)?;
+        }
+        for own in &taps[1..] {
+            weights = weights.unsqueeze(-1)?.mul(own.weights.unsqueeze(-2)?)?.flatten(2, 3)?;
+        }
+        let places = Places::locate(op, &[sides.iter().product()], pixels.shape(), &[(0, &pixels)], Negative::Refused)?;
         table.gathered(op, op, places, &[pixels.shape(), &[channels]].concat())?.mul(weights.unsqueeze(-1)?)?.sum(2)
     }
 }

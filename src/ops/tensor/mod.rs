@@ -1,5 +1,7 @@
 //! The ops that any tensor library has.
 
+#[cfg(feature = "ndarray")]
+mod arrays;
 mod axes;
 mod backward;
 mod binary;

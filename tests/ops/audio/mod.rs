@@ -1,5 +1,6 @@
 //! The family `audio`, against tool/reference/audio_ops.py.
 
+mod audio_gradients;
 mod filter;
 mod level;
 mod spectra;

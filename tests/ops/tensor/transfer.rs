@@ -82,3 +82,19 @@ fn wide_labels_convert_or_change_nothing() -> Result<()> {
     refused!(Tensor::<u8>::from_i64(device, &[1], [2]), Shape, "from_i64");
     Ok(())
 }
+
+#[cfg(feature = "ndarray")]
+#[test]
+fn arrays_of_ndarray_keep_their_order() -> Result<()> {
+    let device = both_modes()[0];
+    let array = ndarray::array![[1i64, 2, 3], [4, 5, 6]];
+    let mut view = array.t();
+    view.invert_axis(ndarray::Axis(0));
+    let x = Tensor::from_ndarray(device, &view)?;
+    assert_eq!((x.shape(), x.to_vec()?), (&[3, 2][..], vec![3, 6, 2, 5, 1, 4]));
+    assert_eq!(Tensor::from_ndarray(device, &array)?.transpose(0, 1)?.to_ndarray()?, array.t().into_dyn());
+    assert!(Tensor::from_ndarray(device, &ndarray::arr0(true))?.item()?);
+    assert_eq!(ones([2, 0]).to_ndarray()?.shape(), [2, 0]);
+    refused!(Tensor::from_ndarray(device, &ndarray::ArrayD::<f32>::zeros(vec![1; 9])), Limit, "from_ndarray");
+    Ok(())
+}
