@@ -13,10 +13,13 @@ mod crypto;
 #[cfg(feature = "image")]
 mod image;
 mod kernels;
+#[cfg(feature = "linalg")]
+mod linalg;
 #[cfg(feature = "llm")]
 mod llm;
 mod models;
 mod products;
+mod research;
 #[cfg(feature = "rl")]
 mod rl;
 #[cfg(feature = "sequence")]
@@ -39,6 +42,9 @@ const FAMILIES: &[&[(&str, Setup)]] = &[
     models::WORKLOADS,
     tensor::WORKLOADS,
     convolutions::WORKLOADS,
+    research::WORKLOADS,
+    #[cfg(feature = "linalg")]
+    linalg::WORKLOADS,
     #[cfg(feature = "llm")]
     llm::WORKLOADS,
     #[cfg(feature = "crypto")]

@@ -1,7 +1,7 @@
 // A workgroup transforms HELD frames in shared memory, each as POINTS complex numbers made of pairs of samples.
 // They are stored in digit-reversed order, so that the passes, of radices R0 to R5, work in place. Neighbouring lanes
 // take neighbouring frames: they then share their twiddles, meet in no bank, and store side by side.
-#include "audio/complex.glsl"
+#include "audio/butterflies.glsl"
 #include "audio/frames.glsl"
 
 const uint TEAMS = WORKGROUP / HELD;
@@ -21,51 +21,6 @@ uint reversed(uint i) {
         + i / (R5 * R4 * R3 * R2) % R1 * D1 + i / (R5 * R4 * R3 * R2 * R1);
 }
 
-// Times -i.
-vec2 turned(vec2 z) { return vec2(z.y, -z.x); }
-
-void dft2(inout vec2 a, inout vec2 b) {
-    vec2 sum = a + b;
-    b = a - b;
-    a = sum;
-}
-
-void dft3(inout vec2 a, inout vec2 b, inout vec2 c) {
-    vec2 middle = a - 0.5 * (b + c), side = 0.866025403784439 * turned(b - c);
-    a += b + c;
-    b = middle + side;
-    c = middle - side;
-}
-
-void dft4(inout vec2 a, inout vec2 b, inout vec2 c, inout vec2 d) {
-    vec2 even = a + c, odd = b + d, gap = a - c, side = turned(b - d);
-    a = even + odd;
-    b = gap + side;
-    c = even - odd;
-    d = gap - side;
-}
-
-void dft5(inout vec2 a, inout vec2 b, inout vec2 c, inout vec2 d, inout vec2 e) {
-    const float COS1 = 0.309016994374947, COS2 = -0.809016994374947, SIN1 = 0.951056516295154, SIN2 = 0.587785252292473;
-    dft2(b, e);
-    dft2(c, d);
-    vec2 middle1 = a + COS1 * b + COS2 * c, side1 = turned(SIN1 * e + SIN2 * d);
-    vec2 middle2 = a + COS2 * b + COS1 * c, side2 = turned(SIN2 * e - SIN1 * d);
-    a += b + c;
-    b = middle1 + side1;
-    c = middle2 + side2;
-    d = middle2 - side2;
-    e = middle1 - side1;
-}
-
-void dft8(inout vec2 v[8]) {
-    dft4(v[0], v[2], v[4], v[6]);
-    dft4(v[1], v[3], v[5], v[7]);
-    vec2 one = 0.707106781186548 * (v[3] + turned(v[3])), two = turned(v[5]);
-    vec2 three = 0.707106781186548 * (turned(v[7]) - v[7]);
-    v = vec2[](v[0] + v[1], v[2] + one, v[4] + two, v[6] + three, v[0] - v[1], v[2] - one, v[4] - two, v[6] - three);
-}
-
 // Joins transforms of `done` points, `radix` at a time.
 void join(uint own, uint team, const uint radix, const uint done) {
     if (radix == 1u) return;
@@ -73,17 +28,8 @@ void join(uint own, uint team, const uint radix, const uint done) {
         uint k = i % done, start = (i - k) * radix + k;
         vec2 v[8];
         UNROLLED(t, 8u) v[t] = t < radix ? data[own + slot(start + t * done)] : vec2(0.0);
-        if (done > 1u) {
-            vec4 pair = roots(k * (2u * POINTS / (done * radix)));
-            vec2 w1 = pair.xy, w2 = pair.zw, w3 = times(w1, w2), w4 = times(w2, w2);
-            vec2 w[8] = vec2[](w1, w1, w2, w3, w4, times(w2, w3), times(w3, w3), times(w3, w4));
-            UNROLLED(t, 8u) if (t > 0u && t < radix) v[t] = times(v[t], w[t]);
-        }
-        if (radix == 2u) dft2(v[0], v[1]);
-        if (radix == 3u) dft3(v[0], v[1], v[2]);
-        if (radix == 4u) dft4(v[0], v[1], v[2], v[3]);
-        if (radix == 5u) dft5(v[0], v[1], v[2], v[3], v[4]);
-        if (radix == 8u) dft8(v);
+        if (done > 1u) twiddle(v, radix, roots(k * (2u * POINTS / (done * radix))));
+        dft(v, radix);
         UNROLLED(t, 8u) if (t < radix) data[own + slot(start + t * done)] = v[t];
     }
     barrier();

@@ -1,12 +1,5 @@
 // A lane makes one output, as a polynomial in its root of unity, so that any radix serves.
-#include "audio/complex.glsl"
-
-// exp(-2 pi i k / n), with the angle reduced in whole numbers.
-vec2 root(uint k, uint n) {
-    uint quadrant = (8u * k + n) / (2u * n);
-    vec2 turn = sin_cos_in_quadrant(quadrant, float(int(4u * k - quadrant * n)) / float(n) * (PI / 2.0));
-    return vec2(turn.y, -turn.x);
-}
+#include "audio/butterflies.glsl"
 
 void kernel(uint group, uint lane) {
     uint i = group * WORKGROUP + lane, at = i % args.points, span = args.done * args.radix;

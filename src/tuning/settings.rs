@@ -35,6 +35,7 @@ settings! {
         quant_gemv: QuantGemvTuning,
         recurrent: RecurrentTuning,
         fft: FftTuning,
+        linalg: LinalgTuning,
         keccak: KeccakTuning,
     }
 
@@ -179,6 +180,15 @@ settings! {
         /// It doubles from `doubling_bytes`, so that the few workgroups that fit still fill a multiprocessor.
         workgroup: usize,
         doubling_bytes: usize,
+    }
+
+    /// Each is rounded down to a power of two that the device allows.
+    struct LinalgTuning {
+        max_workgroup: usize,
+        /// The columns that one dispatch factors, up to 64. The rest of a matrix is left to matmul.
+        max_panel: usize,
+        /// The elements of a panel that a lane's registers hold.
+        values_per_lane: usize,
     }
 
     struct KeccakTuning {

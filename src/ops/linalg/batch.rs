@@ -1,4 +1,4 @@
-//! What the factorisations share: matrices in the last two axes, and steps from one copy of them to the next.
+//! What the factorisations share: matrices in the last two axes.
 
 use crate::tensor::broadcast_shape;
 use crate::{Error, Result, Tensor};
@@ -42,20 +42,6 @@ impl Tensor<f32> {
             || Error::shape(op, "b", format_args!("{rows} rows and a batch that fits {:?}", self.shape()), b.shape());
         let x = solver(&sides.expand(shape.ok_or_else(mismatch)?)?)?;
         if b.rank() == 1 { x.squeeze(-1) } else { Ok(x) }
-    }
-
-    /// The untracked result of `launch` from each state to the next.
-    pub(super) fn stepped(
-        &self,
-        op: &'static str,
-        steps: impl Iterator<Item = usize>,
-        mut launch: impl FnMut(usize, &Self, &Self) -> Result<()>,
-    ) -> Result<Self> {
-        let mut steps = steps.take_while(|_| self.numel() > 0);
-        steps.try_fold(self.untracked_contiguous(op)?, |x, step| {
-            let y = x.uninit_like(op)?;
-            launch(step, &x, &y).map(|()| y)
-        })
     }
 
     /// Untracked, with each matrix's largest element scaled to 1 so that squares stay in range, and the divisors.

@@ -1,17 +1,21 @@
-//! Fourier transforms of any length: Stockham's mixed-radix FFT, and Bluestein's chirp for large prime factors.
+//! Fourier transforms of any length, and their gradients.
 //!
 //! A complex number is a last axis of 2, which `axis` does not count. Inverse transforms divide by the length.
 
+use super::fft::{FORWARD, INVERSE};
 use crate::tensor::Direction;
 use crate::{Error, Padding, Result, Tensor, UnfoldOptions, kernels};
 
-/// The greatest prime that one pass sums directly.
-const MAX_RADIX: usize = 61;
 /// So that the kernel's phases fit in 32 bits, after Bluestein's padding too.
 const MAX_LEN: usize = 1 << 26;
-/// The sign of the exponent.
-const FORWARD: f32 = -1.0;
-const INVERSE: f32 = 1.0;
+/// The axis, and its length.
+fn transformed_axis(op: &'static str, shape: &[usize], axis: isize) -> Result<(usize, usize)> {
+    let axis = crate::tensor::axis(op, axis, shape.len())?;
+    if shape[axis] == 0 {
+        return Err(Error::shape(op, "input", format_args!("elements on axis {axis}"), shape));
+    }
+    Error::within(op, shape[axis], MAX_LEN, "elements in a transform").map(|()| (axis, shape[axis]))
+}
 
 impl Tensor<f32> {
     /// The discrete Fourier transform of these complex numbers along `axis`: `torch.fft.fft`.
@@ -27,8 +31,17 @@ impl Tensor<f32> {
     /// The first n / 2 + 1 complex bins of the transform of the n real numbers along `axis`.
     pub fn rfft(&self, axis: isize) -> Result<Self> {
         const OP: &str = "rfft";
-        let complex = self.unsqueezed(OP, -1)?.pad([0, 1], Padding::Constant(0.0))?;
-        complex.along_complex(OP, axis, |x, len| x.transformed(OP, FORWARD)?.narrow(-2, 0, len / 2 + 1))
+        let (axis, len) = transformed_axis(OP, self.shape(), axis)?;
+        let map = move |x: &Self, direction| match direction {
+            Direction::Forward => x.untracked_real_dft(OP),
+            Direction::Adjoint => {
+                let bins = x.detach().pad([0, 0, 0, (len - len / 2 - 1) as isize], Padding::Constant(0.0))?;
+                bins.untracked_dft(OP, INVERSE)?.select(-1, 0)
+            }
+        };
+        let last = self.rank() - 1;
+        let x = self.transposed(axis, last);
+        Ok(map(&x, Direction::Forward)?.with_linear_gradient(OP, &x, map).transposed(axis, last))
     }
 
     /// Undoes [`rfft`](Self::rfft), giving `len` real numbers along `axis`. Missing bins are zero, and others are left out.
@@ -101,12 +114,8 @@ impl Tensor<f32> {
         let Some((2, shape)) = self.shape().split_last() else {
             return Err(Error::shape(op, "input", "a last axis of 2", self.shape()));
         };
-        let axis = crate::tensor::axis(op, axis, shape.len())?;
-        if shape[axis] == 0 {
-            return Err(Error::shape(op, "input", format_args!("elements on axis {axis}"), shape));
-        }
-        Error::within(op, shape[axis], MAX_LEN, "elements in a transform")?;
-        Ok(body(self.transposed(axis, shape.len() - 1), shape[axis])?.transposed(axis, shape.len() - 1))
+        let (axis, len) = transformed_axis(op, shape, axis)?;
+        Ok(body(self.transposed(axis, shape.len() - 1), len)?.transposed(axis, shape.len() - 1))
     }
 
     /// The transform of [..., len, 2] without a factor, whose adjoint is the one in the other direction.
@@ -114,45 +123,5 @@ impl Tensor<f32> {
         let map =
             move |x: &Self, direction| x.untracked_dft(op, if direction == Direction::Forward { sign } else { -sign });
         Ok(map(self, Direction::Forward)?.with_linear_gradient(op, self, map))
-    }
-
-    fn untracked_dft(&self, op: &'static str, direction: f32) -> Result<Self> {
-        let [rows, len, _] = self.matrix_sizes(op)?;
-        let (mut radices, mut rest) = (Vec::new(), len);
-        while let Some(radix) = [4].into_iter().chain(2..=MAX_RADIX).find(|radix| rest % radix == 0) {
-            radices.push(radix);
-            rest /= radix;
-        }
-        if rest > 1 {
-            return self.detach().chirped(op, len, direction);
-        }
-        if len == 1 {
-            return self.untracked_copy(op);
-        }
-        self.stepped(op, 0..radices.len(), |pass, x, y| {
-            let done = radices[..pass].iter().product();
-            kernels::StockhamStep { x, y, rows, len, done, radix: radices[pass], direction }.launch_as(op)
-        })
-    }
-
-    /// Since 2jk = j² + k² − (k − j)², the transform is a convolution with a chirp, which any longer FFT can do.
-    fn chirped(&self, op: &'static str, len: usize, direction: f32) -> Result<Self> {
-        let long = (2 * len - 1).next_power_of_two();
-        let wave = |at: usize| {
-            let (sin, cos) = (std::f64::consts::PI * (at * at % (2 * len)) as f64 / len as f64).sin_cos();
-            [cos as f32, direction * sin as f32]
-        };
-        let chirp = Self::from_slice(self.device(), &(0..len).flat_map(wave).collect::<Vec<_>>(), [len, 2])?;
-        let conjugate =
-            |at: usize| Some(at.min(long - at)).filter(|&at| at < len).map(wave).map_or([0.0; 2], |[x, y]| [x, -y]);
-        let filter = Self::from_slice(self.device(), &(0..long).flat_map(conjugate).collect::<Vec<_>>(), [long, 2])?;
-        let signal = self.complex_mul(&chirp)?.pad([0, 0, 0, (long - len) as isize], Padding::Constant(0.0))?;
-        let spectrum = signal.untracked_dft(op, FORWARD)?.complex_mul(&filter.untracked_dft(op, FORWARD)?)?;
-        spectrum.untracked_dft(op, INVERSE)?.narrow(-2, 0, len)?.complex_mul(&chirp.div(long as f64)?)
-    }
-
-    fn complex_mul(&self, other: &Self) -> Result<Self> {
-        let (own, parts) = (self.split([1, 1], -1)?, other.split([1, 1], -1)?);
-        own[0].mul(other)?.add(own[1].mul(Self::concat(&[&parts[1].neg()?, &parts[0]], -1)?)?)
     }
 }

@@ -1,8 +1,7 @@
-//! Singular values and symmetric eigenvalues, by one-sided Jacobi rotations.
-//!
-//! The number of sweeps depends only on the size, so that they can be captured. The last one tests that they converged.
+//! Singular values and symmetric eigenvalues, and their gradients.
 
-use crate::{Padding, Result, Tensor, kernels};
+use super::rotations::{Goal, max_side, rotations};
+use crate::{Result, Tensor};
 
 impl Tensor<f32> {
     /// The rising eigenvalues of each symmetric matrix, and its eigenvectors as columns, of either sign. It reads only the
@@ -11,9 +10,7 @@ impl Tensor<f32> {
         const OP: &str = "eigh";
         let side = self.side(OP)?;
         let (a, scale) = self.detach().mirrored()?.equilibrated()?;
-        // The shift makes it positive definite, so that its singular vectors are its eigenvectors.
-        let shift = self.identities(side, side)?.mul(a.norm_keepdim(2.0, [-2, -1])?.mul(1.125)?)?;
-        let vectors = a.add(shift)?.right_singular_vectors(OP)?;
+        let vectors = rotations(OP, &a.stacked(OP)?, Goal::Diagonal)?.reshaped(OP, a.shape())?.flipped();
         let (values, order) = a.matmul(&vectors)?.mul(&vectors)?.sum_keepdim(-2)?.sort(-1, false)?;
         let both = Self::concat(&[values.mul(scale)?, vectors.gather(-1, &order.expand(vectors.shape())?)?], -2)?;
 
@@ -37,14 +34,15 @@ impl Tensor<f32> {
             return Ok((u.flipped(), values, v.flipped()));
         }
         let (a, scale) = self.equilibrated()?;
-        let v = a.right_singular_vectors(OP)?;
-        let by_size = |x: &Self, order: &Tensor<i32>| x.gather(-1, &order.expand(x.shape())?);
-        let scaled = a.matmul(&v)?;
-        let (values, order) = scaled.norm_keepdim(2.0, -2)?.sort(-1, true)?;
-        // Dividing by the values would not give orthonormal columns where some are 0.
-        let (q, r) = by_size(&scaled, &order)?.tall_qr(OP)?;
-        let u = q.mul(r.diagonal(0, -2, -1)?.unsqueeze(-2)?.lt(0)?.where_cond::<f32>(-1, 1)?)?;
-        let all = Self::concat(&[u, values.mul(scale)?, by_size(&v, &order)?], -2)?;
+        let (u, values, v) = if columns > max_side(self.device()) {
+            // The columns of Rᵀ are shorter, and nearer to orthogonal (Drmač and Veselić, 2008).
+            let (q, r) = a.tall_qr(OP)?;
+            let (v, values, u) = r.flipped().untracked_svd(OP)?;
+            (q.matmul(&u)?, values, v)
+        } else {
+            a.untracked_svd(OP)?
+        };
+        let all = Self::concat(&[u, values.mul(scale)?, v], -2)?;
 
         let (saved, sizes) = (all.save(), [rows, 1, columns]);
         let all = all.with_higher_gradient(OP, [Some(self)], move |dy, _, tape| {
@@ -62,20 +60,18 @@ impl Tensor<f32> {
         Ok((parts[0].clone(), parts[1].squeeze(-2)?, parts[2].flipped()))
     }
 
-    /// The orthogonal V for which self·V has orthogonal columns, in no order.
-    fn right_singular_vectors(&self, op: &'static str) -> Result<Self> {
-        let [batch, len, side] = self.matrix_sizes(op)?;
-        // Each column, as a row, takes its row of Vᵀ along. A row of zeros evens their number, and never turns.
-        let start = Self::concat(&[self.flipped(), self.identities(side, side)?], -1)?;
-        let (rows, columns) = (side.next_multiple_of(2), len + side);
-        let start = start.pad([0, 0, 0, (rows - side) as isize], Padding::Constant(0.0))?;
-        let (sweep, sweeps) = (rows.saturating_sub(1), 4 + 2 * rows.max(1).ilog2() as usize);
-        let done = start.stepped(op, 0..sweeps * sweep, |round, x, y| {
-            let pairs = x.narrow(-1, 0, len)?.reshaped(op, [batch * rows / 2, 2, 1, len])?;
-            let grams = &pairs.mul(pairs.transposed(1, 2))?.sum(-1)?.contiguous()?;
-            kernels::JacobiStep { x, grams, y, batch, rows, columns, last: round / sweep == sweeps - 1 }.launch_as(op)
-        })?;
-        Ok(done.narrow(-2, 0, side)?.narrow(-1, len, side)?.l2_normalize(-1, 0.0)?.flipped())
+    /// U, the values as a row, and V.
+    fn untracked_svd(&self, op: &'static str) -> Result<(Self, Self, Self)> {
+        let [_, _, side] = self.matrix_sizes(op)?;
+        let v = rotations(op, &self.stacked(op)?.flipped(), Goal::OrthogonalRows)?;
+        let v = v.reshaped(op, self.batched(&[side, side]))?.flipped();
+        let by_size = |x: &Self, order: &Tensor<i32>| x.gather(-1, &order.expand(x.shape())?);
+        let scaled = self.matmul(&v)?;
+        let (values, order) = scaled.norm_keepdim(2.0, -2)?.sort(-1, true)?;
+        // Dividing by the values would not give orthonormal columns where some are 0.
+        let (q, r) = by_size(&scaled, &order)?.tall_qr(op)?;
+        let u = q.mul(r.diagonal(0, -2, -1)?.unsqueeze(-2)?.lt(0)?.where_cond::<f32>(-1, 1)?)?;
+        Ok((u, values, by_size(&v, &order)?))
     }
 }
 

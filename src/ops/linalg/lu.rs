@@ -1,33 +1,29 @@
 //! LU factorisation with partial pivoting, and what follows from it.
 
+use super::panel::{Capacity, MIN_WIDTH, WORKGROUP};
 use super::triangular::Triangle;
-use crate::{Result, Tensor, kernels};
+use crate::{Error, Result, Tensor, kernels};
+
+/// A workgroup holds a whole column, and a larger permutation matrix would not fit in a tensor.
+const MAX_ROWS: usize = 1 << 15;
 
 struct Factors {
     /// The first square of the pivoted matrix as U, with L below its diagonal.
     packed: Tensor<f32>,
     /// The input's row for each pivoted one, as a column.
     order: Tensor<i32>,
-    /// The determinant of that permutation.
-    sign: Tensor<f32>,
+    /// How far below the diagonal each pivot was.
+    pivots: Tensor<u32>,
 }
 
 impl Factors {
     fn new(op: &'static str, a: &Tensor<f32>) -> Result<Self> {
-        let [batch, rows, columns] = a.matrix_sizes(op)?;
+        let [_, rows, columns] = a.matrix_sizes(op)?;
         let side = rows.min(columns);
-        // A last column of row numbers follows the swaps.
-        crate::Error::within(op, rows, 1 << 24, "rows")?;
-        let numbers = Tensor::arange(a.device(), 0, rows as f64, 1)?.unsqueeze(1)?.expand(a.batched(&[rows, 1]))?;
-        let mut offsets = vec![Tensor::<i32>::zeros(a.device(), a.batched(&[]))?];
-        let done = Tensor::concat(&[a.detach(), numbers], -1)?.stepped(op, 0..side, |step, x, y| {
-            let pivots = x.select(-1, step as isize)?.narrow(-1, step, rows - step)?.abs()?.argmax(-1)?.contiguous()?;
-            kernels::LuStep { x, pivots: &pivots, y, batch, rows, columns: columns + 1, step }.launch_as(op)?;
-            offsets.push(pivots);
-            Ok(())
-        })?;
-        let sign = Tensor::stack(&offsets, -1)?.eq(0)?.where_cond::<f32>(1, -1)?.prod(-1)?;
-        let order = done.narrow(-1, columns, 1)?.cast::<i32>()?;
+        Error::within(op, rows, MAX_ROWS, "rows")?;
+        let Self { packed, order, pivots } = Self::eliminate(op, &a.narrow(-1, 0, side)?.stacked(op)?)?;
+        let done = packed.reshaped(op, a.batched(&[rows, side]))?;
+        let (order, pivots) = (order.reshaped(op, a.batched(&[rows, 1]))?, pivots.reshaped(op, a.batched(&[side]))?);
         let square = |x: &Tensor<f32>| x.narrow(-2, 0, side)?.narrow(-1, 0, side);
         let packed = square(&done)?;
         let saved = packed.save();
@@ -40,7 +36,55 @@ impl Factors {
             let left = packed.flipped().substituted(op, Triangle::UNIT_UPPER, &inner)?;
             Ok([Some(packed.substituted(op, Triangle::UPPER, &left.flipped())?.flipped())])
         });
-        Ok(Self { packed, order, sign })
+        Ok(Self { packed, order, pivots })
+    }
+
+    /// Crout's order, for stacked matrices of no more columns than rows: one product brings a panel of columns up to
+    /// date, and another the rows to its right.
+    fn eliminate(op: &'static str, a: &Tensor<f32>) -> Result<Self> {
+        let ([batch, rows, columns], device) = (a.matrix_sizes(op)?, a.device());
+        let capacity = Capacity::of(device);
+        let is_one_panel = columns <= capacity.tall_width(rows, columns);
+        let packed = if is_one_panel { a.uninit_like(op)? } else { a.untracked_copy(op)? };
+        let order = Tensor::<i32>::arange(device, 0, rows as f64, 1)?.expand([batch, rows])?.untracked_copy(op)?;
+        let all_pivots = Tensor::uninit(op, device, [batch, columns])?;
+        let mut start = 0;
+        while start < columns && batch > 0 {
+            let width = capacity.tall_width(rows - start, columns - start);
+            let panel = start..columns.min(start + width);
+            let (before, below, right) = (0..start, start..rows, panel.end..columns);
+            let block = |rows, columns| packed.block(op, rows, columns);
+            let product = |rows, columns| block(rows, &before).block_product(&block(&before, columns));
+
+            let (y, pivots) = (&block(&below, &panel), &all_pivots.sliced(op, 1, start, panel.len(), 1));
+            let x = if is_one_panel { a } else { y };
+            let team = below.len().next_power_of_two().clamp(MIN_WIDTH, capacity.lanes);
+            kernels::LuPanel {
+                x,
+                product: product(&below, &panel)?.as_ref(),
+                y,
+                pivots,
+                batch,
+                rows: below.len(),
+                columns: panel.len(),
+                pivot_stride: columns,
+                x_strides: x.first_strides(),
+                y_strides: y.first_strides(),
+                workgroup: team.max(WORKGROUP),
+                width,
+                team,
+                held: below.len().next_power_of_two().div_ceil(team),
+            }
+            .launch_as(op)?;
+            kernels::SwapRows { pivots, x: &packed, order: &order, batch, rows, columns, start, width: panel.len() }
+                .launch_as(op)?;
+            if !right.is_empty() {
+                let upper = &block(&panel, &right);
+                Triangle::UNIT_LOWER.solve_block(op, &block(&panel, &panel), upper, product(&panel, &right)?, upper)?;
+            }
+            start = panel.end;
+        }
+        Ok(Self { packed, order, pivots: all_pivots })
     }
 
     fn solve(&self, op: &'static str, b: &Tensor<f32>) -> Result<Tensor<f32>> {
@@ -109,7 +153,7 @@ impl Tensor<f32> {
 
     fn pivots(&self, op: &'static str) -> Result<(Self, Self)> {
         self.side(op)?;
-        let Factors { packed, sign, .. } = Factors::new(op, self)?;
-        Ok((sign, packed.diagonal(0, -2, -1)?))
+        let Factors { packed, pivots, .. } = Factors::new(op, self)?;
+        Ok((pivots.eq(0)?.where_cond::<f32>(1, -1)?.prod(-1)?, packed.diagonal(0, -2, -1)?))
     }
 }

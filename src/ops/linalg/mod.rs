@@ -2,8 +2,11 @@
 
 mod batch;
 mod cholesky;
+mod fft;
 mod fourier;
 mod jacobi;
 mod lu;
+mod panel;
 mod qr;
+mod rotations;
 mod triangular;

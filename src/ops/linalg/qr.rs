@@ -1,30 +1,100 @@
 //! QR factorisation by Householder reflections, and least squares.
 
+use super::panel::{Capacity, WORKGROUP};
 use super::triangular::Triangle;
-use crate::{Result, Tensor, kernels};
+use crate::{Padding, Result, Tensor, kernels};
 
-/// A pivot column as it was at its step, and the sum of its squares below the diagonal.
-struct Reflection {
-    pivot: Tensor<f32>,
-    tails: Tensor<f32>,
+/// A sum of squares that is nothing in a matrix of about 1.
+const NEGLIGIBLE: f32 = 1e-36;
+
+/// The reflections I − τ v vᵀ of a panel, applied as one by the UT transform (Joffrain et al., 2006).
+struct Reflections {
+    /// Each v as a column, and each τ vᵀ as a row.
+    v: Tensor<f32>,
+    scaled: Tensor<f32>,
+    products: Tensor<f32>,
 }
 
-impl Reflection {
-    fn new(op: &'static str, x: &Tensor<f32>, step: usize) -> Result<Self> {
-        let pivot = x.narrow(-1, step, 1)?.untracked_copy::<f32>(op)?;
-        Ok(Self { tails: below(&pivot, step)?.square()?.sum(-2)?.contiguous()?, pivot })
+impl Reflections {
+    /// Those of the first columns of the stacked `x`, as many as a workgroup holds. `r` gets their triangle.
+    fn new(op: &'static str, x: &Tensor<f32>, r: &Tensor<f32>) -> Result<Self> {
+        let ([batch, rows, columns], capacity) = (x.matrix_sizes(op)?, Capacity::of(x.device()));
+        let width = capacity.tall_width(rows, columns);
+        let held = rows.next_power_of_two().clamp(width, capacity.values_per_lane.max(width));
+        let slices = rows.next_power_of_two().div_ceil(held);
+        let workgroup = WORKGROUP.max(slices * width);
+        if workgroup > capacity.lanes || 4 * (workgroup / width * held + 2 * workgroup) > capacity.shared_bytes {
+            return Self::of_column(op, &x.narrow(2, 0, 1)?, &r.block(op, &(0..1), &(0..1)));
+        }
+        let panel = 0..columns.min(width);
+        let (x, r) = (&x.block(op, &(0..rows), &panel), &r.block(op, &panel, &panel));
+        let (v, scaled) = (x.uninit_like(op)?, x.uninit_like(op)?);
+        kernels::HouseholderPanel {
+            x,
+            v: &v,
+            scaled: &scaled,
+            r,
+            batch,
+            rows,
+            columns: panel.len(),
+            negligible: NEGLIGIBLE,
+            x_strides: x.first_strides(),
+            r_strides: r.first_strides(),
+            workgroup,
+            width,
+            slices,
+            held,
+        }
+        .launch_as(op)?;
+        Self::of_vectors(v, &scaled)
     }
 
-    fn apply(&self, op: &'static str, step: usize, x: &Tensor<f32>, y: &Tensor<f32>) -> Result<()> {
-        let Self { pivot, tails } = self;
-        let [batch, rows, columns] = x.matrix_sizes(op)?;
-        let dots = &below(x, step)?.mul(below(pivot, step)?)?.sum(-2)?.contiguous()?;
-        kernels::HouseholderStep { x, pivot, tails, dots, y, batch, rows, columns, step }.launch_as(op)
+    /// The same for a column too long for a workgroup, which the whole device then shares.
+    fn of_column(op: &'static str, x: &Tensor<f32>, r: &Tensor<f32>) -> Result<Self> {
+        let (head, below) = (x.narrow(1, 0, 1)?, x.slice(1, 1.., 1)?);
+        let tail = below.square()?.sum_keepdim(1)?;
+        let (stays, norm) = (tail.le(NEGLIGIBLE)?, head.square()?.add(tail)?.sqrt()?);
+        let beta = head.lt(0)?.where_cond::<f32>(&norm, norm.neg()?)?;
+        r.assign(op, &stays.where_cond::<f32>(&head, &beta)?)?;
+        let v = below.div(head.sub(&beta)?.masked_fill(&stays, 1)?)?.pad([0, 0, 1, 0], Padding::Constant(1.0))?;
+        let scaled = v.mul(beta.sub(&head)?.div(&beta)?.masked_fill(&stays, 0)?)?;
+        Self::of_vectors(v, &scaled)
+    }
+
+    fn of_vectors(v: Tensor<f32>, scaled: &Tensor<f32>) -> Result<Self> {
+        let scaled = scaled.flipped();
+        Ok(Self { products: scaled.matmul(&v)?, v, scaled })
+    }
+
+    /// The lower `part` applies the first reflection first, which gives Qᵀ·x, and the upper one gives Q·x.
+    fn apply(&self, op: &'static str, part: Triangle, x: &Tensor<f32>) -> Result<Tensor<f32>> {
+        x.sub(self.v.matmul(&self.products.substituted(op, part, &self.scaled.matmul(x)?)?)?)
     }
 }
 
-fn below(x: &Tensor<f32>, row: usize) -> Result<Tensor<f32>> {
-    x.slice(-2, row as isize + 1.., 1)
+/// Q and R of stacked matrices.
+fn factor(op: &'static str, a: &Tensor<f32>) -> Result<(Tensor<f32>, Tensor<f32>)> {
+    let [batch, rows, columns] = a.matrix_sizes(op)?;
+    let r = Tensor::filled(op, a.device(), &[batch, columns, columns], 0.0)?;
+    let (mut rest, mut panels) = (a.clone(), Vec::new());
+    while rest.numel() > 0 {
+        let start = columns - rest.shape()[2];
+        let reflections = Reflections::new(op, &rest, &r.block(op, &(start..columns), &(start..columns)))?;
+        let width = reflections.v.shape()[2];
+        rest = rest.slice(2, width as isize.., 1)?;
+        if rest.numel() > 0 {
+            let reflected = reflections.apply(op, Triangle::UNIT_LOWER, &rest)?;
+            r.block(op, &(start..start + width), &(start + width..columns)).assign(op, &reflected.narrow(1, 0, width)?)?;
+            rest = reflected.slice(1, width as isize.., 1)?;
+        }
+        panels.push((start, reflections));
+    }
+    let q = a.identities(rows, columns)?.untracked_copy(op)?;
+    for (start, reflections) in panels.into_iter().rev() {
+        let corner = q.block(op, &(start..rows), &(start..columns));
+        corner.assign(op, &reflections.apply(op, Triangle::UNIT_UPPER, &corner)?)?;
+    }
+    Ok((q, r))
 }
 
 impl Tensor<f32> {
@@ -64,17 +134,11 @@ impl Tensor<f32> {
     pub(super) fn tall_qr(&self, op: &'static str) -> Result<(Self, Self)> {
         let [_, rows, columns] = self.matrix_sizes(op)?;
         let (a, scale) = self.equilibrated()?;
-        let mut reflections = Vec::new();
-        let r = a.stepped(op, 0..columns.min(rows.saturating_sub(1)), |step, x, y| {
-            reflections.push(Reflection::new(op, x, step)?);
-            reflections[step].apply(op, step, x, y)
-        })?;
-        let steps = (0..reflections.len()).rev();
-        let q =
-            self.identities(rows, columns)?.stepped(op, steps, |step, x, y| reflections[step].apply(op, step, x, y))?;
+        let (q, r) = factor(op, &a.stacked(op)?)?;
+        let (q, r) = (q.reshaped(op, self.shape())?, r.reshaped(op, self.batched(&[columns, columns]))?);
 
         // One tensor holds both, so that the rule can track them again.
-        let both = Self::concat(&[q, r.narrow(-2, 0, columns)?.triu(0)?.mul(scale)?], -2)?;
+        let both = Self::concat(&[q, r.mul(scale)?], -2)?;
         let apart =
             move |both: &Self| both.split([rows, columns], -2).map(|parts| (parts[0].clone(), parts[1].clone()));
         let saved = both.save();

@@ -1,5 +1,7 @@
 //! Factorisations and Fourier transforms.
 
+mod blocked;
+
 use crate::harness::*;
 
 fn joined(parts: &[Tensor<f32>]) -> Result<Tensor<f32>> {

@@ -33,11 +33,13 @@ pub fn generate(index: usize, buffer: &Buffer, variant: &Variant, checked: bool)
     let mut text = Vec::new();
     text.extend((reads && uses(&["load", "load4", "load_block"])).then(|| target.load()));
     text.extend((reads && uses(&["load4"])).then(|| target.load4()));
+    text.extend((reads && uses(&["load8"])).then(|| target.load8()));
     text.extend((reads && uses(&["load16"])).then(|| target.load16()));
     text.extend((reads && uses(&["load16_ordered"])).then(|| target.load16_ordered()));
     text.extend((reads && uses(&["load_tile"])).then(|| target.load_tile()));
     text.extend((writes && uses(&["store", "store4", "store_block"])).then(|| target.store()));
     text.extend((writes && uses(&["store4"])).then(|| target.store4()));
+    text.extend((writes && uses(&["store8"])).then(|| target.store8()));
     text.extend((writes && uses(&["store16"])).then(|| target.store16()));
     text.extend((owner == Some(Owner::Workgroup) && uses(&["store_tile"])).then(|| target.store_tile()));
     if let Some(block) = buffer.block {
@@ -144,6 +146,16 @@ void store4_{name}(uint i, uint stride, int count, {quad} v) {{
 }}",
             [0, 1, 2, 3].map(each).join(" ")
         )
+    }
+
+    fn load8(&self) -> String {
+        let read = self.read("true", 8 / self.element.bytes(), "uvec2");
+        format!("uvec2 load8_{}(uint i) {{ {read} return bits; }}", self.name)
+    }
+
+    fn store8(&self) -> String {
+        let write = self.write("true", 8 / self.element.bytes(), "bits");
+        format!("void store8_{}(uint i, uvec2 bits) {{ {write} }}", self.name)
     }
 
     fn load16(&self) -> String {

@@ -60,6 +60,8 @@ pub const CASES: &[Case] = &[
     case!(conv2d, conv),
     case!(grouped_matmul, grouped),
     case!(attention, attention, attention_deltas, attention_backward),
+    #[cfg(feature = "full")]
+    case!(lu, lu_panel),
     #[cfg(feature = "llm")]
     case!(decode_attention, decode_attention),
     #[cfg(feature = "llm")]
@@ -147,6 +149,11 @@ fn large_matmul<T: Float>(device: &Device) -> Outputs {
 /// Its tiles fill a large GPU.
 fn direct_matmul<T: Float>(device: &Device) -> Outputs {
     Ok(vec![read(&input::<T>(device, &[2040, 256], 1)?.linear(&input(device, &[2040, 256], 2)?, None)?)?])
+}
+
+#[cfg(feature = "full")]
+fn lu<T: Float>(device: &Device) -> Outputs {
+    Ok(vec![read(&input::<T>(device, &[3, 40, 8], 1)?.cast::<f32>()?.lu()?.2)?])
 }
 
 fn gemv<T: Float>(device: &Device) -> Outputs {
