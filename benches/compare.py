@@ -55,12 +55,16 @@ def main() -> None:
     print(f"{device}, against {peer.describe()}")
     memory, halves, floats = (ceilings[kind] / 1e6 for kind in ("bytes", "bf16", "f32"))
     print(f"ceilings: {memory:.2f} TB/s, {halves:.0f} TFLOP/s in bf16, {floats:.0f} in f32\n")
-    print(f"{'workload':<42} {'ours µs':>10} {'peer µs':>10} {'ratio':>7} {'ceiling':>8}")
+    print(f"{'workload':<42} {'ours µs':>10} {'peer µs':>10} {'ratio':>7} {'ceiling':>8} {'eager µs':>10}")
     workloads = {}
     for name, ours_us in ours.items():
         if name.endswith(ONE_CORE):
             continue
         core_us = ours.get(name + ONE_CORE)
+        if core_us is None and name.partition("@")[0] not in peer.WORKLOADS:
+            workloads[name] = {"ours_us": ours_us}
+            print(f"{name:<42} {ours_us:>10.1f}", flush=True)
+            continue
         timing = peer.measure(name.partition("@")[0]) if core_us is None else Timing(core_us)
         workloads[name] = {"ours_us": ours_us, "peer_us": timing.microseconds}
         if timing.eager_microseconds:
@@ -68,7 +72,9 @@ def main() -> None:
         share = f"{timing.amount / ours_us / ceilings[timing.kind]:.0%}" if timing.amount else ""
         share = share if core_us is None else "(1 core)"
         ratio = timing.microseconds / ours_us
-        print(f"{name:<42} {ours_us:>10.1f} {timing.microseconds:>10.1f} {ratio:>7.2f} {share:>8}", flush=True)
+        eager = f"{timing.eager_microseconds:.1f}" if timing.eager_microseconds else ""
+        times = f"{ours_us:>10.1f} {timing.microseconds:>10.1f}"
+        print(f"{name:<42} {times} {ratio:>7.2f} {share:>8} {eager:>10}", flush=True)
     if arguments.json:
         arguments.json.write_text(json.dumps({"device": device, "workloads": workloads}, indent=2) + "\n")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from timing import Timing, normal, on_device, on_wall, replayed
+from timing import Loss, Timing, at_its_best, normal, on_device, on_wall
 from torch import Tensor, nn
 
 ELEMENTS = 1 << 28
@@ -75,15 +75,17 @@ def resnet18() -> Timing:
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9, fused=True)
     images, labels = normal(256, 224, 224, 3).permute(0, 3, 1, 2), torch.randint(1000, [256], device="cuda")
 
-    def step() -> None:
+    def loss() -> Tensor:
+        with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
+            return F.cross_entropy(model(images), labels)
+
+    def train(loss: Loss) -> None:
         optimizer.zero_grad()
-        with torch.autocast("cuda", torch.bfloat16):
-            loss = F.cross_entropy(model(images), labels)
-        loss.backward()
+        loss().backward()
         optimizer.step()
 
     with torch.backends.cudnn.flags(enabled=True, benchmark=True):
-        return on_wall(step, 20)
+        return at_its_best(train, loss, 20)
 
 
 class Block(nn.Module):
@@ -102,23 +104,25 @@ class Block(nn.Module):
         return x + self.feed(x)
 
 
-def gpt(vocabulary: int, context: int, width: int, heads: int, layers: int, batch: int, graph: bool = False) -> Timing:
+def gpt(vocabulary: int, context: int, width: int, heads: int, layers: int, batch: int, eager: bool = False) -> Timing:
     body = nn.Sequential(*(Block(width, heads) for _ in range(layers)), nn.LayerNorm(width)).cuda()
     tokens, places = (nn.Parameter(0.02 * normal(rows, width)) for rows in (vocabulary, context))
     parameters = [tokens, places, *body.parameters()]
     optimizer = torch.optim.AdamW(parameters, lr=3e-4, fused=True, capturable=True)
     ids, targets = torch.randint(vocabulary, [2, batch, context], device="cuda")
 
-    def step() -> None:
-        optimizer.zero_grad()
+    def loss() -> Tensor:
         with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
             features = body(F.embedding(ids, tokens) + places).flatten(0, 1)
-            loss = F.cross_entropy(F.linear(features, tokens), targets.flatten())
-        loss.backward()
+            return F.cross_entropy(F.linear(features, tokens), targets.flatten())
+
+    def train(loss: Loss) -> None:
+        optimizer.zero_grad()
+        loss().backward()
         nn.utils.clip_grad_norm_(parameters, 1.0)
         optimizer.step()
 
-    return replayed(step, 200) if graph else on_wall(step, 20)
+    return on_wall(partial(train, loss), 20) if eager else at_its_best(train, loss, 200 if width < 256 else 20)
 
 
 WORKLOADS: dict[str, Callable[[], Timing]] = {
@@ -135,8 +139,8 @@ WORKLOADS: dict[str, Callable[[], Timing]] = {
     "matmul-f32": partial(matmul, 4096, 4096, 4096, "f32"),
     "attention-forward": partial(attention, backward=False),
     "attention-backward": partial(attention, backward=True),
-    "gpt-small-eager": partial(gpt, 65, 128, 128, 4, 4, 32),
-    "gpt-small": partial(gpt, 65, 128, 128, 4, 4, 32, graph=True),
+    "gpt-small-eager": partial(gpt, 65, 128, 128, 4, 4, 32, eager=True),
+    "gpt-small": partial(gpt, 65, 128, 128, 4, 4, 32),
     "gpt2-124m": partial(gpt, 50304, 1024, 768, 12, 12, 16),
     "gpt2-124m-odd": partial(gpt, 50257, 1024, 768, 12, 12, 16),
     "cumsum": lambda: streaming(lambda x: x.view(-1).cumsum(0), 2),

@@ -5,7 +5,7 @@ from functools import partial
 
 import torch
 import torch.nn.functional as F
-from timing import Timing, normal, on_wall, replayed
+from timing import Timing, at_its_best, normal
 from torch import Tensor
 
 
@@ -147,10 +147,7 @@ def step(model: Callable[[], Model]) -> Timing:
         loss().backward()
         optimizer.step()
 
-    # Otherwise an earlier model would make the shapes of this one dynamic.
-    torch.compiler.reset()
-    best = replayed(partial(train, torch.compile(loss)), 20)
-    return best._replace(eager_microseconds=on_wall(partial(train, loss), 20).microseconds)
+    return at_its_best(train, loss, 20)
 
 
 MODELS = {"chain": chain, "llama-blocks": llama, "bert": bert, "unet": unet}

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 from triton.testing import do_bench
 
 Work = Callable[[], object]
+Loss = Callable[[], Tensor]
 
 
 class Timing(NamedTuple):
@@ -49,3 +51,11 @@ def replayed(work: Work, runs: int) -> Timing:
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         work()
     return on_wall(graph.replay, runs)
+
+
+def at_its_best(train: Callable[[Loss], None], loss: Loss, runs: int) -> Timing:
+    """A training step with its loss compiled, in a CUDA graph, and beside that its time when eager."""
+    # Otherwise an earlier model would make the shapes of this one dynamic.
+    torch.compiler.reset()
+    best = replayed(partial(train, torch.compile(loss)), runs)
+    return best._replace(eager_microseconds=on_wall(partial(train, loss), 20).microseconds)

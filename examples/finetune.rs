@@ -9,8 +9,8 @@ use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
 use vulkern::models::{Llama, LlamaOptions, Lora, LoraOptions};
 use vulkern::nn::Module;
-use vulkern::optim::{AdamW, AdamWOptions, clip_grad_norm};
-use vulkern::{AnyTensor, Device, DeviceKind, Float, QuantFormat, Rng, Tensor, Tier, bf16, no_grad};
+use vulkern::optim::{AdamW, AdamWOptions, LossScaler, clip_grad_norm};
+use vulkern::{AnyTensor, DType, Device, DeviceKind, Float, QuantFormat, Rng, Tensor, bf16, f16, no_grad};
 
 /// Fine-tunes a language model on a text with LoRA, and saves the adapters as PEFT does.
 ///
@@ -54,9 +54,10 @@ struct Args {
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    let result = Device::new().map_err(Into::into).and_then(|device| match device.info().has(Tier::Bfloat16) {
-        true => run::<bf16>(&device, args),
-        false => run::<f32>(&device, args),
+    let result = Device::new().map_err(Into::into).and_then(|device| match device.fastest_half() {
+        Some(DType::Bf16) => run::<bf16>(&device, args),
+        Some(_) => run::<f16>(&device, args),
+        None => run::<f32>(&device, args),
     });
     result.inspect_err(|error| eprintln!("finetune: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
@@ -99,11 +100,20 @@ fn run<T: Float>(device: &Device, args: Args) -> Result<(), Box<dyn Error>> {
     println!("validation loss before {before:.4}");
 
     let mut optimizer = AdamW::new(lora.parameters(), AdamWOptions::default().lr(args.lr).weight_decay(0.0))?;
+    // Small gradients would vanish in f16.
+    let mut scaler = (T::DTYPE == DType::F16).then(|| LossScaler::new(device, Default::default())).transpose()?;
     let step = device.capture(|| {
         let loss = loss_on(&training, &rng)?;
-        let mut gradients = loss.backward()?;
+        let Some(scaler) = &mut scaler else {
+            let mut gradients = loss.backward()?;
+            clip_grad_norm(&mut gradients, 1.0)?;
+            return optimizer.step(&gradients).map(|()| loss);
+        };
+        let mut gradients = scaler.scale(&loss)?.backward()?;
+        scaler.unscale(&mut gradients)?;
         clip_grad_norm(&mut gradients, 1.0)?;
-        optimizer.step(&gradients).map(|()| loss)
+        scaler.step(&mut optimizer, &mut gradients)?;
+        scaler.update().map(|()| loss)
     })?;
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?;
     let bar = ProgressBar::new(args.steps.unwrap_or(steps)).with_style(style);

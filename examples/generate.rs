@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use clap::Parser;
 use vulkern::models::{BatchOptions, DecoderOptions, Llama, LlamaOptions, Lora, SequenceOptions};
-use vulkern::{Device, Float, QuantFormat, SampleOptions, Sampling, Tier, bf16};
+use vulkern::{DType, Device, Float, QuantFormat, SampleOptions, Sampling, bf16, f16};
 
 /// Streams a language model's answer to standard output, and reports its speed on standard error.
 #[derive(Parser)]
@@ -56,9 +56,10 @@ struct Args {
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    let result = Device::new().map_err(Into::into).and_then(|device| match device.info().has(Tier::Bfloat16) {
-        true => run::<bf16>(&device, args),
-        false => run::<f32>(&device, args),
+    let result = Device::new().map_err(Into::into).and_then(|device| match device.fastest_half() {
+        Some(DType::Bf16) => run::<bf16>(&device, args),
+        Some(_) => run::<f16>(&device, args),
+        None => run::<f32>(&device, args),
     });
     result.inspect_err(|error| eprintln!("generate: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -1,4 +1,5 @@
 //! Data-parallel training on MPI. A step is two graphs, with the mean of the ranks' gradients taken between them.
+//! That overlaps the first: each bucket of gradients travels as soon as the backward pass has finished it.
 //!
 //! ```no_run
 //! use vulkern::distributed::World;
@@ -29,6 +30,7 @@
 use std::fmt;
 use std::mem::ManuallyDrop;
 
+use half::bf16;
 use mpi::collective::SystemOperation;
 use mpi::environment::{Threading, Universe};
 use mpi::topology::SimpleCommunicator;
@@ -37,7 +39,7 @@ use sha2::{Digest, Sha256};
 
 use crate::io::bytes;
 use crate::optim::GradientBuffer;
-use crate::{Error, Result, StateDict};
+use crate::{DType, Error, Float, Result, StateDict};
 
 /// MPI counts in `i32`.
 const MESSAGE_BYTES: usize = 1 << 30;
@@ -103,25 +105,67 @@ impl World {
         Ok(())
     }
 
-    /// Replaces each sum with its mean over the ranks, a bucket of parameters at a time, through the host's memory.
-    /// It waits for the device and for the other ranks.
+    /// Replaces each sum with its mean over the ranks, through the host's memory, with the same bits on every rank and
+    /// in every run. It waits for the device and for the other ranks.
+    ///
+    /// The buckets go last first, each as soon as the replay that adds to it has done so, while that runs on.
     ///
     /// # Errors
-    /// [`Error::Argument`] on every rank if their buffers differ in size, and a fault that this rank's sums depend on.
+    /// On every rank, with no sum changed: [`Error::Argument`] if their buffers differ in size, and an error if any
+    /// rank's sums depend on a fault.
     pub fn all_reduce(&self, gradients: &mut GradientBuffer) -> Result<()> {
+        self.all_reduce_as::<f32>(gradients)
+    }
+
+    /// As [`all_reduce`](Self::all_reduce), with half the traffic: the gradients travel as `bf16`, and are added in `f32`.
+    pub fn all_reduce_bf16(&self, gradients: &mut GradientBuffer) -> Result<()> {
+        self.all_reduce_as::<bf16>(gradients)
+    }
+
+    fn all_reduce_as<T: Float + bytemuck::Pod>(&self, gradients: &mut GradientBuffer) -> Result<()> {
         const OP: &str = "all_reduce";
         crate::runtime::refuse_in_capture(OP, "a capture cannot wait for other ranks: put this between two graphs")?;
-        self.expect_same(OP, "gradients", gradients.buckets.iter().map(|bucket| bucket.numel()).collect::<Vec<_>>())?;
-        let mut mean = Vec::new();
-        let share = (self.size() as f32).recip();
-        for bucket in &gradients.buckets {
-            let mut own = bucket.to_vec()?;
-            own.iter_mut().for_each(|value| *value *= share);
-            mean.resize(own.len(), 0.0);
-            self.all.all_reduce_into(&own[..], &mut mean[..], SystemOperation::sum());
-            bucket.write(&mean)?;
+        let buckets = &gradients.buckets;
+        let layout: (DType, Vec<_>) = (T::DTYPE, buckets.iter().map(|bucket| bucket.numel()).collect());
+        self.expect_same(OP, "gradients", layout)?;
+        let mut means = Vec::new();
+        for bucket in buckets.iter().rev() {
+            let mut values = crate::error::zeroed(OP, bucket.numel())?;
+            bucket.storage().download_unjudged(OP, 0, bytemuck::cast_slice_mut(&mut values))?;
+            let piece = MESSAGE_BYTES / size_of::<f32>();
+            bucket.device().on_host(OP, || values.chunks_mut(piece).for_each(|values| self.average::<T>(values)));
+            means.push(values);
         }
-        Ok(())
+
+        // The faults of a replay are known only at its end, so nothing is written before that.
+        let own = buckets.iter().try_for_each(|bucket| bucket.storage().verdict()?.report());
+        let mut faulty = -1;
+        self.all.all_reduce_into(&if own.is_err() { self.all.rank() } else { -1 }, &mut faulty, SystemOperation::max());
+        own?;
+        if faulty >= 0 {
+            return Err(Error::argument(OP, "gradients", "free of faults", format_args!("a fault on rank {faulty}")));
+        }
+        buckets.iter().rev().zip(means).try_for_each(|(bucket, mean)| bucket.write(&mean))
+    }
+
+    /// Each rank adds up one share, in the order of the ranks. MPI's own sum may take any order.
+    fn average<T: Float + bytemuck::Pod>(&self, values: &mut [f32]) {
+        let ranks = self.size();
+        let share = values.len().div_ceil(ranks).max(1);
+        let weight = (ranks as f32).recip();
+        let mut sent: Vec<T> = values.iter().map(|&value| T::nearest((value * weight).into())).collect();
+        sent.resize(share * ranks, T::default());
+        let mut received = vec![T::default(); sent.len()];
+        self.all
+            .all_to_all_into(bytemuck::cast_slice::<T, u8>(&sent), bytemuck::cast_slice_mut::<T, u8>(&mut received));
+        let mut sums = vec![0f32; share];
+        for part in received.chunks(share) {
+            sums.iter_mut().zip(part).for_each(|(sum, value)| *sum += value.to_double() as f32);
+        }
+        let sums: Vec<T> = sums.into_iter().map(|sum| T::nearest(sum.into())).collect();
+        self.all
+            .all_gather_into(bytemuck::cast_slice::<T, u8>(&sums), bytemuck::cast_slice_mut::<T, u8>(&mut received));
+        values.iter_mut().zip(received).for_each(|(value, mean)| *value = mean.to_double() as f32);
     }
 
     /// Finalises MPI, which waits for the other ranks to do the same.

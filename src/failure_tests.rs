@@ -11,7 +11,7 @@ const FOR_GOOD: usize = usize::MAX;
 fn open() -> Result<Device> {
     // So little work that the step takes many submissions, and some of its grids several.
     let options = DeviceOptions::default().mode(Mode::Fast).verify_schedule(true).max_work(1 << 17);
-    Device::with_options(options.cache_dir(None))
+    Device::with_options(options.cache_dir(None).self_test(false))
 }
 
 /// Parameters of two types, so that the optimiser needs several launches.

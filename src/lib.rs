@@ -19,7 +19,7 @@
 //! for replay, [`nn`] has the layers, [`optim`] updates the weights, [`io`] saves them, and
 //! [`Mode`] has the kernels check themselves. The features `linalg`, `llm`, `sequence`, `rl`, `image`, `audio` and
 //! `crypto` add further families of ops, and `full` has them all. [`custom`] and the feature `wgsl` are for kernels of
-//! your own.
+//! your own, and [`interop`] shares the GPU with a renderer.
 
 // Each module uses only those above it.
 mod error;
@@ -47,6 +47,10 @@ mod kernels {
 }
 
 mod ops;
+
+mod open;
+
+pub mod interop;
 
 pub mod custom;
 
@@ -109,8 +113,8 @@ pub use ops::sequence::{
     Mamba3Config, Mamba3Inputs, Mamba3Options, Mamba3Rate, Mamba3State, RecurrentWeights, RnnActivation,
 };
 pub use ops::tensor::{
-    Axes, BackwardOptions, GradcheckOptions, Operand, Padding, Rng, SampleOptions, ScatterReduction, einsum, gradcheck,
-    recompute,
+    Axes, BackwardOptions, GradcheckOptions, Operand, Padding, PendingRead, Rng, SampleOptions, ScatterReduction,
+    einsum, gradcheck, recompute,
 };
 pub use runtime::{Device, DeviceOptions, Graph, GraphCache, Mode, Profile, Span, Statistics};
 pub use tensor::{AnyTensor, Element, Float, Gradients, Index, Integer, Number, StateDict, Tensor, TensorId, no_grad};
@@ -121,7 +125,9 @@ pub use vulkan::{DeviceInfo, DeviceKind, Limits, Tier};
 pub mod __private {
     pub use crate::abi::{FIRST_DECLARED_FAULT, RuntimeConstants};
     pub use crate::kernel::contract;
-    pub use crate::runtime::{Binding, Item, SecretRows, launch};
+    pub use crate::open::{cases, save_tuning};
+    pub use crate::runtime::{Binding, Compiled, Item, SecretRows, launch};
+    pub use crate::tuning::{profile_names, profile_settings};
     pub use crate::vulkan::survey;
 
     pub static KERNELS: &[&contract::Kernel] = crate::kernel::registry::ALL;

@@ -9,8 +9,12 @@ use vulkern::{ConvOptions, Device, Result, Rng, bf16};
 
 use crate::workload::{Setup, Workload, check, dot, host, last, on_device, on_wall, random, sized};
 
-pub const WORKLOADS: &[(&str, Setup)] =
-    &[("conv2d", |device| conv(device, false)), ("depthwise", |device| conv(device, true)), ("resnet18", resnet18)];
+pub const WORKLOADS: &[(&str, Setup)] = &[
+    ("conv2d", |device| conv(device, false)),
+    ("depthwise", |device| conv(device, true)),
+    ("resnet18", |device| resnet18(device, false)),
+    ("resnet18-upload", |device| resnet18(device, true)),
+];
 
 fn conv(device: &Device, depthwise: bool) -> Result<Workload> {
     let [batch, channels, side] = sized(device, [64, 128, 56], [2, 16, 12]);
@@ -27,15 +31,18 @@ fn conv(device: &Device, depthwise: bool) -> Result<Workload> {
     Ok(on_device(device, move || x.conv2d(&weight, None, options)))
 }
 
-/// A replayed training step, with f32 master weights and momentum.
-fn resnet18(device: &Device) -> Result<Workload> {
+/// A replayed training step, with f32 master weights and momentum. With `uploads`, its images come from the host in f32.
+fn resnet18(device: &Device, uploads: bool) -> Result<Workload> {
     let [batch, side] = sized(device, [256, 224], [8, 32]);
     let rng = Rng::new(device, 1)?;
     let model = resnet::ResNet18::<bf16>::new(&rng, 1000)?;
     let mut optimizer = Sgd::new(model.parameters(), SgdOptions::default().lr(0.01).momentum(0.9))?;
     let images = random::<bf16>(device, 2, [batch, side, side, 3])?.permute([0, 3, 1, 2])?;
     let labels = rng.randint::<i32>([batch], 0, 1000)?;
+    let landed = images.permute([0, 2, 3, 1])?.cast::<f32>()?;
+    let pixels = if uploads { landed.to_vec()? } else { Vec::new() };
     let graph = device.capture(|| {
+        let images = if uploads { landed.cast()?.permute([0, 3, 1, 2])? } else { images };
         let loss = model.forward(&images)?.cross_entropy(&labels)?;
         optimizer.step(&loss.backward()?).map(|()| loss)
     })?;
@@ -45,5 +52,10 @@ fn resnet18(device: &Device) -> Result<Workload> {
     let first = loss()?;
     let later = (0..5).try_fold(0.0, |_, _| loss())?;
     assert!((first - 1000f32.ln()).abs() < 0.7 && later < first, "wrong losses: {first}, then {later}");
-    Ok(on_wall(device, move || graph.replay()))
+    Ok(on_wall(device, move || {
+        if uploads {
+            landed.write(&pixels)?;
+        }
+        graph.replay()
+    }))
 }

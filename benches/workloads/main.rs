@@ -19,6 +19,7 @@ mod models;
 mod products;
 #[cfg(feature = "rl")]
 mod rl;
+mod runtime;
 #[cfg(feature = "sequence")]
 mod sequence;
 mod steps;
@@ -39,6 +40,7 @@ const FAMILIES: &[&[(&str, Setup)]] = &[
     models::WORKLOADS,
     tensor::WORKLOADS,
     convolutions::WORKLOADS,
+    runtime::WORKLOADS,
     #[cfg(feature = "llm")]
     llm::WORKLOADS,
     #[cfg(feature = "crypto")]

@@ -6,6 +6,7 @@ mod model;
 
 use std::time::Instant;
 
+use vulkern::optim::clip_grad_norm;
 use vulkern::{Device, Result, Rng, Tensor, bf16};
 
 use crate::workload::{Setup, Workload, on_wall, sized};
@@ -39,7 +40,12 @@ fn train(device: &Device, full: (Config, usize), replayed: bool) -> Result<Workl
     };
     let ids = tokens()?;
     let targets = tokens()?.cast()?;
-    let mut eager = move || model.step(&mut optimizer, &ids, &targets);
+    let mut eager = move || {
+        let loss = model.loss(&ids, &targets)?;
+        let mut gradients = loss.backward()?;
+        clip_grad_norm(&mut gradients, 1.0)?;
+        optimizer.step(&gradients).map(|()| loss)
+    };
     let mut step: Box<dyn FnMut() -> Result<Tensor<f32>>> = if replayed {
         let graph = device.capture(&mut eager)?;
         Box::new(move || graph.replay().map(|()| graph.output().clone()))

@@ -6,6 +6,8 @@ mod progress;
 mod ranks;
 #[cfg(feature = "sequence")]
 mod recurrent;
+mod saver;
+mod step;
 mod text;
 
 use std::error::Error;
@@ -18,12 +20,14 @@ use std::process::ExitCode;
 use clap::{Parser, ValueEnum};
 use vulkern::io::{Checkpoint, Weights};
 use vulkern::nn::Module;
-use vulkern::optim::{AdamW, GradientBuffer, Schedule, ScheduleOptions};
-use vulkern::{AnyTensor, Device, DeviceKind, DeviceOptions, Float, Graph, Rng, Tensor, Tier, bf16, no_grad};
+use vulkern::optim::{LossScaler, Schedule, ScheduleOptions};
+use vulkern::{AnyTensor, DType, Device, DeviceKind, DeviceOptions, Float, Rng, Tensor, Tier, bf16, f16, no_grad};
 
 use model::{Config, Gpt, NewMixer};
 use progress::Progress;
 use ranks::World;
+use saver::Saver;
+use step::{Step, Trainer};
 use text::{Text, windows};
 
 /// Trains a GPT on the bytes of a text, and prints a sample and the loss on the text's last tenth.
@@ -52,6 +56,12 @@ struct Args {
     /// Sequences in a batch, on each rank [default: the preset's]
     #[arg(long, value_name = "N")]
     batch: Option<NonZero<usize>>,
+    /// The type of the weights [default: the checkpoint's, or the device's fastest]
+    #[arg(long, value_name = "TYPE", value_parser = ["f32", "f16", "bf16"])]
+    dtype: Option<String>,
+    /// Sends the gradients between ranks as bf16
+    #[arg(long)]
+    bf16_all_reduce: bool,
     /// Resumes from this file if it exists, and saves to it as the training goes and at its end
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
@@ -146,11 +156,15 @@ fn run(args: &Args) -> Result<(), Box<dyn Error>> {
     let world = ranks::join()?;
     let device =
         Device::with_options(DeviceOptions::default().local_rank(world.as_ref().map_or(0, World::local_rank)))?;
-    // Without tensor cores that take it, bf16 would save little.
-    if device.info().has(Tier::Bfloat16) {
-        train::<bf16>(args, &device, &text, world)
-    } else {
-        train::<f32>(args, &device, &text, world)
+    let saved = args
+        .checkpoint
+        .as_ref()
+        .and_then(|path| Weights::open(path).ok()?.metadata("setting.dtype").map(str::to_owned));
+    let fastest = || device.fastest_half().unwrap_or(DType::F32).to_string();
+    match &*args.dtype.clone().or(saved).unwrap_or_else(fastest) {
+        "bf16" => train::<bf16>(args, &device, &text, world),
+        "f16" => train::<f16>(args, &device, &text, world),
+        _ => train::<f32>(args, &device, &text, world),
     }
 }
 
@@ -182,7 +196,7 @@ fn train<T: Float>(args: &Args, device: &Device, text: &Text, world: Option<Worl
     let model = Gpt::<T>::new(plan.config, &rng, args.mixer.constructor()?)?;
     let mut optimizer = model.optimizer()?;
     optimizer.set_lr(plan.peak_lr)?;
-    let mut schedule = Schedule::new(&optimizer, plan.schedule)?;
+    let schedule = Schedule::new(&optimizer, plan.schedule)?;
     let mut checkpoint = Checkpoint::default()
         .setting("preset", format!("{:?}", plan.preset).to_lowercase())
         .setting("mixer", format!("{:?}", args.mixer).to_lowercase())
@@ -192,6 +206,11 @@ fn train<T: Float>(args: &Args, device: &Device, text: &Text, world: Option<Worl
         .part("optimizer", optimizer.state_dict())
         .part("schedule", schedule.state_dict())
         .part("rng", rng.state_dict());
+    // Small gradients would vanish in f16.
+    let scaler = (T::DTYPE == DType::F16).then(|| LossScaler::new(device, Default::default())).transpose()?;
+    if let Some(scaler) = &scaler {
+        checkpoint = checkpoint.part("scaler", scaler.state_dict());
+    }
     let run_settings = [("seed", args.seed), ("decay-steps", plan.decay_steps.into()), ("batch", batch as u64)];
     let resumed = saved.filter(|_| was_saved).map(Weights::open).transpose()?;
     if let Some((path, file)) = saved.zip(resumed) {
@@ -223,7 +242,9 @@ fn train<T: Float>(args: &Args, device: &Device, text: &Text, world: Option<Worl
     }
 
     let (ids, targets) = (Tensor::zeros(device, [batch, context])?, Tensor::zeros(device, [batch, context])?);
-    let mut graphs = Step::capture(&model, &mut optimizer, &mut schedule, (&ids, &targets), world.as_ref())?;
+    let trainer = Trainer { optimizer, schedule, scaler };
+    let mut graphs = Step::capture(trainer, &model, &ids, &targets, world.as_ref())?;
+    let mut saver = saved.map(|path| Saver::new(checkpoint, path));
     let mut progress = Progress::new(steps.clone(), ranks * batch * context)?;
     for step in steps {
         // A step's windows follow from its number alone, and the ranks share them out.
@@ -235,25 +256,23 @@ fn train<T: Float>(args: &Args, device: &Device, text: &Text, world: Option<Worl
         let done = step + 1;
         match trace.as_ref().filter(|_| done == plan.steps) {
             Some(mut file) => {
-                let ((), profile) = device.profile(|| graphs.replay())?;
+                let ((), profile) = device.profile(|| graphs.replay(args.bf16_all_reduce))?;
                 progress.bar.suspend(|| eprintln!("{profile}"));
                 if file.metadata()?.is_file() {
                     file.set_len(0)?;
                 }
                 file.write_all(profile.to_trace().as_bytes())?;
             }
-            None => graphs.replay()?,
+            None => graphs.replay(args.bf16_all_reduce)?,
         }
         if rank == 0 {
-            progress.show(done, graphs.loss.output())?;
+            progress.follow(done, graphs.loss())?;
         }
-        if let Some(path) = saved.filter(|_| done == plan.steps || done % args.checkpoint_every == 0) {
-            if !graphs.loss.output().item()?.is_finite() {
-                return Err(format!("the training diverged by step {done}, so {path:?} stays as it was").into());
-            }
-            checkpoint.save(path)?;
+        if let Some(saver) = saver.as_mut().filter(|_| done == plan.steps || done % args.checkpoint_every == 0) {
+            saver.start(done, graphs.loss())?;
         }
     }
+    saver.as_mut().map_or(Ok(()), Saver::finish)?;
     drop(graphs);
     world.into_iter().for_each(World::finish);
     if rank != 0 {
@@ -268,42 +287,4 @@ fn train<T: Float>(args: &Args, device: &Device, text: &Text, world: Option<Worl
     let sample =
         String::from_utf8_lossy(&sample).replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}");
     Ok(writeln!(std::io::stdout(), "{sample}\n\nvalidation loss {loss:.4}")?)
-}
-
-/// A training step: one graph, or two with the mean of the ranks' gradients taken between them.
-struct Step<'a> {
-    loss: Graph<Tensor<f32>>,
-    rest: Option<(&'a World, GradientBuffer, Graph<()>)>,
-}
-
-impl<'a> Step<'a> {
-    fn capture<T: Float>(
-        model: &Gpt<T>,
-        optimizer: &mut AdamW,
-        schedule: &mut Schedule,
-        (ids, targets): (&Tensor<u32>, &Tensor<i32>),
-        world: Option<&'a World>,
-    ) -> vulkern::Result<Self> {
-        let device = ids.device();
-        let Some(world) = world else {
-            let whole = || model.step(optimizer, ids, targets).and_then(|loss| schedule.step().map(|()| loss));
-            return Ok(Self { loss: device.capture(whole)?, rest: None });
-        };
-        let mut sums = GradientBuffer::new(model.parameters())?;
-        let loss = device.capture(|| {
-            let loss = model.loss(ids, targets)?;
-            sums.accumulate(&loss.backward()?).map(|()| loss)
-        })?;
-        let update = device.capture(|| {
-            model::update(optimizer, sums.gradients())?;
-            schedule.step()?;
-            sums.zero()
-        })?;
-        Ok(Self { loss, rest: Some((world, sums, update)) })
-    }
-
-    fn replay(&mut self) -> vulkern::Result<()> {
-        self.loss.replay()?;
-        self.rest.iter_mut().try_for_each(|(world, sums, update)| world.all_reduce(sums).and_then(|()| update.replay()))
-    }
 }

@@ -2,8 +2,8 @@
 //! the place of attention.
 
 use vulkern::nn::{Embedding, LayerNorm, Linear, Members, Module};
-use vulkern::optim::{AdamW, AdamWOptions, clip_grad_norm};
-use vulkern::{Activation, AttentionOptions, Float, Gradients, LinearOptions, Result, Rng, Tensor};
+use vulkern::optim::{AdamW, AdamWOptions};
+use vulkern::{Activation, AttentionOptions, Float, LinearOptions, Result, Rng, Tensor};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Config {
@@ -169,16 +169,4 @@ impl<T: Float> Gpt<T> {
         optimizer.add_group(vectors, options.weight_decay(0.0))?;
         Ok(optimizer)
     }
-
-    /// One training step, which returns its loss.
-    pub fn step(&self, optimizer: &mut AdamW, ids: &Tensor<u32>, targets: &Tensor<i32>) -> Result<Tensor<f32>> {
-        let loss = self.loss(ids, targets)?;
-        update(optimizer, loss.backward()?).map(|()| loss)
-    }
-}
-
-/// The second half of a step.
-pub fn update(optimizer: &mut AdamW, mut gradients: Gradients) -> Result<()> {
-    clip_grad_norm(&mut gradients, 1.0)?;
-    optimizer.step(&gradients)
 }

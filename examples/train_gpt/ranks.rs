@@ -42,5 +42,9 @@ impl World {
         match *self {}
     }
 
+    pub fn all_reduce_bf16(&self, _: &mut vulkern::optim::GradientBuffer) -> vulkern::Result<()> {
+        match *self {}
+    }
+
     pub fn finish(self) {}
 }

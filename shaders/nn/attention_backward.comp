@@ -11,18 +11,16 @@
 #include "nn/attention_products.glsl"
 
 void kernel(uint group, uint lane) {
-    if (!find_job(group)) return;
-    seed_dropout();
-    down = lane / 8u;
-    part = lane % 8u;
-    vec4 gradient[CHUNKS][4], value_gradient[CHUNKS][4];
-    UNROLLED(chunk, CHUNKS) UNROLLED(r, 4u) gradient[chunk][r] = value_gradient[chunk][r] = vec4(0.0);
+    if (!find_job(group / SLICES)) return;
+    start(group, lane);
+    vec4 gradient[CHUNKS][LANE_ROWS], value_gradient[CHUNKS][LANE_ROWS];
+    UNROLLED(chunk, CHUNKS) UNROLLED(r, LANE_ROWS) gradient[chunk][r] = value_gradient[chunk][r] = vec4(0.0);
 
     uvec2 tile = first_tile();
     for (uint step = 0u; step < steps; tile = tile_after(tile, step++)) {
-        // For the lane's four queries, which are its columns or its rows.
+        // For the lane's queries, which are its columns or its rows.
         vec4 lse, lse_rests, deltas;
-        UNROLLED(j, 4u) {
+        UNROLLED(j, OWNS_KEYS ? 4u : LANE_ROWS) {
             uint query = OWNS_KEYS ? tile.y + part + 8u * j : own_start + down + 16u * j;
             uint i = query_index(OWNS_KEYS ? tile.x : own_head, min(query, span.y - 1u));
             lse[j] = load_log_sum_exp(i);
@@ -31,7 +29,7 @@ void kernel(uint group, uint lane) {
         }
         SCORES(p, load4_own, args.own_strides, load4_other, args.other_strides, tile)
         SCORES(ds, load4_own_value, args.own_value_strides, load4_other_value, args.other_value_strides, tile)
-        UNROLLED(r, 4u) {
+        UNROLLED(r, LANE_ROWS) {
             vec4 products = p[r];
             precise vec4 shifted = scaled4(p[r], r, tile) - (OWNS_KEYS ? lse : vec4(lse[r]));
             p[r] = exp2(shifted - (OWNS_KEYS ? lse_rests : vec4(lse_rests[r])));
@@ -41,7 +39,7 @@ void kernel(uint group, uint lane) {
             p[r] *= factors;
             if (HAS_SCORE_GRADIENT) UNROLLED(c, 4u) {
                 Pair at = pair_at(r, c, tile);
-                if (exists(at)) store_score_gradient(score_index(at), ds[r][c]);
+                if (exists(at) && first_column == 0u) store_score_gradient(score_index(at), ds[r][c]);
             }
             if (CAPPED) UNROLLED(c, 4u) ds[r][c] *= cap_slope(products[c]);
         }

@@ -12,9 +12,13 @@ uvec4 span;
 int lead;
 // The walk: tiles from row `other_first` to `other_end`, for each head of the other side that meets this one.
 uint other_first, other_end, steps;
+// Few keys would leave the device idle, so SPLITS workgroups share their walk, each with a result of its own.
+uint split, skipped_steps;
 
 // Whether there are rows to own: the grid gives each sequence as many tiles as the longest needs.
 bool find_job(uint group) {
+    split = group % SPLITS;
+    group /= SPLITS;
     own_heads = OWNS_KEYS ? args.kv_heads : args.heads;
     uint tiles = ceil_div(OWNS_KEYS ? args.most_keys : args.most_queries, OWN_TILE);
     sequence = group / tiles / own_heads;
@@ -36,6 +40,11 @@ bool find_job(uint group) {
         else other_first = clamp(int(own_start) + lead - reach, int(sides.z), int(other_end));
     }
     steps = ceil_div(other_end - other_first, OTHER_TILE) * (OWNS_KEYS ? args.heads / args.kv_heads : 1u);
+    if (SPLITS > 1u) {
+        uint each = ceil_div(steps, SPLITS);
+        skipped_steps = min(split * each, steps);
+        steps = min(each, steps - skipped_steps);
+    }
     return !HAS_SPANS || own_start < own_rows;
 }
 
@@ -46,7 +55,12 @@ bool in_window(uint query, uint key) { return !WINDOWED || int(query - key) + le
 
 // The head and the first row of the first step's tile, and of the one after `step`'s. After the last step the rows are
 // out of range.
-uvec2 first_tile() { return uvec2(OWNS_KEYS ? own_head * (args.heads / args.kv_heads) : own_head / (args.heads / args.kv_heads), other_first); }
+uvec2 first_tile() {
+    uvec2 tile = uvec2(OWNS_KEYS ? own_head * (args.heads / args.kv_heads) : own_head / (args.heads / args.kv_heads), other_first);
+    if (SPLITS == 1u || steps == 0u) return tile;
+    uint head_steps = ceil_div(other_end - other_first, OTHER_TILE);
+    return tile + uvec2(skipped_steps / head_steps, skipped_steps % head_steps * OTHER_TILE);
+}
 
 uvec2 tile_after(uvec2 tile, uint step) {
     if (step + 1u >= steps) return uvec2(tile.x, other_rows);
@@ -61,7 +75,7 @@ vec2 split_log_sum_exp(float row_max, float row_sum) {
 }
 
 uint row_start(uint strides[3], uint head, uint row) { return batch * strides[0] + head * strides[1] + row * strides[2]; }
-uint result_start(uint own) { return ((batch * own_rows + own) * own_heads + own_head) * args.size; }
+uint result_start(uint own) { return (((SPLITS > 1u ? split * args.batch + batch : batch) * own_rows + own) * own_heads + own_head) * args.size; }
 uint query_index(uint head, uint query) { return (batch * args.heads + head) * args.queries + query; }
 
 uint all_queries() { return args.batch * args.heads * args.queries; }

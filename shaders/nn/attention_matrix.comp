@@ -4,6 +4,7 @@
 // A workgroup owns OWN_TILE queries of one head, and walks over the keys. A subgroup holds MMA_M rows of Q and O in
 // registers, and all share the tiles of K and V in shared memory.
 const bool OWNS_KEYS = false;
+const uint SPLITS = 1u;
 #include "nn/attention_fragments.glsl"
 
 float greater(const in float a, const in float b) { return max(a, b); }

@@ -82,8 +82,9 @@ void stage(uvec4 next, uvec2 at, const uint start, const uint line, const uint l
 // Without wide stores a lane's four sums lie apart, so that neighbouring lanes still write neighbouring elements.
 const uint STEP = WIDE ? 1u : STRIP_LINE;
 
-// Whether a lane has all its quads of a strip in flight together. With stores of single elements that is too much code.
-const bool UNROLLS_EPILOGUE = WIDE;
+// Whether a lane has all its quads of a strip in flight together. With stores of single elements, or with a fused
+// program, that is too much code.
+const bool UNROLLS_EPILOGUE = WIDE && !HAS_PROGRAM;
 
 vec4 strip_quad(uint strip, uint quad) {
     uint line = strip + quad / STRIP_LINE * STRIP_PITCH, place = quad % STRIP_LINE;

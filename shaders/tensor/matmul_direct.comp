@@ -76,7 +76,7 @@ uvec4 packed(mat2x4 values) { return uvec4(T_pack(values[0]), T_pack(values[1]))
 void epilogue(uint i, mat2x4 sum, uvec4 bias, uvec4 residual) {
     if (HAS_BIAS) sum += unpacked(bias);
     if (HAS_PREACTIVATION) store16_preactivation(i, packed(sum));
-    UNROLLED(c, 8u) sum[c / 4u][c % 4u] = function_value(sum[c / 4u][c % 4u], vec2(0.0));
+    if (FUNCTION != FUNCTION_IDENTITY) UNROLLED(c, 8u) sum[c / 4u][c % 4u] = function_value(sum[c / 4u][c % 4u], vec2(0.0));
     store16_y(i, packed(HAS_RESIDUAL ? sum + unpacked(residual) : sum));
 }
 
@@ -127,8 +127,8 @@ void kernel(uint group, uint lane) {
         uvec2 corner = corner_of(tile);
         uvec2 at = moved_inside(corner) + uvec2(lane % 32u / 4u, lane / 32u * 32u + lane % 4u * 8u);
         uvec4 bias = HAS_BIAS ? load16_ordered_bias(at.y) : uvec4(0u);
-        // With a function the body is too large to unroll.
-        if (FUNCTION == FUNCTION_IDENTITY) {
+        // With a function or a program the body is too large to unroll.
+        if (FUNCTION == FUNCTION_IDENTITY && !HAS_PROGRAM) {
             UNROLLED(i, FRAGMENTS_M) store_rows(eight_of(accumulator[i], 0u), eight_of(accumulator[i], 1u), at + uvec2(16u * i, 0u), corner, bias);
         } else ROLLED(fragment, FRAGMENTS_M) {
             mat2x4 sums[2];

@@ -13,6 +13,6 @@ Extras load_extras(uint i, uint column, const uint step, int count) {
 void epilogue(uint i, const uint step, int count, vec4 sum, Extras extras) {
     if (HAS_BIAS) sum += extras.bias;
     if (HAS_PREACTIVATION) store4_preactivation(i, step, count, sum);
-    UNROLLED(c, 4u) sum[c] = function_value(sum[c], vec2(0.0));
+    if (FUNCTION != FUNCTION_IDENTITY) UNROLLED(c, 4u) sum[c] = function_value(sum[c], vec2(0.0));
     store4_y(i, step, count, HAS_RESIDUAL ? sum + extras.residual : sum);
 }

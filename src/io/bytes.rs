@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::atomic::Sink;
 use crate::error::zeroed;
-use crate::{AnyTensor, DType, Result, bf16, f16, no_grad};
+use crate::{AnyTensor, DType, Element, Result, Tensor, bf16, f16, no_grad};
 
 /// The bytes of a tensor that the host holds at a time.
 const READ_BYTES: usize = 64 << 20;
@@ -46,6 +46,17 @@ pub fn read(op: &'static str, any: &AnyTensor) -> Result<Vec<u8>> {
         Ok(())
     })?;
     Ok(bytes)
+}
+
+/// A copy on the device.
+pub fn copied(op: &'static str, any: &AnyTensor) -> Result<AnyTensor> {
+    with_typed!(any, tensor => copy_of(op, &tensor))
+}
+
+fn copy_of<T: Element>(op: &'static str, tensor: &Tensor<T>) -> Result<AnyTensor> {
+    let copy = tensor.uninit_like::<T>(op)?;
+    copy.assign(op, tensor)?;
+    Ok(copy.into())
 }
 
 pub fn expect_writable(op: &'static str, any: &AnyTensor) -> Result<()> {

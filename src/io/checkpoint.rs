@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::save::stage;
-use super::{Weights, failure};
-use crate::{Error, Result, StateDict};
+use super::{Weights, bytes, failure, origins};
+use crate::runtime::{Hold, refuse_in_capture};
+use crate::{AnyTensor, Error, Result, StateDict};
 
 const VERSION_KEY: &str = "vulkern.checkpoint";
 const VERSION: &str = "1";
@@ -38,6 +39,8 @@ const VERSION: &str = "1";
 pub struct Checkpoint {
     parts: Vec<(String, StateDict)>,
     settings: BTreeMap<String, String>,
+    /// What the tensors of a snapshot would say of themselves, were they not copies.
+    origins: Vec<(String, String)>,
 }
 
 impl Checkpoint {
@@ -69,13 +72,38 @@ impl Checkpoint {
         Ok(all)
     }
 
+    /// A copy of the state as it is after all work so far, made on the device without waiting for it. Another thread
+    /// can [`save`](Self::save) that while the training goes on. It takes as much memory as the state.
+    ///
+    /// # Errors
+    /// [`Error::OutOfMemory`], after which `save` itself still works.
+    pub fn snapshot(&self) -> Result<Self> {
+        const OP: &str = "snapshot";
+        refuse_in_capture(OP, "every replay would overwrite it")?;
+        let state = self.state_dict()?;
+        origins::expect_named_apart(OP, &state)?;
+        let _hold = Hold::new(state.values().map(AnyTensor::storage));
+        let copy = |(name, tensor): (&String, &AnyTensor)| Ok((name.clone(), bytes::copied(OP, tensor)?));
+        let part =
+            |(prefix, part): &(String, StateDict)| Ok((prefix.clone(), part.iter().map(copy).collect::<Result<_>>()?));
+        Ok(Self {
+            parts: self.parts.iter().map(part).collect::<Result<_>>()?,
+            settings: self.settings.clone(),
+            origins: origins::owners(&state)
+                .iter()
+                .flat_map(origins::Owner::metadata)
+                .chain(self.origins.clone())
+                .collect(),
+        })
+    }
+
     /// Waits for the device and writes the state. A kill or a full disk leaves the last file whole.
     ///
     /// # Errors
     /// As [`save`](super::save): a state that a fault has spoilt never replaces a good one.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let settings = self.settings.iter().map(|(name, value)| (format!("setting.{name}"), value.clone()));
-        let metadata = settings.chain([(VERSION_KEY.into(), VERSION.into())]).collect();
+        let metadata = settings.chain(self.origins.clone()).chain([(VERSION_KEY.into(), VERSION.into())]).collect();
         stage(path.as_ref(), &self.state_dict()?, metadata)?.commit()
     }
 

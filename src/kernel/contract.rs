@@ -126,7 +126,7 @@ impl Variant {
         device.has(self.tier) && (!self.bfloat16 || device.has(Tier::Bfloat16))
     }
 
-    fn takes(&self, types: &[DType]) -> bool {
+    pub fn takes(&self, types: &[DType]) -> bool {
         self.types.iter().zip(types).all(|(elements, dtype)| match elements {
             Elements::Of(own) => own == dtype,
             Elements::Bytes(bytes) => *bytes == dtype.bytes(),

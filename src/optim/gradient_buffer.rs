@@ -8,8 +8,10 @@ use crate::tensor::{Scaling, with_float};
 use crate::{AnyTensor, Error, Float, Gradients, Result, Tensor, kernels};
 
 const OP: &str = "GradientBuffer";
-/// 16 MiB: enough to hide the latency of a transfer, and little for the host to hold.
-const BUCKET_ELEMENTS: usize = 1 << 22;
+/// At most 16 MiB, which hides the latency of a transfer. A small model has several all the same, so that the first can
+/// travel while the others are computed.
+const BUCKET_ELEMENTS: (usize, usize) = (1 << 14, 1 << 22);
+const LEAST_BUCKETS: usize = 4;
 
 /// An `f32` sum for each parameter's gradient, at a fixed place, so that one graph can add to it and another use it.
 /// That is how gradients accumulate over replays, and how they pass between the ranks of a data-parallel run.
@@ -33,7 +35,7 @@ const BUCKET_ELEMENTS: usize = 1 << 22;
 /// ```
 #[derive(Debug)]
 pub struct GradientBuffer {
-    /// Each parameter, and its view of a bucket.
+    /// Each parameter, and its view of a bucket, in the order of the buckets.
     sums: Vec<(AnyTensor, Tensor<f32>)>,
     pub(crate) buckets: Vec<Tensor<f32>>,
     /// That of all that it is ever given, since graphs add to it in any order.
@@ -47,9 +49,11 @@ impl GradientBuffer {
         // Each sum starts where wide accesses can.
         let room = |parameter: &AnyTensor| parameter.numel().next_multiple_of(4);
         let mut plan: Vec<(usize, Vec<(AnyTensor, usize)>)> = Vec::new();
-        for parameter in super::listed(OP, parameters, &mut HashSet::new())? {
-            let (used, mut places) =
-                plan.pop_if(|(used, _)| *used + room(&parameter) <= BUCKET_ELEMENTS).unwrap_or_default();
+        let parameters = super::listed(OP, parameters, &mut HashSet::new())?;
+        let most =
+            (parameters.iter().map(room).sum::<usize>() / LEAST_BUCKETS).clamp(BUCKET_ELEMENTS.0, BUCKET_ELEMENTS.1);
+        for parameter in parameters {
+            let (used, mut places) = plan.pop_if(|(used, _)| *used + room(&parameter) <= most).unwrap_or_default();
             let end = used + room(&parameter);
             places.push((parameter, used));
             plan.push((end, places));
@@ -57,6 +61,7 @@ impl GradientBuffer {
         let (mut sums, mut buckets) = (Vec::new(), Vec::new());
         for (len, places) in plan {
             let bucket = Tensor::zeros(places[0].0.device(), [len])?;
+            bucket.storage().set_awaited();
             for (parameter, start) in places {
                 let sum = bucket.narrow(0, start, parameter.numel())?.reshaped(OP, parameter.shape())?;
                 sums.push((parameter, sum));
@@ -93,7 +98,12 @@ impl GradientBuffer {
                 }
             }
         });
-        let add_all = || super::FLOATS.into_iter().try_for_each(|dtype| with_float!(dtype, T => add::<T>(&pairs)));
+        // A launch for each bucket, which a graph then runs as soon as the backward pass has its gradients.
+        let add_all = || {
+            pairs.chunk_by(|a, b| a.1.shares_storage(b.1)).rev().try_for_each(|pairs| {
+                super::FLOATS.into_iter().try_for_each(|dtype| with_float!(dtype, T => add::<T>(pairs)))
+            })
+        };
         self.buckets[0].device().all_or_none(OP, add_all)
     }
 

@@ -24,10 +24,11 @@ mod device;
 #[cfg(feature = "wgsl")]
 pub use command::Program;
 pub use device::{
-    Binding, Device, DeviceOptions, Graph, GraphCache, Hold, Item, Mode, Profile, SecretRows, Span, Statistics,
-    Storage, launch, launch_trusting,
+    Binding, Device, DeviceOptions, Download, Graph, GraphCache, Hold, Item, Mode, Profile, SecretRows, Span,
+    Statistics, Storage, launch, launch_trusting,
 };
 pub use faults::Verdict;
 pub use launch::capture::{id as capture_id, on_replay, refuse as refuse_in_capture};
 #[cfg(feature = "crypto")]
 pub use memory::cores::on_cores;
+pub use pipelines::Compiled;

@@ -101,6 +101,10 @@ impl<T: Element> Tensor<T> {
         Ok(Self::from_any(AnyTensor { storage, layout, dtype: T::DTYPE, edge: None, origin: None }))
     }
 
+    pub(crate) fn on_storage(storage: std::sync::Arc<Storage>, layout: Layout) -> Self {
+        Self::from_any(AnyTensor { storage, layout, dtype: T::DTYPE, edge: None, origin: None })
+    }
+
     /// A tensor in the place of one that could not be made. Every use of it gives `error`.
     pub(crate) fn failed(like: &Self, error: Error) -> Self {
         let layout = Layout::contiguous("failed", like.shape()).unwrap_or(*like.layout());

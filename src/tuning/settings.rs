@@ -1,6 +1,8 @@
 //! What a profile sets.
 #![cfg_attr(not(feature = "full"), allow(dead_code))] // Each family reads its own part.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::Tier;
@@ -23,6 +25,16 @@ settings! {
         disabled_tiers: Vec<Tier>,
         /// Estimated multiply-adds in a submission, well under the driver's watchdog.
         submission_work: u64,
+        /// Lowers that on a small GPU of the same architecture.
+        submission_work_per_multiprocessor: Option<u64>,
+        /// The multiply-adds on cooperative matrices that count as one.
+        matrix_speedup: u64,
+        /// In place of the driver's default, where it offers this one.
+        subgroup_size: Option<u32>,
+        /// The kernels that take another size than that, other than on cooperative matrices.
+        subgroup_sizes: BTreeMap<String, u32>,
+        /// Kernels that lose more by taking in a fused program than the saved pass gains.
+        unfused_kernels: Vec<String>,
         /// Workgroups of a reduction that keep the device busy.
         saturating_workgroups: usize,
         gemm: GemmTuning,
@@ -43,6 +55,10 @@ settings! {
         /// Without cooperative matrices, and with them.
         scalar: GemmTiles,
         matrix: GemmTiles,
+        /// Scalar tiles for f16 alone, which stay packed in shared memory. Their k is at least 32.
+        packed_tiles: Vec<GemmTile>,
+        /// Scalar tiles that use no shared memory. Their k is 4.
+        unstaged_tiles: Vec<GemmTile>,
         /// Lanes of a thin product that keep a multiprocessor busy.
         gemv_lanes_per_multiprocessor: usize,
         direct: Option<DirectTuning>,
@@ -96,6 +112,20 @@ settings! {
         max_split_rows: usize,
         /// The first that suits the problem and fits the device is taken.
         tiles: Vec<AttentionTile>,
+        scalar: ScalarAttentionTuning,
+        /// With fewer tiles of keys than this, workgroups share the queries for their gradient, at least so many each.
+        workgroups_per_multiprocessor: usize,
+        min_queries_per_split: usize,
+    }
+
+    /// A larger head first takes fewer rows, and then is cut into slices.
+    struct ScalarAttentionTuning {
+        /// The elements of the results that a lane's registers hold.
+        sums_per_lane: usize,
+        rows_per_lane: usize,
+        least_rows_per_lane: usize,
+        /// Whether f16 stays packed in shared memory even without dot products for it.
+        packs_f16: bool,
     }
 
     struct AttentionTile {
@@ -124,6 +154,8 @@ settings! {
     /// For softmax and the norms.
     struct RowTuning {
         max_workgroup: usize,
+        /// The quads of a row that a lane keeps in registers.
+        max_held: usize,
         /// With fewer rows, a workgroup for each leaves the device idle.
         saturating_rows: usize,
     }

@@ -1,20 +1,39 @@
 //! The physical devices: which there are, which can be used, and what each offers.
 
 use std::ffi::{CStr, CString};
+use std::sync::{Arc, Mutex};
 
 use ash::vk;
 
-use super::extensions::{self as ext, Bfloat16Features, FlexibleDimensions, Matrix2Features};
+use super::extensions::{self as ext, Bfloat16Features, FlexibleDimensions, Matrix2Features, MixedDotFeatures};
 use super::instance::{self, INSTALL_HINT, Instance, LIFETIMES, offers};
-use super::{Capabilities, DeviceInfo, DeviceKind, Limits, MatrixShape, Tier, WgslLimits};
+use super::{Capabilities, DeviceInfo, DeviceKind, Limits, MatrixShape, QueuePlan, Tier, WgslLimits};
 use crate::{Error, Result};
 
+/// The PCI vendor id of Apple's own GPUs.
+const APPLE: u32 = 0x106b;
+
+#[derive(Clone)]
 pub struct Adapter {
-    pub(super) instance: &'static Instance,
+    pub(super) instance: Arc<Instance>,
     pub(super) raw: vk::PhysicalDevice,
-    pub(super) family: u32,
-    pub(super) extensions: Vec<CString>,
+    pub queues: QueuePlan,
+    /// Without it, vulkern makes a logical device of its own.
+    pub foreign: Option<Foreign>,
     pub capabilities: Capabilities,
+}
+
+/// What keeps an application's object alive.
+pub type Owner = Arc<dyn Send + Sync>;
+
+/// An application's logical device.
+#[derive(Clone)]
+pub struct Foreign {
+    pub raw: ash::Device,
+    /// Those of all its queues.
+    pub families: Vec<u32>,
+    pub queue_lock: Arc<Mutex<()>>,
+    pub _owner: Option<Owner>,
 }
 
 /// Everything that is asked of a device in one query.
@@ -33,6 +52,7 @@ struct Offer {
     matrix: vk::PhysicalDeviceCooperativeMatrixFeaturesKHR<'static>,
     matrix2: Matrix2Features,
     bfloat16: Bfloat16Features,
+    mixed_dot: MixedDotFeatures,
 }
 
 /// Every device in Vulkan's order: what it offers, or its name and what it lacks.
@@ -86,8 +106,31 @@ impl Adapter {
         })
     }
 
+    /// One device of an application's instance, which has Vulkan 1.3.
+    pub fn of(instance: Instance, raw: vk::PhysicalDevice) -> Result<Self> {
+        let instance = Arc::new(instance);
+        let found = physical_devices(&instance).enumerate().find(|(_, (own, _))| *own == raw);
+        let (index, (_, core)) =
+            found.ok_or_else(|| Error::NoDevice { reason: "the instance has no such device".into() })?;
+        let name = text(core.device_name_as_c_str().ok());
+        Self::examine(&instance, raw, index, core).map_err(|why| Error::NoDevice { reason: format!("{name} {why}") })
+    }
+
+    pub fn families(&self) -> Vec<vk::QueueFamilyProperties> {
+        // SAFETY: it is a device of this instance.
+        unsafe { self.instance.raw.get_physical_device_queue_family_properties(self.raw) }
+    }
+
+    /// Takes other queues, which the device has.
+    pub fn use_queues(&mut self, queues: QueuePlan) {
+        let bits = self.families()[queues.main.family as usize].timestamp_valid_bits;
+        let clock = self.capabilities.clock.filter(|_| bits > 0);
+        self.capabilities.clock = clock.map(|(period, _)| (period, u64::MAX >> (64 - bits)));
+        self.queues = queues;
+    }
+
     fn examine(
-        instance: &'static Instance,
+        instance: &Arc<Instance>,
         raw: vk::PhysicalDevice,
         index: usize,
         core: vk::PhysicalDeviceProperties,
@@ -109,23 +152,19 @@ impl Adapter {
         if let Some((name, _)) = required.iter().find(|(_, has)| *has == vk::FALSE) {
             return Err(format!("lacks the feature {name}"));
         }
-        // A queue without graphics answers sooner, and does not hold up the desktop.
-        let compute =
-            families.iter().zip(0..).filter(|(family, _)| family.queue_flags.contains(vk::QueueFlags::COMPUTE));
-        let (queues, family) = compute
-            .min_by_key(|(family, _)| {
-                (family.timestamp_valid_bits == 0, family.queue_flags.contains(vk::QueueFlags::GRAPHICS))
-            })
-            .ok_or("has no compute queue")?;
-
-        let mut adapter = Self { instance, raw, family, extensions, capabilities: offer.capabilities(index, queues) };
+        let queues = QueuePlan::choose(&families, None).ok_or("has no compute queue")?;
+        let capabilities = offer.capabilities(index, &families[queues.main.family as usize], extensions);
+        let mut adapter = Self { instance: instance.clone(), raw, queues, foreign: None, capabilities };
         adapter.add_matrix_tiers(&offer);
         adapter.capabilities.info.retain_tiers(|_| true);
         Ok(adapter)
     }
 
     fn add_matrix_tiers(&mut self, offer: &Offer) {
-        if offer.matrix.cooperative_matrix == vk::FALSE || offer.features12.shader_float16 == vk::FALSE {
+        let features = &offer.features12;
+        if [offer.matrix.cooperative_matrix, features.shader_float16, features.vulkan_memory_model_device_scope]
+            != [vk::TRUE; 3]
+        {
             return;
         }
         let functions = ash::khr::cooperative_matrix::Instance::new(&self.instance.entry, &self.instance.raw);
@@ -171,7 +210,7 @@ impl Adapter {
     }
 
     fn flexible_dimensions(&self) -> Vec<FlexibleDimensions> {
-        let Instance { entry, raw } = self.instance;
+        let Instance { entry, raw } = &*self.instance;
         let name = ext::GET_FLEXIBLE_DIMENSIONS;
         // SAFETY: the device has the extension, the registry gives the function this type, and it fills at most
         // `count` entries.
@@ -226,6 +265,9 @@ impl Offer {
         if offers(has, ext::BFLOAT16) {
             features = features.push_next(&mut offer.bfloat16);
         }
+        if offers(has, ext::MIXED_DOT) {
+            features = features.push_next(&mut offer.mixed_dot);
+        }
         // SAFETY: the chains hold only structures of Vulkan 1.3 and of extensions that the device has.
         unsafe {
             instance.raw.get_physical_device_properties2(raw, &mut properties);
@@ -235,7 +277,7 @@ impl Offer {
         offer
     }
 
-    fn capabilities(&self, index: usize, queues: &vk::QueueFamilyProperties) -> Capabilities {
+    fn capabilities(&self, index: usize, queues: &vk::QueueFamilyProperties, extensions: Vec<CString>) -> Capabilities {
         let Self { core, v11, v12, v13, .. } = self;
         let kind = match core.device_type {
             vk::PhysicalDeviceType::DISCRETE_GPU => DeviceKind::Discrete,
@@ -245,11 +287,10 @@ impl Offer {
         };
         let pins_subgroup_size = v13.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE);
         let subgroup_size = v11.subgroup_size;
-        let mut invocations =
+        // MoltenVK reports a range and cannot pin a size, but every GPU of Apple's own runs 32 lanes.
+        let is_always_32 = v12.driver_id == vk::DriverId::MOLTENVK && core.vendor_id == APPLE && subgroup_size == 32;
+        let invocations =
             core.limits.max_compute_work_group_invocations.min(core.limits.max_compute_work_group_size[0]);
-        if pins_subgroup_size {
-            invocations = invocations.min(v13.max_compute_workgroup_subgroups.saturating_mul(subgroup_size).max(128));
-        }
         type Has = vk::SubgroupFeatureFlags;
         let subgroups =
             v11.subgroup_supported_operations.contains(Has::ARITHMETIC | Has::BALLOT | Has::SHUFFLE | Has::VOTE)
@@ -257,10 +298,11 @@ impl Offer {
                 && (4..=128).contains(&subgroup_size)
                 && match pins_subgroup_size {
                     true => v13.max_compute_workgroup_subgroups >= 128 / subgroup_size,
-                    false => v13.min_subgroup_size == v13.max_subgroup_size,
+                    false => v13.min_subgroup_size == v13.max_subgroup_size || is_always_32,
                 };
         let dot = v13.integer_dot_product4x8_bit_packed_signed_accelerated == vk::TRUE;
-        let tiers = [(Tier::Subgroup, subgroups), (Tier::IntegerDot, dot)];
+        let half_dot = [self.mixed_dot.float16_with_float32_sum, self.features12.shader_float16] == [vk::TRUE; 2];
+        let tiers = [(Tier::Subgroup, subgroups), (Tier::IntegerDot, dot), (Tier::HalfDot, half_dot)];
 
         let limits = Limits {
             invocations,
@@ -281,9 +323,17 @@ impl Offer {
         let lavapipe = v12.driver_id == vk::DriverId::MESA_LLVMPIPE;
         // Mesa 22.3 has the cap and 26.2 does not. The versions between are presumed to have it.
         let loop_cap = lavapipe && core.driver_version < vk::make_api_version(0, 26, 2, 0);
-        Capabilities {
-            info: DeviceInfo { index, name, driver, kind, tiers, subgroup_size, limits },
+        let mut capabilities = Capabilities {
+            info: DeviceInfo::untuned(index, name, driver, kind, tiers, limits),
             vendor: core.vendor_id,
+            model: core.device_id,
+            extensions,
+            mixed_sign_dot: v13.integer_dot_product4x8_bit_packed_mixed_signedness_accelerated == vk::TRUE,
+            device_scope: self.features12.vulkan_memory_model_device_scope == vk::TRUE,
+            preserves_specials: v12.shader_signed_zero_inf_nan_preserve_float32 == vk::TRUE,
+            statistics: false,
+            #[cfg(test)]
+            broken_tier: None,
             matrix: MatrixShape::default(),
             f16_sums: false,
             multiprocessors: match (self.nvidia.shader_sm_count.max(self.amd.active_compute_unit_count), kind) {
@@ -292,7 +342,11 @@ impl Offer {
                 (0, _) => 8,
                 (count, _) => count as usize,
             },
-            pins_subgroup_size,
+            subgroup_sizes: match pins_subgroup_size {
+                true => v13.min_subgroup_size..=v13.max_subgroup_size,
+                false => subgroup_size..=subgroup_size,
+            },
+            most_subgroups: pins_subgroup_size.then_some(v13.max_compute_workgroup_subgroups),
             loop_cap,
             slow_to_unroll: lavapipe && !loop_cap,
             clock: (bits > 0).then(|| (core.limits.timestamp_period.into(), u64::MAX >> (64 - bits))),
@@ -306,7 +360,9 @@ impl Offer {
                 float16: [self.features12.shader_float16, self.features11.uniform_and_storage_buffer16_bit_access]
                     == [vk::TRUE; 2],
             },
-        }
+        };
+        capabilities.set_subgroup_size(subgroup_size);
+        capabilities
     }
 }
 

@@ -1,6 +1,8 @@
 //! What a device can do, resolved once when it is opened.
 
+use std::ffi::{CStr, CString};
 use std::fmt;
+use std::ops::RangeInclusive;
 use std::str::FromStr;
 
 use crate::Error;
@@ -11,7 +13,7 @@ impl Tier {
     fn needs(self) -> Option<Self> {
         match self {
             Self::Baseline | Self::Subgroup => None,
-            Self::IntegerDot | Self::CooperativeMatrix => Some(Self::Subgroup),
+            Self::IntegerDot | Self::HalfDot | Self::CooperativeMatrix => Some(Self::Subgroup),
             Self::CooperativeMatrix2 | Self::Bfloat16 => Some(Self::CooperativeMatrix),
         }
     }
@@ -88,9 +90,27 @@ pub struct DeviceInfo {
     pub subgroup_size: u32,
     /// The limits in force.
     pub limits: Limits,
+    /// Where the tiles and other choices come from: the name of a built-in profile, or a file of `vulkern tune`.
+    pub tuning: String,
+    /// A hash of those choices. Runs with the same device, driver and hash give the same bits.
+    pub tuning_hash: String,
+    /// How much more work than [`Limits::work`] a submission takes on cooperative matrices.
+    pub(crate) matrix_speedup: u64,
 }
 
 impl DeviceInfo {
+    pub(super) fn untuned(
+        index: usize,
+        name: String,
+        driver: String,
+        kind: DeviceKind,
+        tiers: Vec<Tier>,
+        limits: Limits,
+    ) -> Self {
+        let (tuning, tuning_hash) = Default::default();
+        Self { index, name, driver, kind, tiers, subgroup_size: 0, limits, tuning, tuning_hash, matrix_speedup: 1 }
+    }
+
     /// Whether kernels of `tier` run on this device.
     pub fn has(&self, tier: Tier) -> bool {
         self.tiers.contains(&tier)
@@ -133,16 +153,30 @@ pub struct WgslLimits {
 #[derive(Debug, Clone)]
 pub struct Capabilities {
     pub info: DeviceInfo,
-    /// The PCI vendor id.
+    /// The PCI ids.
     pub vendor: u32,
+    pub model: u32,
+    pub extensions: Vec<CString>,
+    /// Whether dots of signed with unsigned bytes are accelerated, which tells RDNA3 from RDNA2.
+    pub mixed_sign_dot: bool,
+    /// Whether it offers `vulkanMemoryModelDeviceScope`.
+    pub device_scope: bool,
+    /// Whether a shader can declare that it computes with infinities, NaNs and signed zeros.
+    pub preserves_specials: bool,
+    /// Whether pipelines keep the compiler's statistics.
+    pub statistics: bool,
+    /// Its kernels compute wrongly.
+    #[cfg(test)]
+    pub broken_tier: Option<Tier>,
     pub matrix: MatrixShape,
     /// Whether matrices of that shape also have sums in f16.
     #[cfg_attr(not(feature = "llm"), allow(dead_code))]
     pub f16_sums: bool,
     /// Multiprocessors or compute units, or a typical number where the driver does not tell.
     pub multiprocessors: usize,
-    /// Whether a pipeline can ask for its subgroup size. Otherwise the device has only one.
-    pub pins_subgroup_size: bool,
+    pub subgroup_sizes: RangeInclusive<u32>,
+    /// In a workgroup, if a pipeline can ask for its subgroup size. Otherwise the device has only one.
+    pub most_subgroups: Option<u32>,
     /// Lavapipe used to end all loops, silently, once an invocation had made 65,535 trips in total.
     pub loop_cap: bool,
     /// Lavapipe repeats each access for each lane, and takes up to a minute over a kernel whose loops are unrolled.
@@ -156,6 +190,24 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
+    pub fn offers(&self, extension: &CStr) -> bool {
+        self.extensions.iter().any(|own| own.as_c_str() == extension)
+    }
+
+    /// Whether a workgroup of `invocations` can run in full subgroups of `size`.
+    pub fn takes_subgroups(&self, size: u32, invocations: u32) -> bool {
+        size.is_power_of_two()
+            && self.subgroup_sizes.contains(&size)
+            && invocations.is_multiple_of(size)
+            && self.most_subgroups.is_none_or(|most| invocations / size <= most)
+    }
+
+    pub fn set_subgroup_size(&mut self, size: u32) {
+        let most = self.most_subgroups.map_or(u32::MAX, |most| most.saturating_mul(size).max(128));
+        self.info.limits.invocations = self.info.limits.invocations.min(most);
+        self.info.subgroup_size = size;
+    }
+
     /// Whether WGSL may use f16. Without the faster tiers a device gets no optional feature, so that validation shows
     /// a baseline kernel that needs one.
     pub fn wgsl_float16(&self) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ash::vk::{self, AccessFlags2 as Access, PipelineStageFlags2 as Stage};
 
-use super::{Buffer, Gpu, PUSH_BYTES, Pipeline, failed};
+use super::{Buffer, Gpu, Lane, PUSH_BYTES, Pipeline, failed};
 use crate::Result;
 
 /// Each has a pool of its own, so `&mut self` is all the synchronisation that Vulkan asks for.
@@ -13,14 +13,17 @@ pub struct CommandBuffer {
     pool: vk::CommandPool,
     pub(super) raw: vk::CommandBuffer,
     pub(super) bound: vk::Pipeline,
+    lane: Lane,
 }
 
 impl CommandBuffer {
-    pub fn new(gpu: &Arc<Gpu>) -> Result<Self> {
-        let info = vk::CommandPoolCreateInfo::default().queue_family_index(gpu.family);
+    /// On a side lane it takes only copies.
+    pub fn new(gpu: &Arc<Gpu>, lane: Lane) -> Result<Self> {
+        let info = vk::CommandPoolCreateInfo::default().queue_family_index(gpu.family(lane));
         // SAFETY: the family is the device's.
         let pool = unsafe { gpu.raw.create_command_pool(&info, None) }.map_err(failed("vkCreateCommandPool"))?;
-        let mut commands = Self { gpu: gpu.clone(), pool, raw: vk::CommandBuffer::null(), bound: vk::Pipeline::null() };
+        let mut commands =
+            Self { gpu: gpu.clone(), pool, raw: vk::CommandBuffer::null(), bound: vk::Pipeline::null(), lane };
         let info = vk::CommandBufferAllocateInfo::default().command_pool(pool).command_buffer_count(1);
         // SAFETY: nothing else has the pool.
         commands.raw =
@@ -57,13 +60,17 @@ impl CommandBuffer {
     }
 
     fn barrier_before(&mut self, stage: Stage, access: Access) {
-        let stages = Stage::COMPUTE_SHADER | Stage::ALL_TRANSFER;
-        let writes = Access::SHADER_STORAGE_WRITE | Access::TRANSFER_WRITE;
+        let (mut stages, mut writes, mut reads) = (Stage::ALL_TRANSFER, Access::TRANSFER_WRITE, Access::TRANSFER_READ);
+        if self.lane == Lane::Main {
+            stages |= Stage::COMPUTE_SHADER;
+            writes |= Access::SHADER_STORAGE_WRITE;
+            reads |= Access::SHADER_STORAGE_READ;
+        }
         let barriers = [vk::MemoryBarrier2::default()
             .src_stage_mask(stages)
             .src_access_mask(writes)
             .dst_stage_mask(stages | stage)
-            .dst_access_mask(writes | Access::SHADER_STORAGE_READ | Access::TRANSFER_READ | access)];
+            .dst_access_mask(writes | reads | access)];
         // SAFETY: the buffer is recording.
         unsafe {
             self.gpu.raw.cmd_pipeline_barrier2(self.raw, &vk::DependencyInfo::default().memory_barriers(&barriers))

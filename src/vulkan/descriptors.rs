@@ -40,7 +40,7 @@ impl DescriptorPipeline {
         // SAFETY: as above.
         layouts.whole =
             unsafe { device.create_pipeline_layout(&info, None) }.map_err(failed("vkCreatePipelineLayout"))?;
-        Ok(Self { pipeline: cache.create(spirv, entry_point, layouts.whole, &[], false)?, layouts })
+        Ok(Self { pipeline: cache.create(spirv, entry_point, layouts.whole, &[], None)?, layouts })
     }
 }
 

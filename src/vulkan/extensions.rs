@@ -7,6 +7,7 @@ use ash::vk;
 
 pub const COOPERATIVE_MATRIX_2: &CStr = c"VK_NV_cooperative_matrix2";
 pub const BFLOAT16: &CStr = c"VK_KHR_shader_bfloat16";
+pub const MIXED_DOT: &CStr = c"VK_VALVE_shader_mixed_float_dot_product";
 pub const COMPONENT_BFLOAT16: vk::ComponentTypeKHR = vk::ComponentTypeKHR::from_raw(1_000_141_000);
 
 macro_rules! structure {
@@ -17,6 +18,11 @@ macro_rules! structure {
             s_type: vk::StructureType,
             p_next: *mut c_void,
             $(pub $field: $type),+
+        }
+
+        // SAFETY: it starts with this type and a pointer to the next.
+        unsafe impl vk::TaggedStructure for $name {
+            const STRUCTURE_TYPE: vk::StructureType = vk::StructureType::from_raw($kind);
         }
 
         impl Default for $name {
@@ -32,13 +38,18 @@ macro_rules! structure {
     };
 }
 
-structure!(Bfloat16Features = 1_000_141_000 extends ExtendsPhysicalDeviceFeatures2, ExtendsDeviceCreateInfo {
+structure!(MixedDotFeatures = 1_000_673_000 extends ExtendsPhysicalDeviceFeatures2 {
+    float16_with_float32_sum: vk::Bool32,
+    of_other_types: [vk::Bool32; 3],
+});
+
+structure!(Bfloat16Features = 1_000_141_000 extends ExtendsPhysicalDeviceFeatures2 {
     bfloat16_type: vk::Bool32,
     dot_product: vk::Bool32,
     cooperative_matrix: vk::Bool32,
 });
 
-structure!(Matrix2Features = 1_000_593_000 extends ExtendsPhysicalDeviceFeatures2, ExtendsDeviceCreateInfo {
+structure!(Matrix2Features = 1_000_593_000 extends ExtendsPhysicalDeviceFeatures2 {
     // Workgroup scope, flexible dimensions, reductions, conversions, per-element operations, tensor addressing
     // and block loads. The tier takes all of them.
     each: [vk::Bool32; 7],

@@ -1,7 +1,7 @@
 //! The one Vulkan instance of the process.
 
 use std::ffi::{CStr, CString};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use ash::vk;
 use parking_lot::Mutex;
@@ -14,26 +14,44 @@ pub static LIFETIMES: Mutex<()> = Mutex::new(());
 pub const INSTALL_HINT: &str = "Install the Vulkan loader and your GPU's driver. On Debian and Ubuntu, \
     `apt install libvulkan1 mesa-vulkan-drivers` covers AMD, Intel and the CPU; on macOS, install MoltenVK";
 
-/// Never destroyed, since a tensor may outlive anything else in the process.
+/// Tried after the system's own name for the loader. macOS does not search Homebrew's folder, and MoltenVK installed
+/// alone has no loader, but serves as one.
+const OTHER_LIBRARIES: &[&str] = match cfg!(target_vendor = "apple") {
+    true => &[
+        "libvulkan.1.dylib",
+        "/opt/homebrew/lib/libvulkan.1.dylib",
+        "/usr/local/lib/libvulkan.1.dylib",
+        "libMoltenVK.dylib",
+        "/opt/homebrew/lib/libMoltenVK.dylib",
+        "/usr/local/lib/libMoltenVK.dylib",
+    ],
+    false => &[],
+};
+
+/// An application's, or vulkern's own. That is never destroyed, since a tensor may outlive anything else in the process.
 pub struct Instance {
     pub entry: ash::Entry,
     pub raw: ash::Instance,
 }
 
 impl Instance {
-    pub fn shared() -> Result<&'static Self> {
-        static SHARED: OnceLock<Instance> = OnceLock::new();
+    pub fn shared() -> Result<&'static Arc<Self>> {
+        static SHARED: OnceLock<Arc<Instance>> = OnceLock::new();
         let _lock = LIFETIMES.lock();
         if let Some(instance) = SHARED.get() {
             return Ok(instance);
         }
         let instance = Self::new().map_err(|why| Error::NoDevice { reason: format!("{why}. {INSTALL_HINT}") })?;
-        Ok(SHARED.get_or_init(|| instance))
+        Ok(SHARED.get_or_init(|| instance.into()))
     }
 
     fn new() -> Result<Self, String> {
         // SAFETY: the system's Vulkan loader is trusted, and stays loaded.
-        let entry = unsafe { ash::Entry::load() }.map_err(|e| format!("the Vulkan loader is missing ({e})"))?;
+        let entry = unsafe {
+            let other = || OTHER_LIBRARIES.iter().find_map(|path| ash::Entry::load_from(path).ok());
+            ash::Entry::load().or_else(|error| other().ok_or(error))
+        };
+        let entry = entry.map_err(|e| format!("the Vulkan loader is missing ({e})"))?;
         let no_driver = |code| format!("no Vulkan driver started ({code:?})");
         // SAFETY: a query without arguments.
         let offered = names(&unsafe { entry.enumerate_instance_extension_properties(None) }.map_err(no_driver)?);

@@ -10,13 +10,24 @@ pub enum Usage {
     Staging,
     /// Launch arguments: the host writes them once and every workgroup reads them.
     Arguments,
+    /// Where an upload lands on the device, while earlier work may still be using its tensor.
+    Landing,
+    /// An application's buffer.
+    Foreign,
 }
 
-/// The types among `allowed` that can serve, best first.
-pub fn candidates(table: &vk::PhysicalDeviceMemoryProperties, allowed: u32, usage: Usage) -> Vec<usize> {
+/// The types among `allowed` that can serve, best first. With `is_unified`, all heaps are the host's memory.
+pub fn candidates(
+    table: &vk::PhysicalDeviceMemoryProperties,
+    allowed: u32,
+    usage: Usage,
+    is_unified: bool,
+) -> Vec<usize> {
     let mapped = Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
     let (required, preferred, avoided) = match usage {
-        Usage::Device => (Flags::DEVICE_LOCAL, Flags::empty(), Flags::empty()),
+        // What such a device calls its own may be a small part.
+        Usage::Device if is_unified => (Flags::empty(), Flags::DEVICE_LOCAL, Flags::empty()),
+        Usage::Device | Usage::Landing | Usage::Foreign => (Flags::DEVICE_LOCAL, Flags::empty(), Flags::empty()),
         Usage::Staging => (mapped, Flags::HOST_CACHED, Flags::DEVICE_LOCAL),
         Usage::Arguments => (mapped, Flags::DEVICE_LOCAL, Flags::empty()),
     };
@@ -31,7 +42,10 @@ pub fn candidates(table: &vk::PhysicalDeviceMemoryProperties, allowed: u32, usag
         let heap = table.memory_heaps[types[at].heap_index as usize].size;
         (!flags.contains(preferred), flags.intersects(avoided), std::cmp::Reverse(heap))
     });
-    if usage == Usage::Device {
+    if usage == Usage::Device && is_unified {
+        let mut heaps = std::collections::HashSet::new();
+        found.retain(|&at| heaps.insert(types[at].heap_index));
+    } else if matches!(usage, Usage::Device | Usage::Landing) {
         // A small window that the host can see is better left to arguments than filled by the last tensor.
         found.truncate(1);
     }
@@ -61,7 +75,7 @@ mod tests {
     #[test]
     fn staging_needs_no_cached_type() {
         let table = table(&[(Flags::DEVICE_LOCAL, 8 << 30), (MAPPED, 16 << 30)]);
-        let first = [Usage::Device, Usage::Staging, Usage::Arguments].map(|usage| candidates(&table, !0, usage));
+        let first = [Usage::Device, Usage::Staging, Usage::Arguments].map(|usage| candidates(&table, !0, usage, false));
         assert_eq!(first, [[0], [1], [1]]);
     }
 
@@ -69,8 +83,14 @@ mod tests {
     fn weights_avoid_a_small_host_visible_heap() {
         let window = (Flags::DEVICE_LOCAL | MAPPED, 256 << 20);
         let table = table(&[window, (Flags::DEVICE_LOCAL, 8 << 30), (MAPPED | Flags::HOST_CACHED, 16 << 30)]);
-        assert_eq!(candidates(&table, !0, Usage::Device), [1]);
-        assert_eq!(candidates(&table, !0, Usage::Staging), [2, 0]);
-        assert_eq!(candidates(&table, !0, Usage::Arguments), [0, 2]);
+        assert_eq!(candidates(&table, !0, Usage::Device, false), [1]);
+        assert_eq!(candidates(&table, !0, Usage::Staging, false), [2, 0]);
+        assert_eq!(candidates(&table, !0, Usage::Arguments, false), [0, 2]);
+    }
+
+    #[test]
+    fn an_integrated_gpu_uses_every_heap_and_its_own_first() {
+        let table = table(&[(MAPPED, 8 << 30), (Flags::DEVICE_LOCAL, 512 << 20)]);
+        assert_eq!(candidates(&table, !0, Usage::Device, true), [1, 0]);
     }
 }

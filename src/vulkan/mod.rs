@@ -1,4 +1,4 @@
-//! The only user of `ash`: owned wrappers around the few Vulkan objects that compute needs.
+//! Owned wrappers around the few Vulkan objects that compute needs.
 //!
 //! # Safety contract
 //!
@@ -18,29 +18,37 @@ mod commands;
 mod descriptors;
 mod device;
 mod extensions;
+pub mod features;
 #[cfg(test)]
 pub mod inject;
 mod instance;
 mod memory_types;
 mod pipeline;
+#[cfg(feature = "wgpu")]
+pub mod queue_lock;
+mod queues;
 pub mod spirv;
 
-pub use adapter::{Adapter, survey};
+pub use adapter::{Adapter, Foreign, Owner, survey};
 pub use buffer::Buffer;
 pub use capabilities::{Capabilities, DeviceInfo, DeviceKind, Limits, MatrixShape, Tier, WgslLimits};
 pub use commands::{CommandBuffer, Timestamps};
 #[cfg(feature = "wgsl")]
 pub use descriptors::{DescriptorPipeline, DescriptorPools};
-pub use device::Gpu;
+#[cfg(feature = "wgpu")]
+pub use device::new_timeline;
+pub use device::{Gpu, Point};
+pub use instance::Instance;
 pub use memory_types::Usage;
 pub use pipeline::{Pipeline, PipelineCache};
+pub use queues::{Lane, QueueId, QueuePlan};
 
 use crate::Error;
 
 /// The push constants that every Vulkan device has.
 pub const PUSH_BYTES: usize = 128;
 
-fn failed(call: &'static str) -> impl Fn(ash::vk::Result) -> Error {
+pub fn failed(call: &'static str) -> impl Fn(ash::vk::Result) -> Error {
     move |code| match code {
         ash::vk::Result::ERROR_DEVICE_LOST => Error::DeviceLost,
         _ => Error::Vulkan { call, code: format!("{code:?}") },

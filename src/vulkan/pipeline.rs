@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ash::vk;
 
-use super::spirv::{has_function, keep_loops, without_dead_calls};
+use super::spirv::{has_function, keep_loops, preserve_specials, without_dead_calls};
 use super::{Gpu, failed};
 use crate::Result;
 use crate::abi::RAISE;
@@ -36,12 +36,15 @@ impl PipelineCache {
         unsafe { self.gpu.raw.get_pipeline_cache_data(self.raw) }.map_err(failed("vkGetPipelineCacheData"))
     }
 
-    /// `constants` are the specialisation constants by id. With `subgroups`, these are full and of the device's size.
-    pub fn compile(&self, spirv: &[u8], constants: &[u32], subgroups: bool) -> Result<Pipeline> {
+    /// `constants` are the specialisation constants by id. With a size of `subgroups`, those are full.
+    pub fn compile(&self, spirv: &[u8], constants: &[u32], subgroups: Option<u32>) -> Result<Pipeline> {
         let words: Vec<u32> = spirv.chunks_exact(4).map(bytemuck::pod_read_unaligned).collect();
         let mut words = without_dead_calls(&words, constants);
         if self.gpu.capabilities.slow_to_unroll {
             keep_loops(&mut words);
+        }
+        if self.gpu.capabilities.preserves_specials {
+            preserve_specials(&mut words);
         }
         self.create(&words, c"main", self.gpu.layout, constants, subgroups)
     }
@@ -52,7 +55,7 @@ impl PipelineCache {
         entry_point: &CStr,
         layout: vk::PipelineLayout,
         constants: &[u32],
-        subgroups: bool,
+        subgroups: Option<u32>,
     ) -> Result<Pipeline> {
         let device = &self.gpu.raw;
         let capabilities = &self.gpu.capabilities;
@@ -65,19 +68,22 @@ impl PipelineCache {
         let specialisation =
             vk::SpecializationInfo::default().map_entries(&entries).data(bytemuck::cast_slice(constants));
         let mut size = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default()
-            .required_subgroup_size(capabilities.info.subgroup_size);
+            .required_subgroup_size(subgroups.unwrap_or_default());
         let mut stage = vk::PipelineShaderStageCreateInfo::default()
             .stage(vk::ShaderStageFlags::COMPUTE)
             .module(module)
             .name(entry_point)
             .specialization_info(&specialisation);
-        if subgroups {
+        if subgroups.is_some() {
             stage = stage.flags(vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS);
-            if capabilities.pins_subgroup_size {
+            if capabilities.most_subgroups.is_some() {
                 stage = stage.push_next(&mut size);
             }
         }
-        let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(layout);
+        let mut info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(layout);
+        if capabilities.statistics {
+            info = info.flags(vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR);
+        }
         // SAFETY: the description outlives the call, and a pipeline does not need its module afterwards.
         let made = unsafe {
             let made = device.create_compute_pipelines(self.raw, &[info], None);
@@ -86,6 +92,33 @@ impl PipelineCache {
         };
         let raw = made.map_err(|(_, code)| failed("vkCreateComputePipelines")(code))?[0];
         Ok(Pipeline { gpu: self.gpu.clone(), raw, can_fault: capabilities.loop_cap || has_function(words, RAISE) })
+    }
+}
+
+impl Pipeline {
+    /// What the driver's compiler says of it, under the driver's own names.
+    pub fn statistics(&self) -> Vec<(String, f64)> {
+        if !self.gpu.capabilities.statistics {
+            return Vec::new();
+        }
+        let functions = ash::khr::pipeline_executable_properties::Device::new(&self.gpu.instance.raw, &self.gpu.raw);
+        let first = vk::PipelineExecutableInfoKHR::default().pipeline(self.raw);
+        // SAFETY: the extension is enabled, and the pipeline was made to keep its statistics.
+        let all = unsafe { functions.get_pipeline_executable_statistics(&first) }.unwrap_or_default();
+        let named = |one: &vk::PipelineExecutableStatisticKHR| {
+            type Format = vk::PipelineExecutableStatisticFormatKHR;
+            // SAFETY: the format names the field of the union.
+            let value = unsafe {
+                match one.format {
+                    Format::BOOL32 => one.value.b32.into(),
+                    Format::INT64 => one.value.i64 as f64,
+                    Format::UINT64 => one.value.u64 as f64,
+                    _ => one.value.f64,
+                }
+            };
+            (one.name_as_c_str().unwrap_or_default().to_string_lossy().into_owned(), value)
+        };
+        all.iter().map(named).collect()
     }
 }
 

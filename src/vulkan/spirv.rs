@@ -1,8 +1,8 @@
-//! Changes to an artifact on its way to the driver, which leave its meaning alone and shorten its compilation.
+//! Changes to an artifact on its way to the driver, which leave its meaning alone.
 
 use std::collections::{HashMap, HashSet};
 
-use spirv::{Decoration, LoopControl, Op};
+use spirv::{Capability, Decoration, ExecutionMode, LoopControl, Op};
 
 pub const HEADER: usize = 5;
 
@@ -44,6 +44,29 @@ pub fn keep_loops(module: &mut [u32]) {
         }
         at += (module[at] >> 16).max(1) as usize;
     }
+}
+
+/// Declares that f32 has infinities, NaNs and signed zeros, which a driver may otherwise assume away. Not every device
+/// takes the declaration, so an artifact cannot carry it.
+pub fn preserve_specials(module: &mut Vec<u32>) {
+    let all = instructions(module);
+    let Some(entry) = all.iter().position(|i| opcode(i) == Op::EntryPoint) else { return };
+    let after = HEADER + all[..=entry].iter().map(|i| i.len()).sum::<usize>();
+    let mode = [4 << 16 | Op::ExecutionMode as u32, all[entry][2], ExecutionMode::SignedZeroInfNanPreserve as u32, 32];
+    module.splice(after..after, mode);
+    module.splice(HEADER..HEADER, [2 << 16 | Op::Capability as u32, Capability::SignedZeroInfNanPreserve as u32]);
+}
+
+/// As a faulty compiler might: every sum of floats becomes a difference.
+#[cfg(test)]
+pub fn miscompiled(spirv: &[u8]) -> Vec<u8> {
+    let module: Vec<u32> = spirv.chunks_exact(4).map(bytemuck::pod_read_unaligned).collect();
+    let mut words = module[..HEADER].to_vec();
+    for instruction in instructions(&module) {
+        words.push(if opcode(instruction) == Op::FAdd { 5 << 16 | Op::FSub as u32 } else { instruction[0] });
+        words.extend(&instruction[1..]);
+    }
+    bytemuck::cast_slice(&words).to_vec()
 }
 
 /// Drops the calls that `constants` rule out, and the functions that only they reach. Drivers inline and optimise all
@@ -186,6 +209,7 @@ mod tests {
                 let constants: Vec<u32> = (0..64).map(|_| rng.u32(..3)).collect();
                 let mut edited = without_dead_calls(&whole, &constants);
                 keep_loops(&mut edited);
+                preserve_specials(&mut edited);
                 std::fs::write(&file, bytemuck::cast_slice(&edited)).unwrap();
                 let output =
                     Command::new(&program).args(["--target-env", "vulkan1.3"]).arg(file.path()).output().unwrap();

@@ -8,10 +8,11 @@ use std::sync::{LazyLock, Once};
 use vulkern::{Device, DeviceKind, DeviceOptions, Mode, Tier};
 
 /// Options for a test's own device: every schedule is verified, and nothing is cached on disk. Few pipelines are kept,
-/// since lavapipe's take megabytes each.
+/// since lavapipe's take megabytes each. No tier is off for being slow, or for failing.
 pub fn options(mode: Mode) -> DeviceOptions {
     record_artifacts();
-    DeviceOptions::default().mode(mode).verify_schedule(true).cache_dir(None).max_pipelines(200)
+    let options = DeviceOptions::default().mode(mode).verify_schedule(true).cache_dir(None).max_pipelines(200);
+    options.self_test(false).tuning(r#"{ "disabled_tiers": [] }"#)
 }
 
 /// Vulkan's guaranteed limits, and no faster tier.

@@ -165,16 +165,25 @@ fn work_that_nothing_reads_is_left_out() {
 
 #[test]
 fn graphs_share_the_memory_of_their_intermediates() -> Result<()> {
-    let device = open(|options| options)?;
-    let one = vector(&device, &[1])?;
-    let capture = |len: usize| device.capture(|| one.expand([len])?.add(1)?.mul(3)?.max(..));
-    let before = device.statistics().live_bytes;
-    let mut graphs = vec![capture(1 << 18)?];
-    let largest = device.statistics().live_bytes - before;
-    graphs.extend([capture(3 << 16)?, capture(1 << 17)?, capture(1 << 16)?]);
-    assert!(device.statistics().live_bytes - before <= largest * 5 / 4);
-    graphs.iter().try_for_each(|graph| graph.replay())?;
-    graphs.iter().try_for_each(|graph| graph.output().item().map(|y| assert_eq!(y, 6)))
+    let mut added = Vec::new();
+    for quarters in [&[4][..], &[4, 3, 2, 1], &[1, 2, 3, 4], &[2, 4, 1, 3]] {
+        let device = open(|options| options)?;
+        let one = vector(&device, &[1])?;
+        device.synchronize()?;
+        let before = device.statistics().live_bytes;
+        let mut graphs = Vec::new();
+        for &quarters in quarters {
+            let len = quarters << 17;
+            graphs.push((len, device.capture(|| one.expand([len])?.add(1)?.cumsum(0)?.max(..))?));
+            // The earlier ones may be running as they move.
+            graphs.iter().try_for_each(|(_, graph)| graph.replay())?;
+        }
+        graphs.iter().try_for_each(|(len, graph)| graph.output().item().map(|y| assert_eq!(y as usize, 2 * len)))?;
+        device.synchronize()?;
+        added.push(device.statistics().live_bytes - before);
+    }
+    assert!(added[0] >= 4 << 20 && added.iter().all(|&bytes| bytes <= added[0] * 5 / 4), "{added:?}");
+    Ok(())
 }
 
 #[test]

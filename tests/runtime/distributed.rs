@@ -69,10 +69,45 @@ fn ranks_get_the_first_ones_state_and_the_mean_gradient() -> Result<()> {
     assert!(mean.get(&large).unwrap().to_vec()? == vec![1.5; 5_000_000]);
     assert_eq!(mean.get_f32(&half)?.unwrap().to_vec()?, [0.5; 2]);
 
+    // Both means are bf16 numbers, and 1 + 2⁻¹⁰ is none.
+    sums.zero()?;
+    sums.accumulate(&small.backward_with(&vector(device, &[own, -4.0 * own, 1.0 + 1.0 / 1024.0])?)?)?;
+    world.all_reduce_bf16(&mut sums)?;
+    assert_eq!(sums.gradients().get(&small).unwrap().to_vec()?, [1.5, -6.0, 1.0]);
+
     refused(device.capture(|| world.all_reduce(&mut sums)), &["all_reduce", "between two graphs"]);
     let unlike = full(4 + 4 * world.rank())?;
     refused(world.all_reduce(&mut GradientBuffer::new([&unlike])?), &["all_reduce", "alike on every rank"]);
     refused(world.broadcast(&[("a".into(), unlike.into())].into()), &["broadcast", "on rank 1"]);
+    world.finish();
+    Ok(())
+}
+
+#[test]
+fn the_last_layers_gradient_travels_before_the_first_ones_is_found() -> Result<()> {
+    if role().is_none() {
+        let folder = tempfile::tempdir().unwrap();
+        assert_eq!(succeeds(&mut two_ranks(folder.path(), &this_test("rank"))).matches("1 passed").count(), 2);
+        return Ok(());
+    }
+    let (world, device) = (World::init()?, &open(|options| options.max_work(1 << 24))?);
+    // Each is a bucket, and the way back from one to the other is far longer than any exchange.
+    let [first, last] = [0; 2].map(|_| Tensor::<f32>::full(device, [5_000_000], 1.0).map(Tensor::requires_grad));
+    let (first, last) = (first?, last?);
+    let side = if crate::common::is_software() { 256 } else { 2048 };
+    let mixer = Tensor::<f32>::full(device, [side, side], 1.0 / side as f32)?;
+    let mut sums = GradientBuffer::new([&first, &last])?;
+    let backward = device.capture(|| {
+        let part = |x: &Tensor<f32>| x.narrow(0, 0, side * side)?.reshape([side, side]);
+        let hidden = (0..400).try_fold(part(&first)?, |x, _| x.matmul(&mixer))?;
+        sums.accumulate(&hidden.mul(part(&last)?)?.sum(..)?.backward()?)
+    })?;
+    world.all_reduce(&mut sums)?;
+    let ((), profile) = device.profile(|| backward.replay().and_then(|()| world.all_reduce(&mut sums)))?;
+    let exchange = profile.spans().iter().find(|span| span.op == "all_reduce" && span.kernel == "host").unwrap();
+    let product = profile.spans().iter().rfind(|span| span.op.contains("matmul")).unwrap();
+    assert!(exchange.start < product.start, "{exchange:?} follows {product:?}");
+    assert_eq!(sums.gradients().get(&first).unwrap().narrow(0, 0, 1)?.item()?, 1.0);
     world.finish();
     Ok(())
 }
@@ -98,7 +133,7 @@ fn two_ranks_match_one_with_twice_the_batch() -> Result<()> {
     // In f32, where rounding is small enough to compare weights.
     let run = |batch: &str, checkpoint: &Path| {
         let mut command = train(&text, 10);
-        command.args(["--batch", batch, "--checkpoint"]).arg(checkpoint).env("VULKERN_DISABLE", "bfloat16");
+        command.args(["--batch", batch, "--dtype", "f32", "--checkpoint"]).arg(checkpoint);
         command
     };
     let alone = succeeds(&mut run("4", &one));

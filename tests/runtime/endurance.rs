@@ -5,8 +5,8 @@ use vulkern::{Device, Result, Rng, bf16};
 
 use crate::common::is_software;
 use crate::fast;
-use crate::gpt::CONFIG;
 use crate::gpt::model::Gpt;
+use crate::gpt::{CONFIG, training_step};
 use crate::reference::bits;
 
 /// Trains a model of this seed on random tokens, calls `after` with the number of each step, and gives its weights.
@@ -20,7 +20,8 @@ fn train(
     let rng = Rng::new(device, seed)?;
     let model = Gpt::<bf16>::new(CONFIG, &rng, None)?;
     let (mut optimizer, shape, end) = (model.optimizer()?, [2, CONFIG.context], CONFIG.vocabulary as i64);
-    let mut step = || model.step(&mut optimizer, &rng.randint(shape, 0, end)?, &rng.randint(shape, 0, end)?).map(drop);
+    let mut step =
+        || training_step(&model, &mut optimizer, &rng.randint(shape, 0, end)?, &rng.randint(shape, 0, end)?).map(drop);
     let graph = replayed.then(|| device.capture(&mut step)).transpose()?;
     for at in 1..=steps {
         graph.as_ref().map_or_else(&mut step, |graph| graph.replay())?;

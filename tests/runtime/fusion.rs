@@ -1,8 +1,8 @@
 //! A replay of fused programs gives the bits of eager execution.
 
-use vulkern::{Device, Float, Mode, Result, Rng, Tensor, bf16, f16, no_grad};
+use vulkern::{ConvOptions, Device, DeviceOptions, Float, Mode, Result, Rng, Tensor, Tier, bf16, f16, no_grad};
 
-use crate::common::{both_modes, is_software};
+use crate::common::{both_modes, is_software, takes_large_tiles};
 use crate::{open, vector};
 
 const SHAPE: [usize; 3] = [3, 4, 8];
@@ -25,7 +25,7 @@ fn program<T: Float>(seed: u64, inputs: &[Tensor<T>], state: &Tensor<T>, rng: &R
     for _ in 0..random.usize(4..16) {
         let recent = values.len() - 1 - random.usize(..3);
         let (a, b) = (&values[recent], &values[random.usize(..values.len())]);
-        values.push(match random.u8(..17) {
+        values.push(match random.u8(..21) {
             0 | 1 => a.add(b)?,
             2 => a.sub(a)?,
             3 | 4 => a.mul(b)?,
@@ -40,6 +40,9 @@ fn program<T: Float>(seed: u64, inputs: &[Tensor<T>], state: &Tensor<T>, rng: &R
             13 => a.dropout(0.25, rng)?,
             14 => a.flip(0)?.silu()?,
             15 => a.add(Tensor::full(a.device(), SHAPE, T::default())?)?.sum_keepdim(2)?,
+            16 | 17 => a.expand(SHAPE)?.linear(&inputs[1].narrow(0, 0, 2)?.reshape([8, 8])?, None)?,
+            18 => a.layer_norm(None, None, 1e-5)?,
+            19 => a.mean_keepdim(1)?,
             _ => no_grad(|| state.copy_from(&state.add(a)?)).and_then(|()| state.add(1.0))?,
         });
     }
@@ -121,4 +124,85 @@ fn a_new_batch_size_compiles_nothing() -> Result<()> {
     };
     assert_eq!(pipelines(3)?, pipelines(70)?);
     Ok(())
+}
+
+/// The ops that a replay runs, after checking that it gives the bits of eager execution.
+fn replayed_ops<T: Float>(device: &Device, body: impl Fn() -> Result<Vec<Tensor<T>>>) -> Result<Vec<&'static str>> {
+    let expected = bits(&body()?)?;
+    let graph = device.capture(&body)?;
+    let ((), profile) = device.profile(|| graph.replay())?;
+    assert_eq!(bits(graph.output())?, expected, "{} on {device:?}", T::DTYPE);
+    let is_work = |span: &&vulkern::Span| span.op != "faults" && !["audit_sweep", "fill", ""].contains(&span.kernel);
+    Ok(profile.spans().iter().filter(is_work).map(|span| span.op).collect())
+}
+
+fn check_hosts<T: Float>() -> Result<()> {
+    for mode in [Mode::Audit, Mode::Fast] {
+        // Without its matrices, a device has other products of halves.
+        for off in [None, Some(Tier::CooperativeMatrix), Some(Tier::HalfDot)] {
+            let tiers = [Tier::CooperativeMatrix, Tier::HalfDot]
+                .into_iter()
+                .take(off.map_or(0, |off| 1 + usize::from(off == Tier::HalfDot)));
+            let device = open(|options| tiers.clone().fold(options.mode(mode), DeviceOptions::disable))?;
+            let rng = Rng::new(&device, 1)?;
+            let normal = |shape: &[usize]| rng.normal::<T>(shape, 0.0, 1.0);
+            let (x, weight, gain) = (normal(&[40, 24])?, normal(&[40, 24])?, normal(&[40])?);
+            let (image, filters) =
+                (normal(&[1, 5, 5, 8])?.permute([0, 3, 1, 2])?, normal(&[8, 3, 3, 8])?.permute([0, 3, 1, 2])?);
+            let has = |op: &str, body: &dyn Fn() -> Result<Tensor<T>>| {
+                let ops = replayed_ops(&device, || Ok(vec![body()?]))?;
+                assert!(ops.contains(&op), "no {op} in {ops:?}, {} on {device:?}", T::DTYPE);
+                Result::<()>::Ok(())
+            };
+            has("linear+gelu+mul", &|| x.linear(&weight, &gain)?.gelu()?.mul(&gain))?;
+            has("conv2d+relu", &|| image.conv2d(&filters, None, ConvOptions::default())?.relu())?;
+            if off.is_some() || !device.info().has(Tier::Subgroup) {
+                continue;
+            }
+            let long = normal(&[24, 4096])?;
+            has("linear+tanh", &|| long.linear(&long, None)?.tanh())?;
+            has("layer_norm+mul+add", &|| x.layer_norm(None, None, 1e-5)?.mul(&weight)?.add(&x))?;
+            has("group_norm+silu", &|| image.group_norm(2, None, None, 1e-5)?.silu())?;
+            has("mul+square+sum", &|| x.mul(&weight)?.square()?.sum(0))?;
+            has("sub+max", &|| long.sub(&long.narrow(0, 0, 1)?)?.max(1))?;
+            let parts = replayed_ops(&device, || {
+                let mut sums = (0..3).map(|row| long.narrow(0, row, 1)?.sum(..)).collect::<Result<Vec<_>>>()?;
+                sums.push((0..4).try_fold(x.clone(), |x, _| x.flip(0))?);
+                Ok(sums)
+            })?;
+            assert_eq!(parts.iter().filter(|op| **op == "sum").count(), 1, "{parts:?}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn programs_join_their_neighbours_in_f32() -> Result<()> {
+    check_hosts::<f32>()
+}
+
+#[test]
+fn programs_join_their_neighbours_in_f16() -> Result<()> {
+    check_hosts::<f16>()
+}
+
+#[test]
+fn programs_join_their_neighbours_in_bf16() -> Result<()> {
+    check_hosts::<bf16>()
+}
+
+#[test]
+fn a_large_product_has_an_epilogue_too() -> Result<()> {
+    fn check<T: Float>(mode: Mode) -> Result<()> {
+        let device = open(|options| options.mode(mode).tuning(r#"{ "unfused_kernels": [] }"#))?;
+        let x = Rng::new(&device, 1)?.normal::<T>([2040, 256], 0.0, 1.0)?;
+        let residual = x.linear(&x, None)?;
+        let ops = replayed_ops(&device, || Ok(vec![x.linear(&x, None)?.gelu()?.add(&residual)?]))?;
+        assert_eq!(ops, ["linear+gelu+add"]);
+        Ok(())
+    }
+    [Mode::Audit, Mode::Fast]
+        .into_iter()
+        .filter(|_| takes_large_tiles())
+        .try_for_each(|mode| check::<f16>(mode).and(check::<bf16>(mode)))
 }

@@ -6,6 +6,7 @@ pub mod model;
 
 use model::{Config, Gpt};
 use vulkern::nn::Module;
+use vulkern::optim::{AdamW, clip_grad_norm};
 use vulkern::{Device, Float, Result, Rng, Tensor, bf16, f16};
 
 use crate::common::{both_modes, on};
@@ -23,6 +24,19 @@ struct Run<T: Float> {
     targets: Tensor<i32>,
 }
 
+/// Returns the loss.
+pub fn training_step<T: Float>(
+    model: &Gpt<T>,
+    optimizer: &mut AdamW,
+    ids: &Tensor<u32>,
+    targets: &Tensor<i32>,
+) -> Result<Tensor<f32>> {
+    let loss = model.loss(ids, targets)?;
+    let mut gradients = loss.backward()?;
+    clip_grad_norm(&mut gradients, 1.0)?;
+    optimizer.step(&gradients).map(|()| loss)
+}
+
 impl<T: Float> Run<T> {
     fn new(device: &Device) -> Result<Self> {
         let (reference, model) = (Reference::open("gpt"), Gpt::new(CONFIG, &Rng::new(device, 0)?, None)?);
@@ -38,7 +52,7 @@ impl<T: Float> Run<T> {
     fn train(&self, replayed: bool) -> Result<Vec<f64>> {
         let (Self { reference, model, ids, targets }, device) = (self, self.ids.device());
         let mut optimizer = model.optimizer()?;
-        let mut step = || model.step(&mut optimizer, ids, targets);
+        let mut step = || training_step(model, &mut optimizer, ids, targets);
         let graph = replayed.then(|| device.capture(&mut step)).transpose()?;
         let mut losses = Vec::new();
         for at in 0..STEPS {

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use crate::common::skip;
 
-const CRATE: [&str; 15] = [
-    "error", "abi", "vulkan", "kernel", "tuning", "runtime", "tensor", "kernels", "ops", "custom", "wgsl", "nn",
-    "optim", "io", "models",
+const CRATE: &[&str] = &[
+    "error", "abi", "vulkan", "kernel", "tuning", "runtime", "tensor", "kernels", "ops", "open", "interop", "custom",
+    "wgsl", "nn", "optim", "io", "models",
 ];
 const RUNTIME: [&str; 10] =
     ["memory", "pipelines", "command", "faults", "record", "launch", "rewrite", "lower", "plan", "device"];
@@ -51,7 +51,7 @@ fn has_sources() -> bool {
 #[test]
 fn each_layer_uses_only_earlier_ones() {
     if has_sources() {
-        expect_order("src", "crate::", &CRATE);
+        expect_order("src", "crate::", CRATE);
         expect_order("src/runtime", "crate::runtime::", &RUNTIME);
         expect_order(
             "src/ops",

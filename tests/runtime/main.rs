@@ -18,6 +18,7 @@ mod fusion;
 mod gpt;
 #[cfg(feature = "hub")]
 mod hub;
+mod interop;
 mod layers;
 mod lifecycle;
 mod limits;
@@ -30,11 +31,14 @@ mod pinn;
 mod pipeline_cache;
 mod process;
 mod profile;
+mod reads;
 mod reference;
 mod saving;
 mod train_gpt;
 mod train_mnist;
 mod weights;
+#[cfg(feature = "wgpu")]
+mod with_wgpu;
 
 use vulkern::{Device, DeviceOptions, Element, Mode, Result, Tensor};
 

@@ -95,8 +95,8 @@ impl Words {
         let flip = key.flip as usize;
         let device = words.device();
         let SortTuning { workgroup: lanes, words_per_lane: items, .. } = device.tuning().sort;
-        let info = device.info();
-        let ranked_by_subgroups = info.has(Tier::Subgroup).then(|| TEAMS * info.subgroup_size as usize);
+        let subgroup = device.tuning().subgroup_sizes.get("sort_scatter").unwrap_or(&device.info().subgroup_size);
+        let ranked_by_subgroups = device.info().has(Tier::Subgroup).then(|| TEAMS * *subgroup as usize);
         let workgroup = lanes.min(ranked_by_subgroups.unwrap_or(lanes));
         let tile = (workgroup * items).max(SHORT_TILE);
 

@@ -31,7 +31,7 @@ impl<T: Element> Tensor<T> {
         }
     }
 
-    /// The elements in row-major order. It waits for the device.
+    /// The elements in row-major order. It waits for the work that writes them; [`start_read`](Self::start_read) does not.
     ///
     /// # Errors
     /// A fault that the elements depend on, such as [`Error::Index`], and [`Error::OutOfHostMemory`].
@@ -62,6 +62,9 @@ impl<T: Element> Tensor<T> {
     }
 
     pub(super) fn read_judging(&self, op: &'static str, judge: fn(Verdict) -> Result<()>) -> Result<Vec<T>> {
+        if self.gathers_on_host()? {
+            return self.start_read_as(op)?.elements(judge);
+        }
         let dense = self.untracked_contiguous(op)?;
         T::read(op, dense.numel(), |bytes| judge(dense.storage().download(op, dense.layout().offset, bytes)?))
     }

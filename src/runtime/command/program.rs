@@ -33,11 +33,12 @@ pub struct Held {
 
 impl Run {
     pub fn record(&self, commands: &mut CommandBuffer, held: &mut Held) -> Result<()> {
-        let mut buffers = Vec::with_capacity(self.buffers.len());
         // Only lavapipe probes, and its descriptors can start at any slot.
-        for region in self.buffers.iter().map(|(region, _)| region).chain(&self.slot) {
-            buffers.push((&***region.memory.block(self.program.name)?, region.bytes.start, region.len()));
-        }
+        let regions = self.buffers.iter().map(|(region, _)| region).chain(&self.slot);
+        let blocks: Vec<_> =
+            regions.clone().map(|region| region.memory.block(self.program.name)).collect::<Result<_>>()?;
+        let buffers: Vec<_> =
+            blocks.iter().zip(regions).map(|(block, region)| (&****block, region.bytes.start, region.len())).collect();
         held.programs.push(self.program.clone());
         commands.dispatch_with_descriptors(&self.program.pipeline, &mut held.pools, &buffers, self.workgroups)
     }

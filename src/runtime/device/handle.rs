@@ -5,19 +5,22 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
+use super::download::Sleepers;
+use super::graph::Graphs;
 use super::options::{DeviceOptions, Mode};
+use super::profile::HostSpans;
+use super::sharing::SharedBuffers;
 use crate::runtime::command::{Command, Commands};
 use crate::runtime::faults::Verdict;
 use crate::runtime::launch::capture::{self, DeviceId};
 use crate::runtime::launch::{Launch, Step};
 use crate::runtime::lower::Lowering;
 use crate::runtime::memory::{Block, Effect, Memory, Pool, Region, Wiper};
-use crate::runtime::pipelines::Pipelines;
-use crate::runtime::plan::SharedBlocks;
-use crate::runtime::record::{Recorder, Stream};
+use crate::runtime::pipelines::{Compiled, Pipelines};
+use crate::runtime::record::{MAX_BACKLOG, MAX_EAGER_BACKLOG, Recorder, Stream};
 use crate::tuning::Tuning;
-use crate::vulkan::{Adapter, Capabilities, DeviceInfo, Gpu, Usage};
-use crate::{Error, Result};
+use crate::vulkan::{Adapter, Capabilities, DeviceInfo, Gpu, Lane, Usage};
+use crate::{DType, Error, Result, Tier};
 
 /// A GPU and its stream of work. Clones are handles to the same device.
 ///
@@ -43,7 +46,10 @@ struct Shared {
     gpu: Arc<Gpu>,
     tuning: Tuning,
     fuses: bool,
-    shared_blocks: SharedBlocks,
+    graphs: Graphs,
+    shared_buffers: SharedBuffers,
+    sleepers: Sleepers,
+    host_spans: HostSpans,
     fragment_layouts: [OnceLock<bool>; 2],
     mode: Mode,
     verify: bool,
@@ -70,25 +76,11 @@ pub struct Statistics {
 }
 
 impl Device {
-    /// Opens the best GPU, or a software device where there is no other.
-    ///
-    /// # Errors
-    /// [`Error::NoDevice`], which says what to install or what each device lacks.
-    pub fn new() -> Result<Self> {
-        Self::with_options(DeviceOptions::default())
-    }
+    /// The [`backlog`](Self::backlog) from which a replay waits.
+    pub const MAX_BACKLOG: usize = MAX_BACKLOG;
 
-    /// Opens a device with these settings.
-    ///
-    /// # Errors
-    /// As [`Device::new`], and [`Error::Argument`] for a bad setting.
-    pub fn with_options(options: DeviceOptions) -> Result<Self> {
-        let options = options.with_environment()?;
-        let mut adapter = Adapter::choose(options.device.as_deref(), options.local_rank)?;
-        let mut tuning = Tuning::for_device(&adapter.capabilities, options.tuning.as_deref())?;
-        tuning.restrict(&mut adapter.capabilities.info);
-        options.restrict(&mut adapter.capabilities.info)?;
-        tuning.fit(&adapter.capabilities.info);
+    /// The options have their environment, and the adapter and the tuning come from [`DeviceOptions::apply`].
+    pub(crate) fn open(adapter: Adapter, tuning: Tuning, options: &DeviceOptions) -> Result<Self> {
         let gpu = Gpu::open(adapter)?;
         let mode = options.mode.unwrap_or_default();
         log::info!("opened {:?} in mode {mode:?}", gpu.capabilities.info);
@@ -109,7 +101,10 @@ impl Device {
             gpu,
             tuning,
             fragment_layouts: Default::default(),
-            shared_blocks: SharedBlocks::default(),
+            graphs: Graphs::default(),
+            shared_buffers: SharedBuffers::default(),
+            sleepers: Sleepers::default(),
+            host_spans: HostSpans::default(),
             fuses: options.fusion.unwrap_or(true),
             mode,
             verify,
@@ -124,6 +119,35 @@ impl Device {
     /// The mode in which it was opened.
     pub fn mode(&self) -> Mode {
         self.0.mode
+    }
+
+    /// The half type that this device multiplies faster than `f32`, if there is one: `bf16` where its matrix units take
+    /// that, and otherwise `f16`. Training in `f16` needs a [`LossScaler`](crate::optim::LossScaler).
+    pub fn fastest_half(&self) -> Option<DType> {
+        let info = self.info();
+        let has_f16 = info.has(Tier::CooperativeMatrix) || !self.tuning().gemm.packed_tiles.is_empty();
+        [(DType::Bf16, info.has(Tier::Bfloat16)), (DType::F16, has_f16)]
+            .into_iter()
+            .find_map(|(dtype, has)| has.then_some(dtype))
+    }
+
+    /// How far the device is behind: the replays, and the batches of eager ops, that it has been given and has not
+    /// finished. Below [`MAX_BACKLOG`](Self::MAX_BACKLOG), neither an op nor a replay waits for it.
+    ///
+    /// # Errors
+    /// [`Error::DeviceLost`].
+    pub fn backlog(&self) -> Result<usize> {
+        let mut stream = self.stream();
+        stream.poll().map(|()| stream.backlog())
+    }
+
+    /// Hands the device the ops so far, without waiting for them. It gets them by itself in batches, and at every read
+    /// and replay.
+    ///
+    /// # Errors
+    /// [`Error::DeviceLost`].
+    pub fn submit(&self) -> Result<()> {
+        self.flush().map(drop)
     }
 
     /// Waits until all work so far has finished.
@@ -210,6 +234,11 @@ impl Device {
         &self.0.gpu.capabilities
     }
 
+    #[doc(hidden)]
+    pub fn compiled(&self) -> Vec<Compiled> {
+        self.pipelines().describe()
+    }
+
     pub(crate) fn kernel_elements(&self) -> usize {
         self.info().limits.kernel_elements as usize
     }
@@ -236,8 +265,24 @@ impl Device {
         self.0.fuses
     }
 
-    pub(super) fn shared_blocks(&self) -> &SharedBlocks {
-        &self.0.shared_blocks
+    pub(super) fn graphs(&self) -> &Graphs {
+        &self.0.graphs
+    }
+
+    pub(super) fn shared_buffers(&self) -> &SharedBuffers {
+        &self.0.shared_buffers
+    }
+
+    pub(super) fn sleepers(&self) -> &Sleepers {
+        &self.0.sleepers
+    }
+
+    pub(super) fn host_spans(&self) -> &HostSpans {
+        &self.0.host_spans
+    }
+
+    pub(super) fn gpu(&self) -> &Arc<Gpu> {
+        &self.0.gpu
     }
 
     pub(super) fn id(&self) -> DeviceId {
@@ -249,6 +294,7 @@ impl Device {
         Lowering {
             pipelines,
             capabilities: self.capabilities(),
+            tuning: self.tuning(),
             checked: *mode != Mode::Fast,
             audited: *mode == Mode::Audit,
         }
@@ -266,13 +312,23 @@ impl Device {
         self.0.stream.lock()
     }
 
-    /// The stream, once `is_held_up` no longer finds a hold in the way.
-    pub(super) fn stream_for(&self, is_held_up: impl Fn(&Stream) -> bool) -> MutexGuard<'_, Stream> {
+    /// The stream, once its backlog is under `bound` and `is_held_up` finds no hold in the way. Other threads can use it
+    /// meanwhile.
+    pub(super) fn stream_for(
+        &self,
+        bound: usize,
+        is_held_up: impl Fn(&Stream) -> bool,
+    ) -> Result<MutexGuard<'_, Stream>> {
         let mut stream = self.stream();
-        while !stream.held.is_empty() && is_held_up(&stream) {
-            self.0.released.wait(&mut stream);
+        loop {
+            if !stream.held.is_empty() && is_held_up(&stream) {
+                self.0.released.wait(&mut stream);
+            } else if let Some(serial) = stream.in_the_way(bound)? {
+                MutexGuard::unlocked(&mut stream, || self.wait(serial))?;
+            } else {
+                return Ok(stream);
+            }
         }
-        stream
     }
 
     pub(super) fn wake_writers(&self) {
@@ -314,7 +370,7 @@ impl Device {
     }
 
     /// A capture takes the launch as it is. Otherwise it is lowered at once.
-    pub(super) fn submit(&self, launch: &mut Launch) -> Result<()> {
+    pub(super) fn enqueue_launch(&self, launch: &mut Launch) -> Result<()> {
         if capture::is_open() {
             launch.each_effect(|region, effect| {
                 if effect.writes() {
@@ -365,7 +421,7 @@ impl Device {
                 }
                 found
             };
-            self.stream_for(writes_held).record(commands)
+            self.stream_for(MAX_EAGER_BACKLOG, writes_held)?.record(commands)
         })
     }
 
@@ -405,9 +461,13 @@ impl Device {
         self.stream().flush()
     }
 
-    /// Other threads go on recording meanwhile.
     pub(super) fn wait(&self, serial: u64) -> Result<()> {
-        self.0.gpu.wait(serial).inspect_err(|error| {
+        self.wait_on(Lane::Main, serial)
+    }
+
+    /// Other threads go on recording meanwhile.
+    pub(super) fn wait_on(&self, lane: Lane, serial: u64) -> Result<()> {
+        self.0.gpu.wait(lane, serial).inspect_err(|error| {
             if let Error::DeviceLost = error {
                 self.stream().lose();
             }

@@ -48,5 +48,5 @@ pub fn launch_trusting(
         site.check(item.buffers.iter().map(|binding| binding.as_ref().map(Binding::view)), &item.values, passed)?;
     }
     site.check_aliases(&launch.items)?;
-    device.submit(&mut launch)
+    device.enqueue_launch(&mut launch)
 }

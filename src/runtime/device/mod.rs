@@ -1,6 +1,7 @@
 //! The handles that the rest of the crate holds. They take work through the other stages.
 
 mod binding;
+mod download;
 mod graph;
 mod graph_cache;
 mod groups;
@@ -11,9 +12,11 @@ mod profile;
 #[cfg(feature = "wgsl")]
 mod program;
 mod secret;
+mod sharing;
 mod storage;
 
 pub use binding::{Binding, Item};
+pub use download::Download;
 pub use graph::Graph;
 pub use graph_cache::GraphCache;
 pub use handle::{Device, Statistics};

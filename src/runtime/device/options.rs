@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use crate::vulkan::DeviceInfo;
+use crate::tuning::{Sources, Tuning};
+use crate::vulkan::{Adapter, DeviceInfo};
 use crate::{Error, Result, Tier};
 
 /// How much a device checks its kernels. Indices held in tensors are tested in every mode.
@@ -34,8 +35,8 @@ impl FromStr for Mode {
 
 /// Settings for [`Device::with_options`](super::Device::with_options).
 ///
-/// Where a setting is not given here, it comes from the environment: `VULKERN_DEVICE`, `VULKERN_MODE` and
-/// `VULKERN_CACHE_DIR`. The tiers in `VULKERN_DISABLE`, separated by commas, are switched off as well.
+/// Where a setting is not given here, it comes from the environment: `VULKERN_DEVICE`, `VULKERN_MODE`,
+/// `VULKERN_TUNING` and `VULKERN_CACHE_DIR`. The tiers in `VULKERN_DISABLE`, separated by commas, are switched off as well.
 ///
 /// ```
 /// use vulkern::{Device, DeviceOptions, Mode, Tier};
@@ -47,13 +48,17 @@ impl FromStr for Mode {
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct DeviceOptions {
-    pub(super) device: Option<String>,
-    pub(super) local_rank: usize,
+    pub(crate) device: Option<String>,
+    pub(crate) local_rank: usize,
     pub(super) mode: Option<Mode>,
     pub(super) memory_budget: Option<u64>,
     pub(super) max_pipelines: Option<usize>,
     pub(super) verify_schedule: bool,
-    pub(super) tuning: Option<String>,
+    pub(crate) self_test: Option<bool>,
+    profile: Option<String>,
+    tuning: Vec<String>,
+    statistics: bool,
+    side_lanes: bool,
     pub(super) fusion: Option<bool>,
     cache_dir: Option<Option<PathBuf>>,
     disabled: Vec<Tier>,
@@ -99,8 +104,8 @@ impl DeviceOptions {
         Self { max_pipelines: Some(count), ..self }
     }
 
-    /// Keeps the driver's pipeline cache in this folder, or with `None` nowhere. The default is `vulkern` in the
-    /// user's cache folder.
+    /// Keeps the driver's pipeline cache, the self-test's verdict and the file of `vulkern tune` in this folder, or with
+    /// `None` nowhere. The default is `vulkern` in the user's cache folder.
     pub fn cache_dir(self, folder: Option<PathBuf>) -> Self {
         Self { cache_dir: Some(folder), ..self }
     }
@@ -109,6 +114,18 @@ impl DeviceOptions {
     /// have the same bits either way.
     pub fn fusion(self, fuses: bool) -> Self {
         Self { fusion: Some(fuses), ..self }
+    }
+
+    /// Takes the tiles and other choices from this built-in profile, such as `cautious`, and not from the device's own
+    /// or from a file of `vulkern tune`.
+    pub fn profile(self, name: impl ToString) -> Self {
+        Self { profile: Some(name.to_string()), ..self }
+    }
+
+    /// Whether each faster tier is checked against the baseline the first time that a driver is seen, as it is by
+    /// default. One that fails stays off, with a warning.
+    pub fn self_test(self, tests: bool) -> Self {
+        Self { self_test: Some(tests), ..self }
     }
 
     /// Has an independent checker verify every barrier, as [`Mode::Audit`] always does.
@@ -148,13 +165,48 @@ impl DeviceOptions {
 
     /// Replaces parts of the device's tuning with this JSON, so that tests can force any choice.
     #[doc(hidden)]
-    pub fn tuning(self, json: impl ToString) -> Self {
-        Self { tuning: Some(json.to_string()), ..self }
+    pub fn tuning(mut self, json: impl ToString) -> Self {
+        self.tuning.push(json.to_string());
+        self
     }
 
-    pub(super) fn with_environment(mut self) -> Result<Self> {
+    /// Has pipelines keep the compiler's statistics, where the driver has any.
+    #[doc(hidden)]
+    pub fn statistics(self) -> Self {
+        Self { statistics: true, ..self }
+    }
+
+    /// Puts the side lanes on the main queue where there is no other, so that tests can run them.
+    #[doc(hidden)]
+    pub fn side_lanes(self) -> Self {
+        Self { side_lanes: true, ..self }
+    }
+
+    /// The device's tuning before it is fitted, and where that comes from.
+    pub(crate) fn tuning_for(&self, adapter: &Adapter) -> Result<(Tuning, String)> {
+        let folder = self.cache_folder();
+        let sources = Sources { profile: self.profile.as_deref(), folder: folder.as_deref(), changes: &self.tuning };
+        Tuning::for_device(&adapter.capabilities, sources)
+    }
+
+    /// Lowers the adapter's tiers and limits to what the tuning and these allow, and fits the tuning to those.
+    pub(crate) fn apply(&self, adapter: &mut Adapter, tuning: &mut Tuning) -> Result<()> {
+        if self.side_lanes && adapter.queues.transfers.is_empty() {
+            adapter.queues.transfers.push(adapter.queues.main);
+        }
+        let capabilities = &mut adapter.capabilities;
+        capabilities.statistics =
+            self.statistics && capabilities.offers(ash::khr::pipeline_executable_properties::NAME);
+        tuning.restrict(capabilities);
+        self.restrict(&mut capabilities.info)?;
+        tuning.fit(capabilities);
+        Ok(())
+    }
+
+    pub(crate) fn with_environment(mut self) -> Result<Self> {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
         self.device = self.device.or_else(|| variable("VULKERN_DEVICE").map(|name| name.trim().to_owned()));
+        self.profile = self.profile.or_else(|| variable("VULKERN_TUNING"));
         if self.mode.is_none() {
             self.mode = variable("VULKERN_MODE").map(|name| name.parse()).transpose()?;
         }
@@ -164,12 +216,12 @@ impl DeviceOptions {
         Ok(self)
     }
 
-    pub(super) fn cache_folder(&self) -> Option<PathBuf> {
+    pub(crate) fn cache_folder(&self) -> Option<PathBuf> {
         let named = || std::env::var_os("VULKERN_CACHE_DIR").filter(|path| !path.is_empty()).map(PathBuf::from);
         self.cache_dir.clone().unwrap_or_else(|| named().or_else(|| Some(dirs::cache_dir()?.join("vulkern"))))
     }
 
-    pub(super) fn restrict(&self, info: &mut DeviceInfo) -> Result<()> {
+    fn restrict(&self, info: &mut DeviceInfo) -> Result<()> {
         fn lower<N: Ord + Copy + std::fmt::Debug>(
             limit: &mut N,
             to: Option<N>,

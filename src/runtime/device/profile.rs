@@ -2,20 +2,29 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use super::handle::Device;
 use crate::runtime::launch::capture;
 use crate::runtime::record::Tick;
 use crate::{Error, Result};
 
-/// One dispatch or transfer.
+/// Stands for the kernel of what the host has done.
+const HOST: &str = "host";
+
+/// What the host has done for each op, while a profile runs.
+#[derive(Default)]
+pub struct HostSpans(Mutex<Vec<(&'static str, Instant, Instant)>>);
+
+/// One dispatch or transfer, or an exchange between ranks.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Span {
     /// The op that launched it.
     pub op: &'static str,
-    /// The kernel's name in its schema, or `transfer`.
+    /// The kernel's name in its schema, `transfer`, or `host` for what ran beside the device.
     pub kernel: &'static str,
     /// When it began, from the start of the first span.
     pub start: Duration,
@@ -56,7 +65,9 @@ impl Device {
                 let mut stream = self.0.stream();
                 let _ = stream.finish();
                 stream.recorder.profiling = false;
+                stream.recorder.first_timed = None;
                 stream.ticks.clear();
+                self.0.host_spans().0.lock().clear();
             }
         }
 
@@ -65,17 +76,18 @@ impl Device {
         let (period, mask) = self.capabilities().clock.ok_or_else(|| unsupported("the device has no timestamps"))?;
         {
             let mut stream = self.stream();
-            stream.flush()?;
+            // The first timed batch then starts as it is submitted, which ties the host's clock to the device's.
+            stream.finish()?;
             if std::mem::replace(&mut stream.recorder.profiling, true) {
                 return Err(unsupported("another profile is running on this device"));
             }
         }
         let _running = Running(self);
         let output = body()?;
-        let ticks = {
+        let (ticks, origin) = {
             let mut stream = self.stream();
             stream.finish()?;
-            std::mem::take(&mut stream.ticks)
+            (std::mem::take(&mut stream.ticks), stream.recorder.first_timed)
         };
         self.stream().ledger.report_own()?;
 
@@ -87,7 +99,26 @@ impl Device {
             start: between(ticks[0].start, start),
             duration: between(start, end),
         };
-        Ok((output, Profile { device: self.info().name.clone(), spans: ticks.iter().map(span).collect() }))
+        let of_host = |&(op, start, end): &(_, Instant, Instant)| Span {
+            op,
+            kernel: HOST,
+            start: start.saturating_duration_since(origin.unwrap_or(start)),
+            duration: end - start,
+        };
+        let mut spans: Vec<_> = ticks.iter().map(span).chain(self.host_spans().0.lock().iter().map(of_host)).collect();
+        spans.sort_by_key(|span| span.start);
+        Ok((output, Profile { device: self.info().name.clone(), spans }))
+    }
+
+    /// Runs `body`, which a profile shows beside the device's work.
+    #[cfg(feature = "mpi")]
+    pub(crate) fn on_host<R>(&self, op: &'static str, body: impl FnOnce() -> R) -> R {
+        let start = Instant::now();
+        let result = body();
+        if self.stream().recorder.profiling {
+            self.host_spans().0.lock().push((op, start, Instant::now()));
+        }
+        result
     }
 }
 
@@ -97,9 +128,13 @@ impl Profile {
         &self.spans
     }
 
-    /// The sum of their durations.
+    fn on_device(&self) -> impl Iterator<Item = &Span> {
+        self.spans.iter().filter(|span| span.kernel != HOST)
+    }
+
+    /// The sum of the durations on the device.
     pub fn total(&self) -> Duration {
-        self.spans.iter().map(|span| span.duration).sum()
+        self.on_device().map(|span| span.duration).sum()
     }
 
     /// The spans as JSON in the Trace Event Format, which <https://ui.perfetto.dev> opens.
@@ -108,7 +143,8 @@ impl Profile {
         let title = json!({ "ph": "M", "name": "process_name", "pid": 1, "tid": 1, "args": { "name": self.device } });
         let events = self.spans.iter().map(|span| {
             let (start, duration) = (microseconds(span.start), microseconds(span.duration));
-            json!({ "ph": "X", "name": span.op, "cat": span.kernel, "ts": start, "dur": duration, "pid": 1, "tid": 1 })
+            let track = if span.kernel == HOST { 2 } else { 1 };
+            json!({ "ph": "X", "name": span.op, "cat": span.kernel, "ts": start, "dur": duration, "pid": 1, "tid": track })
         });
         json!({ "traceEvents": std::iter::once(title).chain(events).collect::<Vec<_>>() }).to_string()
     }
@@ -121,7 +157,7 @@ fn microseconds(time: Duration) -> f64 {
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut rows: BTreeMap<_, (u32, Duration)> = BTreeMap::new();
-        for span in &self.spans {
+        for span in self.on_device() {
             let (calls, time) = rows.entry((span.op, span.kernel)).or_default();
             (*calls, *time) = (*calls + 1, *time + span.duration);
         }
@@ -139,6 +175,6 @@ impl fmt::Display for Profile {
             let share = 100.0 * time / total.max(f64::MIN_POSITIVE);
             writeln!(f, "{op:<30} {kernel:<24} {calls:>6} {time:>12.1} {mean:>10.1} {share:>5.1}%")?;
         }
-        write!(f, "{:<55} {:>6} {total:>12.1}", "all", self.spans.len())
+        write!(f, "{:<55} {:>6} {total:>12.1}", "all", self.on_device().count())
     }
 }

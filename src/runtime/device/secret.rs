@@ -41,7 +41,7 @@ impl SecretRows {
     /// Overwrites whole rows with `bytes`, which are exactly enough. It waits for the device.
     pub fn write(&self, op: &'static str, bytes: &[u8]) -> Result<()> {
         self.transfer(op, bytes.len(), |staging, piece, to| {
-            let block = staging.memory.block(op)?;
+            let block = staging.memory.block(op)?.into_owned();
             write_slices(&bytes[piece], |at, slice| block.write(at as u64, slice))?;
             let words = to.bytes.start as usize / 4..to.bytes.end as usize / 4;
             let settle = self.storage.shadow.as_ref().map(|shadow| audit::settle(shadow, words));
@@ -158,7 +158,7 @@ mod tests {
     /// A secret, and a hold on its buffer that keeps it readable after the release.
     fn watched(device: &Device) -> Result<(SecretRows, Arc<Block>)> {
         let secret = SecretRows::import("test", device, &KEY, 10, 125)?;
-        let block = secret.storage.memory.block("test")?.clone();
+        let block = secret.storage.memory.block("test")?.into_owned();
         Ok((secret, block))
     }
 
@@ -207,7 +207,7 @@ mod tests {
             let mut kept = None;
             let mut bytes = KEY;
             let result = watched(device)?.0.transfer("test", KEY.len(), |staging, _, _| {
-                kept.insert(staging.memory.block("test")?.clone()).write(0, &KEY);
+                kept.insert(staging.memory.block("test")?.into_owned()).write(0, &KEY);
                 outcome.clone()
             });
             kept.unwrap().read(0, &mut bytes);

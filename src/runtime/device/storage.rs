@@ -1,4 +1,4 @@
-//! The memory behind a tensor, and copies between it and the host.
+//! The memory behind a tensor, and copies to it from the host.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,18 +9,20 @@ use smallvec::SmallVec;
 use super::handle::Device;
 use super::options::Mode;
 use crate::runtime::command::Command;
-use crate::runtime::faults::Verdict;
 use crate::runtime::launch::capture;
 use crate::runtime::lower::audit;
-use crate::runtime::memory::cores::{SLICE, on_cores, read_slices};
-use crate::runtime::memory::{Memory, Region};
-use crate::vulkan::Usage;
+use crate::runtime::memory::cores::{SLICE, on_cores};
+use crate::runtime::memory::{Block, Memory, Region};
+use crate::runtime::record::Copy;
+use crate::vulkan::{Lane, Usage};
 use crate::{DType, Error, Result};
 
 /// Large transfers go through staging blocks of this size, so that copying overlaps and host memory stays bounded.
 pub(super) const STAGING_BYTES: usize = 8 << 20;
 /// The pieces that the host's cores copy together.
-const WAVE: usize = 16 * STAGING_BYTES;
+pub(super) const WAVE: usize = 16 * STAGING_BYTES;
+/// An upload that is worth a submission of its own, and the most of those that wait on the device for their tensors.
+const LANDING_BYTES: Range<usize> = 4 << 20..512 << 20;
 
 /// The elements that a tensor and its views share.
 pub struct Storage {
@@ -28,7 +30,7 @@ pub struct Storage {
     /// Audit's word for each element.
     pub(super) shadow: Option<Arc<Memory>>,
     pub(super) element_bytes: usize,
-    device: Device,
+    pub(super) device: Device,
 }
 
 impl Storage {
@@ -98,6 +100,11 @@ impl Storage {
         &self.device
     }
 
+    /// Ends a submission after each update, so that the host can read the result while later work runs.
+    pub fn set_awaited(&self) {
+        self.memory.set_awaited();
+    }
+
     /// Changes with every write.
     pub fn version(&self) -> u64 {
         self.memory.version()
@@ -130,11 +137,14 @@ impl Storage {
         }
         for wave in cut(0..len, WAVE) {
             let stage = |piece: Range<usize>| self.device.allocate(piece.len() as u64, Usage::Staging);
-            let blocks: SmallVec<[_; 1]> = cut(wave.clone(), STAGING_BYTES).map(stage).collect::<Result<_>>()?;
+            let mut blocks: SmallVec<[_; 1]> = cut(wave.clone(), STAGING_BYTES).map(stage).collect::<Result<_>>()?;
             on_cores(cut(wave.clone(), SLICE), |slice| {
                 let at = slice.start - wave.start;
                 source(slice, &|bytes| blocks[at / STAGING_BYTES].write((at % STAGING_BYTES) as u64, bytes))
             })?;
+            if wave.len() >= LANDING_BYTES.start {
+                self.send_ahead(&mut blocks, wave.len())?;
+            }
             let commands = cut(wave, STAGING_BYTES).zip(blocks).flat_map(|(piece, staging)| {
                 let from = Region::new(&Memory::of(staging, piece.len() as u64), 0..piece.len());
                 let (start, end) = (offset * size + piece.start, offset * size + piece.end);
@@ -147,37 +157,41 @@ impl Storage {
         Ok(())
     }
 
-    /// Fills `out` from element `offset` on. It waits for the device, and gives the faults that the values depend on.
-    pub fn download(&self, op: &'static str, offset: usize, out: &mut [u8]) -> Result<Verdict> {
-        capture::refuse(op, "reading a tensor would have to wait, which a capture cannot: return it from the closure")?;
-        let start = offset * self.element_bytes;
-        let mut verdict = Verdict::default();
-        let request = |bytes: Range<usize>| {
-            let staging = self.device.allocate(bytes.len() as u64, Usage::Staging)?;
-            let to = Region::new(&Memory::of(staging, bytes.len() as u64), 0..bytes.len());
-            let from = Region::new(&self.memory, bytes);
-            self.device.enqueue(op, [Command::Copy { name: "download", from, to: to.clone() }])?;
-            Ok::<_, Error>((to, self.device.flush()?))
-        };
-        for (wave, start) in out.chunks_mut(WAVE).zip((start..).step_by(WAVE)) {
-            let requests: SmallVec<[_; 1]> =
-                cut(start..start + wave.len(), STAGING_BYTES).map(request).collect::<Result<_>>()?;
-            // The device copies the later pieces while the host copies the first.
-            read_slices(wave, |at, slice| {
-                let (staging, serial) = &requests[at / STAGING_BYTES];
-                self.device.wait(*serial)?;
-                staging.memory.block(op).map(|block| block.read((at % STAGING_BYTES) as u64, slice))
-            })?;
-            for (staging, _) in &requests {
-                verdict = verdict.or(self.device.verdict_on(staging)?);
-            }
+    /// While the device is busy, sends the `len` bytes of `staged` over the bus at once, and puts the blocks in which
+    /// they land in their place. The stream then only copies within the device.
+    fn send_ahead(&self, staged: &mut [Arc<Block>], len: usize) -> Result<()> {
+        let device = &self.device;
+        if !device.gpu().has_side_lanes() || capture::is_open() || device.pool().has_budget() {
+            return Ok(());
         }
-        // An empty result depends on nothing, so the fault of the op that made it would find no other way out.
-        if out.is_empty() { self.device.synchronize().map(|()| verdict) } else { Ok(verdict) }
+        loop {
+            let mut stream = device.stream();
+            stream.flush()?;
+            stream.poll()?;
+            if !stream.is_computing() {
+                return Ok(());
+            }
+            if device.pool().live_bytes(Usage::Landing) as usize + len <= LANDING_BYTES.end {
+                break;
+            }
+            let oldest = stream.completed() + 1;
+            drop(stream);
+            device.wait(oldest)?;
+        }
+        let copy = |(piece, from): (Range<usize>, &Arc<Block>)| {
+            let bytes = piece.len() as u64;
+            device.pool().allocate(bytes, Usage::Landing).map(|to| Copy { from: from.clone(), offset: 0, to, bytes })
+        };
+        // Without the memory, the upload takes its turn.
+        let Ok(copies) = cut(0..len, STAGING_BYTES).zip(&*staged).map(copy).collect::<Result<Vec<_>>>() else {
+            return Ok(());
+        };
+        staged.iter_mut().zip(&copies).for_each(|(block, copy)| *block = copy.to.clone());
+        device.stream().copy_aside(Lane::Upload, 0, copies).map(drop)
     }
 }
 
-fn cut(range: Range<usize>, size: usize) -> impl ExactSizeIterator<Item = Range<usize>> + Send {
+pub(super) fn cut(range: Range<usize>, size: usize) -> impl ExactSizeIterator<Item = Range<usize>> + Send {
     range.clone().step_by(size).map(move |start| start..range.end.min(start + size))
 }
 

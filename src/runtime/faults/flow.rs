@@ -69,6 +69,10 @@ impl Flow {
         self.steps.iter().map(|step| (step, &self.accesses[step.accesses.clone()]))
     }
 
+    pub fn writes(&self, memory: &Arc<Memory>) -> bool {
+        self.accesses.iter().any(|access| access.effect.writes() && access.memory.as_ptr() == Arc::as_ptr(memory))
+    }
+
     /// Lets [`Self::trace_back`] pass over the flow quickly. `is_private` takes the address of a memory.
     pub fn summarise(&mut self, is_private: impl Fn(usize) -> bool) {
         let spoiling = self.steps().filter(|(step, _)| step.harmless != Harmless::Inherited || step.slot.is_some());

@@ -45,8 +45,20 @@ struct Marks {
     expires: Option<u64>,
 }
 
+/// Gets the faults that some bytes have after one submission, whatever later ones do to them.
+#[derive(Clone, Default)]
+pub struct Watch(Arc<Mutex<Verdict>>);
+
+impl Watch {
+    /// The ledger has settled that submission.
+    pub fn take(&self) -> Verdict {
+        std::mem::take(&mut self.0.lock())
+    }
+}
+
 #[derive(Default)]
 pub struct Ledger {
+    watches: Vec<(Region, u64, Watch)>,
     /// The eager commands since the last submission.
     open: Flow,
     open_pages: Pages,
@@ -118,6 +130,30 @@ impl Ledger {
         Sources { known: known.min_by_key(|raised| raised.is_reported()), unread_slots }
     }
 
+    /// The submission after which the faults of `region` are known, given the one that last writes it. All is sealed.
+    pub fn settles_at(&self, region: &Region, written: u64) -> u64 {
+        // An entry ends with the batch after that of a command, at the latest.
+        let later = self.pending.iter().skip_while(|entry| entry.serial < written);
+        let count = later.clone().take_while(|entry| entry.serial == written).count() + 1;
+        later.take(count).filter(|entry| entry.flow.writes(&region.memory)).last().map_or(written, |entry| entry.serial)
+    }
+
+    pub fn watch(&mut self, region: Region, serial: u64) -> Watch {
+        let watch = Watch::default();
+        if !self.is_clear() {
+            self.watches.push((region, serial, watch.clone()));
+            self.tell_watches(self.pending.front().map_or(u64::MAX, |entry| entry.serial));
+        }
+        watch
+    }
+
+    /// Those on submissions before `end`, all of which are settled.
+    fn tell_watches(&mut self, end: u64) {
+        for (region, _, watch) in self.watches.extract_if(.., |(_, serial, _)| *serial < end).collect::<Vec<_>>() {
+            *watch.0.lock() = self.verdict_on(&region);
+        }
+    }
+
     /// Reads the slots of all up to submission `completed`.
     pub fn settle(&mut self, completed: u64, pipelines: &Pipelines) {
         while self.pending.front().is_some_and(|entry| entry.serial <= completed) {
@@ -127,6 +163,7 @@ impl Ledger {
             if !self.marks.is_empty() || (0..entry.flow.slots).any(|slot| entry.pages.report(slot).is_some()) {
                 self.spread(&entry, pipelines);
             }
+            self.tell_watches(self.pending.front().map_or(u64::MAX, |entry| entry.serial));
         }
         let noted = self.settled + self.pending.len() as u64 + u64::from(self.open.steps().next().is_some());
         self.marks.retain(|_, marks| {

@@ -11,7 +11,7 @@ mod replays;
 mod report;
 mod slots;
 
-pub use ledger::Ledger;
+pub use ledger::{Ledger, Watch};
 pub use raised::Verdict;
 pub use replays::Replays;
 pub use slots::{TURNS, runtime_dispatch};

@@ -110,7 +110,7 @@ impl Site<'_> {
         *workgroups = self.within(self.eval(&kernel.groups, values)?, i32::MAX as u32, "workgroups")?;
         params.extend(values[..kernel.params.len()].iter().map(|&value| value as u32));
         constants.extend(values[kernel.params.len()..].iter().map(|&value| value as u32));
-        let speedup = if self.variant.tier.has_matrices() { 16 } else { 1 };
+        let speedup = if self.variant.tier.has_matrices() { self.info.matrix_speedup } else { 1 };
         *work = (self.eval(&kernel.work, values)? / speedup).max(bytes * WORK_PER_BYTE);
         Ok(())
     }

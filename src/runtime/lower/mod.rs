@@ -7,15 +7,18 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use crate::kernel::contract::{Kernel, Variant};
 use crate::runtime::command::{Command, Commands, Dispatch};
 use crate::runtime::launch::{Launch, Passed, Step};
 use crate::runtime::pipelines::{Constants, Pipelines};
+use crate::tuning::Tuning;
 use crate::vulkan::Capabilities;
-use crate::{Error, Result};
+use crate::{Error, Result, Tier};
 
 pub struct Lowering<'a> {
     pub pipelines: &'a Pipelines,
     pub capabilities: &'a Capabilities,
+    pub tuning: &'a Tuning,
     pub checked: bool,
     pub audited: bool,
 }
@@ -44,6 +47,18 @@ impl Lowering<'_> {
         Ok(lowered)
     }
 
+    fn subgroup_size(&self, kernel: &Kernel, variant: &Variant, passed: &Passed) -> u32 {
+        // A twin sums in the order of the kernel that it stands for.
+        let name = || kernel.name.trim_end_matches("_fused").trim_end_matches("_list");
+        let sizes = &self.tuning.subgroup_sizes;
+        let own = (!sizes.is_empty() && kernel.trusted && !variant.tier.has_matrices()).then(|| sizes.get(name()));
+        let fits = |size: &u32| {
+            (kernel.workgroup.eval)(&passed.values())
+                .is_some_and(|lanes| self.capabilities.takes_subgroups(*size, lanes as u32))
+        };
+        own.flatten().copied().filter(fits).unwrap_or(self.capabilities.info.subgroup_size)
+    }
+
     /// Moves the launch's items into `commands`, which is empty. Those that need the same pipeline share a dispatch.
     pub fn launch(&self, launch: &mut Launch, commands: &mut Commands) -> Result<()> {
         let Launch { op, kernel, variant, trusted, .. } = *launch;
@@ -52,12 +67,13 @@ impl Lowering<'_> {
             if self.audited {
                 sweeps.add(kernel, &passed.item, &passed.values());
             }
+            let subgroup = (variant.tier != Tier::Baseline).then(|| self.subgroup_size(kernel, variant, passed));
             let Passed { item, constants, wide, work } = passed;
             if item.workgroups == 0 {
                 continue;
             }
             let present = item.buffers.iter().enumerate().map(|(at, buffer)| u32::from(buffer.is_some()) << at).sum();
-            let constants = Constants::new(self.capabilities, variant, self.audited, *wide, present, constants);
+            let constants = Constants::new(self.capabilities, subgroup, self.audited, *wide, present, constants);
             let (pipeline, tag) = self.pipelines.get(op, kernel, variant, self.checked || !trusted, constants);
             let shared = commands.iter_mut().find_map(|command| match command {
                 Command::Dispatch(dispatch) if Arc::ptr_eq(&dispatch.pipeline, &pipeline) => Some(dispatch),

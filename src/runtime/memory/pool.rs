@@ -18,7 +18,7 @@ const SLACK: u64 = 64 << 20;
 pub struct Pool {
     gpu: Arc<Gpu>,
     /// By usage.
-    shelves: [Mutex<Shelf>; 3],
+    shelves: [Mutex<Shelf>; 5],
 }
 
 #[derive(Default)]
@@ -128,6 +128,13 @@ impl Pool {
         Ok(self.lend(&mut shelf, buffer, size, usage, apart))
     }
 
+    /// A block for an application's buffer, which every batch that uses it holds.
+    pub fn adopt(self: &Arc<Self>, buffer: Buffer) -> Arc<Block> {
+        let shelf = &mut *self.shelves[Usage::Foreign as usize].lock();
+        shelf.bytes.reserved += buffer.bytes;
+        self.lend(shelf, buffer, 0, Usage::Foreign, true)
+    }
+
     fn lend(self: &Arc<Self>, shelf: &mut Shelf, buffer: Buffer, size: u64, usage: Usage, apart: bool) -> Arc<Block> {
         shelf.bytes.live += size;
         shelf.bytes.peak = shelf.bytes.peak.max(shelf.bytes.live);
@@ -135,14 +142,28 @@ impl Pool {
         Arc::new(Block { apart, usage, size, buffer: Some(buffer), pool: self.clone() })
     }
 
-    /// Whether a new block for a tensor would take the pool past its bound.
+    /// Whether a new block for a tensor would take the pool past its bound, or past the driver's budget by no more than
+    /// the cache can make good.
     pub fn is_crowded_by(&self, bytes: u64) -> bool {
-        self.tensors().lock().is_crowded_by(self.size_class(bytes))
+        let size = self.size_class(bytes);
+        let shelf = self.tensors().lock();
+        let cached = shelf.bytes.reserved - shelf.bytes.live;
+        shelf.is_crowded_by(size) || cached >= SLACK && (1..=cached).contains(&Buffer::over_budget(&self.gpu, size))
     }
 
     /// Frees enough of the cache for a tensor of `bytes`. The device must be idle.
     pub fn make_room(&self, bytes: u64) {
-        drop(self.tensors().lock().make_room(self.size_class(bytes)));
+        let size = self.size_class(bytes);
+        let mut shelf = self.tensors().lock();
+        drop(if Buffer::over_budget(&self.gpu, size) > 0 { shelf.shrink_to(0) } else { shelf.make_room(size) });
+    }
+
+    pub fn live_bytes(&self, usage: Usage) -> u64 {
+        self.shelves[usage as usize].lock().bytes.live
+    }
+
+    pub fn has_budget(&self) -> bool {
+        self.tensors().lock().budget.is_some()
     }
 
     /// Frees the whole cache. The device must be idle.
@@ -175,8 +196,10 @@ impl Deref for Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        let shelf = &mut *self.pool.shelves[self.usage as usize].lock();
         let Some(buffer) = self.buffer.take() else { return };
+        // Declared later, so unlocked before an application's buffer goes and runs its owner's `drop`.
+        let mut shelf = self.pool.shelves[self.usage as usize].lock();
+        let shelf = &mut *shelf;
         shelf.bytes.live -= self.size;
         if self.apart {
             shelf.bytes.reserved -= buffer.bytes;

@@ -1,8 +1,11 @@
 //! Memory as commands see it: bytes that may not have an address yet.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
 
 use super::pool::Block;
 use crate::{Error, Result};
@@ -14,8 +17,14 @@ pub struct Memory {
     pub bytes: u64,
     /// Or the error that stands in for values that could not be made.
     block: OnceLock<Result<Arc<Block>, Box<Error>>>,
+    /// In place of that for a graph's intermediate, which may move.
+    lent: Mutex<Option<Arc<Block>>>,
     version: AtomicU64,
+    /// The serial of the submission that last writes it.
+    last_write: AtomicU64,
     awaits_replay: AtomicBool,
+    is_shared: AtomicBool,
+    is_awaited: AtomicBool,
     /// For a secret, what wipes it once neither a handle nor a command refers to it.
     wiper: Option<Wiper>,
 }
@@ -26,8 +35,12 @@ impl Memory {
         Arc::new(Self {
             bytes: bytes.next_multiple_of(4),
             block: OnceLock::new(),
+            lent: Mutex::new(None),
             version: AtomicU64::new(0),
+            last_write: AtomicU64::new(0),
             awaits_replay: false.into(),
+            is_shared: false.into(),
+            is_awaited: false.into(),
             wiper,
         })
     }
@@ -62,6 +75,11 @@ impl Memory {
         let _ = self.block.set(Ok(block));
     }
 
+    /// As [`Self::place`], until the next call.
+    pub fn lend(&self, block: Arc<Block>) {
+        if self.is_secret() { self.place(block) } else { *self.lent.lock() = Some(block) }
+    }
+
     /// Every use of it gives `error`.
     pub fn fail(&self, error: Error) {
         let _ = self.block.set(Err(Box::new(error)));
@@ -76,11 +94,38 @@ impl Memory {
         self.version.load(Relaxed)
     }
 
-    pub fn block(&self, op: &'static str) -> Result<&Arc<Block>> {
+    pub fn block(&self, op: &'static str) -> Result<Cow<'_, Arc<Block>>> {
+        let reason = "a tensor was made in a capture that failed or has not ended";
         match self.block.get() {
-            Some(placed) => placed.as_ref().map_err(|error| Error::clone(error)),
-            None => Err(Error::Capture { op, reason: "a tensor was made in a capture that failed or has not ended" }),
+            Some(placed) => placed.as_ref().map(Cow::Borrowed).map_err(|error| Error::clone(error)),
+            None => self.lent.lock().clone().map(Cow::Owned).ok_or(Error::Capture { op, reason }),
         }
+    }
+
+    pub fn last_write(&self) -> u64 {
+        self.last_write.load(Relaxed)
+    }
+
+    pub fn set_last_write(&self, serial: u64) {
+        self.last_write.store(serial, Relaxed);
+    }
+
+    /// Whether the application may write it too, or name it as another type.
+    pub fn is_shared(&self) -> bool {
+        self.is_shared.load(Relaxed)
+    }
+
+    pub fn share(&self) {
+        self.is_shared.store(true, Relaxed);
+    }
+
+    /// Whether a submission ends after each write, so that the host can read it while later work runs.
+    pub fn is_awaited(&self) -> bool {
+        self.is_awaited.load(Relaxed)
+    }
+
+    pub fn set_awaited(&self) {
+        self.is_awaited.store(true, Relaxed);
     }
 
     pub fn note_write(&self) {

@@ -5,7 +5,7 @@ mod cache_file;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap as HashMap;
@@ -15,27 +15,37 @@ use self::cache_file::CacheFile;
 use crate::abi::RuntimeConstants;
 use crate::kernel::contract::{Kernel, Variant};
 use crate::vulkan::{Capabilities, Gpu, MatrixShape, Pipeline, PipelineCache};
-use crate::{Error, Result, Tier};
+use crate::{Error, Result};
 
 /// Specialisation constants by id: the runtime's, then the kernel's own.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Constants(SmallVec<[u32; 24]>);
+pub struct Constants {
+    by_id: SmallVec<[u32; 24]>,
+    /// A baseline kernel leaves it to the driver.
+    subgroup: Option<u32>,
+}
 
 impl Constants {
-    pub fn new(device: &Capabilities, variant: &Variant, audit: bool, wide: bool, present: u32, own: &[u32]) -> Self {
-        let subgroup = if variant.tier == Tier::Baseline { 1 } else { device.info.subgroup_size };
+    pub fn new(
+        device: &Capabilities,
+        subgroup: Option<u32>,
+        audit: bool,
+        wide: bool,
+        present: u32,
+        own: &[u32],
+    ) -> Self {
         let MatrixShape { m, n, k } = device.matrix;
         let common = RuntimeConstants {
             audit,
             loop_cap: device.loop_cap,
             wide,
             present,
-            subgroup,
+            subgroup: subgroup.unwrap_or(1),
             mma_m: m,
             mma_n: n,
             mma_k: k,
         };
-        Self(common.by_id().into_iter().chain(own.iter().copied()).collect())
+        Self { by_id: common.by_id().into_iter().chain(own.iter().copied()).collect(), subgroup }
     }
 }
 
@@ -46,7 +56,19 @@ pub struct Specialised {
     variant: &'static Variant,
     constants: Constants,
     compiled: OnceLock<Pipeline>,
-    compiling: Mutex<()>,
+    /// The time that it took, which is locked meanwhile.
+    compiling: Mutex<Duration>,
+}
+
+/// A pipeline, and what the driver's compiler says of it.
+#[allow(missing_docs)] // Public only for the command `vulkern`.
+pub struct Compiled {
+    pub kernel: &'static Kernel,
+    pub variant: &'static Variant,
+    /// The kernel's own.
+    pub constants: Vec<u32>,
+    pub time: Duration,
+    pub statistics: Vec<(String, f64)>,
 }
 
 impl Specialised {
@@ -105,6 +127,19 @@ impl Pipelines {
         self.tables.lock().pipelines.len()
     }
 
+    pub fn describe(&self) -> Vec<Compiled> {
+        let describe = |(one, _): &(Arc<Specialised>, u64)| {
+            Some(Compiled {
+                kernel: one.kernel,
+                variant: one.variant,
+                constants: one.constants.by_id[RuntimeConstants::NAMES_AND_TYPES.len()..].to_vec(),
+                statistics: one.compiled.get()?.statistics(),
+                time: *one.compiling.lock(),
+            })
+        };
+        self.tables.lock().pipelines.values().filter_map(describe).collect()
+    }
+
     pub fn save(&self) -> Result<()> {
         self.file.as_ref().filter(|_| self.count() > 0).map_or(Ok(()), |file| file.save(&self.cache.data()?))
     }
@@ -125,7 +160,7 @@ impl Pipelines {
         let (pipeline, used) = entry.or_insert_with_key(|(.., constants)| {
             let constants = constants.clone();
             let compiled = OnceLock::new();
-            let compiling = Mutex::new(());
+            let compiling = Mutex::default();
             (Arc::new(Specialised { kernel, checked, variant, constants, compiled, compiling }), 0)
         });
         *used = tables.launches;
@@ -140,13 +175,7 @@ impl Pipelines {
     /// As [`Self::get`], for one of the runtime's own kernels.
     pub fn of_runtime(&self, op: &'static str, kernel: &'static Kernel) -> (Arc<Specialised>, u32) {
         let variant = &kernel.variants[0];
-        self.get(
-            op,
-            kernel,
-            variant,
-            self.checked,
-            Constants::new(&self.gpu.capabilities, variant, false, false, !0, &[]),
-        )
+        self.get(op, kernel, variant, self.checked, Constants::new(&self.gpu.capabilities, None, false, false, !0, &[]))
     }
 
     /// The number by which a fault report names an op and its kernel.
@@ -162,7 +191,7 @@ impl Pipelines {
         if let Some(pipeline) = wanted.compiled.get() {
             return Ok(pipeline);
         }
-        let _alone = wanted.compiling.lock();
+        let mut time = wanted.compiling.lock();
         if let Some(pipeline) = wanted.compiled.get() {
             return Ok(pipeline);
         }
@@ -173,10 +202,17 @@ impl Pipelines {
             let reason = "the crate was built with DOCS_RS set, so it has no shaders".into();
             return Err(Error::Unsupported { op: kernel.name, reason });
         }
-        let pipeline = self.cache.compile(artifact.spirv, &constants.0, variant.tier != Tier::Baseline)?;
+        let spirv = artifact.spirv;
+        #[cfg(test)]
+        let spirv = &match self.gpu.capabilities.broken_tier == Some(variant.tier) {
+            true => crate::vulkan::spirv::miscompiled(spirv),
+            false => spirv.to_vec(),
+        };
+        let pipeline = self.cache.compile(spirv, &constants.by_id, constants.subgroup)?;
+        *time = start.elapsed();
         log::debug!(
             target: "vulkern::pipelines",
-            "{} {} {} {:?} {:?} in {:.0?}", artifact.sha256, kernel.name, variant.tier, variant.types, constants.0, start.elapsed()
+            "{} {} {} {:?} {:?} in {:.0?}", artifact.sha256, kernel.name, variant.tier, variant.types, constants.by_id, *time
         );
         Ok(wanted.compiled.get_or_init(|| pipeline))
     }

@@ -4,4 +4,4 @@ mod levels;
 mod place;
 
 pub use levels::levels;
-pub use place::{SharedBlocks, place};
+pub use place::{Blocks, Intermediates, place_kept};

@@ -1,27 +1,32 @@
 //! Addresses for what a capture has made, which intermediates share if their lives do not overlap.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Weak};
-
-use parking_lot::Mutex;
+use std::sync::Arc;
 
 use crate::Result;
 use crate::runtime::command::Command;
 use crate::runtime::launch::capture::Made;
 use crate::runtime::memory::{Block, Memory, Pool};
 
-/// The blocks that hold the intermediates of a device's graphs. Replays never overlap, so every graph may use them all.
-#[derive(Default)]
-pub struct SharedBlocks(Mutex<Vec<Weak<Block>>>);
+/// Blocks that hold intermediates, by their address. Replays never overlap, so every graph of a device may use them all.
+pub type Blocks = BTreeMap<u64, Arc<Block>>;
 
-/// Gives an address to all that the capture made, and returns the memory that tensors still refer to.
-pub fn place(
-    pool: &Pool,
-    shared: &SharedBlocks,
+/// What no tensor refers to, each with the first and the last level that uses it, in the order of the first.
+pub struct Intermediates(Vec<(usize, usize, Arc<Memory>)>);
+
+/// A block for each intermediate, some of which are yet to be allocated.
+pub struct Placement {
+    /// A block or the size of a new one.
+    blocks: Vec<Result<Arc<Block>, u64>>,
+    chosen: Vec<usize>,
+}
+
+/// Gives an address to the memory that tensors still refer to, and returns that and the rest.
+pub fn place_kept(
     allocate: impl Fn(u64) -> Result<Arc<Block>>,
     levels: &[Vec<Command>],
     made: Vec<Made>,
-) -> Result<Vec<Arc<Memory>>> {
+) -> Result<(Vec<Arc<Memory>>, Intermediates)> {
     let mut lives: HashMap<*const Memory, (usize, usize)> = HashMap::new();
     for (level, commands) in levels.iter().enumerate() {
         for command in commands {
@@ -46,27 +51,59 @@ pub fn place(
             }
         }
     }
-
     passing.sort_by_key(|(first, _, memory)| (*first, std::cmp::Reverse(memory.bytes)));
-    let mut busy: BTreeMap<usize, Vec<Arc<Block>>> = BTreeMap::new();
-    let mut free: BTreeMap<u64, Vec<Arc<Block>>> = BTreeMap::new();
-    let mut others: BTreeMap<u64, Vec<Arc<Block>>> = BTreeMap::new();
-    shared
-        .0
-        .lock()
-        .retain(|block| block.upgrade().map(|block| others.entry(block.bytes).or_default().push(block)).is_some());
-    for (first, last, memory) in passing {
-        while let Some(ended) = busy.first_entry().filter(|ended| *ended.key() < first) {
-            ended.remove().into_iter().for_each(|block| free.entry(block.bytes).or_default().push(block));
-        }
-        // A far larger block is left for a tensor of its own size.
-        let size = pool.size_class(memory.bytes);
-        let reused = free.range_mut(size..=4 * size).find_map(|(_, blocks)| blocks.pop());
-        let borrowed = || others.range_mut(size..=16 * size).find_map(|(_, blocks)| blocks.pop());
-        let new = || allocate(size).inspect(|block| shared.0.lock().push(Arc::downgrade(block)));
-        let block = reused.or_else(borrowed).map_or_else(new, Ok)?;
-        busy.entry(last).or_default().push(block.clone());
-        memory.place(block);
+    Ok((kept, Intermediates(passing)))
+}
+
+impl Intermediates {
+    pub fn blocks(&self) -> impl Iterator<Item = Arc<Block>> {
+        self.0.iter().filter_map(|(.., memory)| Some(memory.block("capture").ok()?.into_owned()))
     }
-    Ok(kept)
+
+    /// A secret is wiped where it first lay.
+    pub fn can_move(&self) -> bool {
+        !self.0.iter().any(|(.., memory)| memory.is_secret())
+    }
+
+    /// On `offered` blocks where they suit.
+    pub fn plan(&self, pool: &Pool, offered: &Blocks) -> Placement {
+        let mut blocks: Vec<_> = offered.values().cloned().map(Ok).collect();
+        let size_of = |block: &Result<Arc<Block>, u64>| block.as_ref().map_or_else(|bytes| *bytes, |block| block.bytes);
+        let [mut free, mut others] = [(); 2].map(|()| BTreeMap::<u64, Vec<usize>>::new());
+        blocks.iter().enumerate().for_each(|(at, block)| others.entry(size_of(block)).or_default().push(at));
+        let mut busy: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
+        let mut chosen = Vec::new();
+        for (first, last, memory) in &self.0 {
+            while let Some(ended) = busy.first_entry().filter(|ended| ended.key() < first) {
+                ended.remove().into_iter().for_each(|at| free.entry(size_of(&blocks[at])).or_default().push(at));
+            }
+            // A far larger block is left for a tensor of its own size.
+            let size = pool.size_class(memory.bytes);
+            let reused = free.range_mut(size..=4 * size).find_map(|(_, blocks)| blocks.pop());
+            let at = reused.or_else(|| others.range_mut(size..=16 * size).find_map(|(_, blocks)| blocks.pop()));
+            let at = at.unwrap_or_else(|| {
+                blocks.push(Err(size));
+                blocks.len() - 1
+            });
+            busy.entry(*last).or_default().push(at);
+            chosen.push(at);
+        }
+        Placement { blocks, chosen }
+    }
+
+    /// Moves each to its block, in the order of [`Self::blocks`].
+    pub fn place(&self, blocks: Vec<Arc<Block>>) {
+        self.0.iter().zip(blocks).for_each(|((.., memory), block)| memory.lend(block));
+    }
+}
+
+impl Placement {
+    pub fn new_bytes(&self) -> u64 {
+        self.blocks.iter().filter_map(|block| block.as_ref().err()).sum()
+    }
+
+    pub fn allocate(self, allocate: impl Fn(u64) -> Result<Arc<Block>>) -> Result<Vec<Arc<Block>>> {
+        let blocks: Vec<_> = self.blocks.into_iter().map(|block| block.or_else(&allocate)).collect::<Result<_>>()?;
+        Ok(self.chosen.into_iter().map(|at| blocks[at].clone()).collect())
+    }
 }

@@ -9,9 +9,9 @@ use super::hazards::{Hazards, Touch};
 use super::timing::Timing;
 use super::verify::Checker;
 use crate::runtime::command::{Command, Dispatch};
-use crate::runtime::memory::{Block, Pool};
+use crate::runtime::memory::{Block, Effect, Pool};
 use crate::runtime::pipelines::{Pipelines, Specialised};
-use crate::vulkan::{CommandBuffer, Gpu, Pipeline, Usage};
+use crate::vulkan::{CommandBuffer, Gpu, Lane, Pipeline, Usage};
 use crate::{Error, Result};
 
 /// Few enough that the device starts while the host still records, and enough to hide the cost of a submission.
@@ -40,8 +40,9 @@ struct Prepared<'a> {
     command: &'a Command,
     touches: SmallVec<[Touch; 16]>,
     /// The host memory among them.
-    mapped: SmallVec<[&'a Arc<Block>; 2]>,
+    mapped: SmallVec<[Arc<Block>; 2]>,
     encoding: Option<Encoding<'a>>,
+    is_awaited: bool,
 }
 
 struct Encoding<'a> {
@@ -55,9 +56,13 @@ struct Encoding<'a> {
 pub struct Recorder {
     /// Whether to time each command.
     pub profiling: bool,
+    /// When the first timed batch was submitted.
+    pub first_timed: Option<std::time::Instant>,
     /// Batches to submit, in order.
     pub finished: Vec<Batch>,
     pub spare: Vec<CommandBuffer>,
+    /// The serial before that of the first of them.
+    pub submitted: u64,
     gpu: Arc<Gpu>,
     replayed: bool,
     open: Option<Batch>,
@@ -75,8 +80,10 @@ impl Recorder {
         Self {
             spare_slot,
             profiling: false,
+            first_timed: None,
             finished: Vec::new(),
             spare: Vec::new(),
+            submitted: 0,
             gpu: gpu.clone(),
             replayed,
             open: None,
@@ -100,11 +107,28 @@ impl Recorder {
         }
         self.reserve(&prepared)?;
         let before = self.recorded;
-        prepared.iter_mut().try_for_each(|prepared| self.append(prepared)).map_err(|error| match error {
+        let mut prepared = prepared.iter_mut();
+        let appended = commands.iter().try_for_each(|command| {
+            command.recorded().and_then(|_| prepared.next()).map_or(Ok(()), |prepared| self.append(prepared))?;
+            self.note_writes(command)
+        });
+        appended.map_err(|error| match error {
             Error::Schedule { .. } => error,
             _ if self.recorded == before => error,
             _ => self.torn(error),
         })
+    }
+
+    fn note_writes(&mut self, command: &Command) -> Result<()> {
+        let serial = self.submitted + self.unsubmitted();
+        let mut is_awaited = false;
+        command.each_effect(|region, effect| {
+            if effect.writes() && !self.replayed {
+                region.memory.set_last_write(serial);
+            }
+            is_awaited |= effect == Effect::Update && region.memory.is_awaited();
+        });
+        if is_awaited { self.close() } else { Ok(()) }
     }
 
     fn prepare<'a>(&mut self, command: &'a Command, pipelines: &Pipelines) -> Result<Prepared<'a>> {
@@ -112,17 +136,19 @@ impl Recorder {
         let mut touches = SmallVec::new();
         let mut mapped = SmallVec::new();
         let mut placed = Ok(());
+        let mut is_awaited = false;
         command.each_access(|region, writes| match region.memory.block(op) {
             Ok(block) => {
                 let addresses = block.address + region.bytes.start..block.address + region.bytes.end;
                 touches.push(Touch { addresses, writes });
-                mapped.extend((block.usage != Usage::Device).then_some(block));
+                is_awaited |= writes && region.memory.is_awaited();
+                mapped.extend((block.usage != Usage::Device).then(|| block.into_owned()));
             }
             Err(error) => placed = Err(error),
         });
         placed?;
         let Command::Dispatch(dispatch) = command else {
-            return Ok(Prepared { command, touches, mapped, encoding: None });
+            return Ok(Prepared { command, touches, mapped, encoding: None, is_awaited });
         };
 
         // The one place where a grid is split: to the device's limit on workgroups, and to the budget of work.
@@ -131,7 +157,13 @@ impl Recorder {
         let step = dispatch.workgroups.div_ceil(pieces as u32).min(limits.groups);
         let pipeline = pipelines.compiled(&dispatch.pipeline)?;
         let encoded = self.arena.encode(dispatch, self.spare_slot)?;
-        Ok(Prepared { command, touches, mapped, encoding: Some(Encoding { dispatch, pipeline, encoded, step }) })
+        Ok(Prepared {
+            command,
+            touches,
+            mapped,
+            encoding: Some(Encoding { dispatch, pipeline, encoded, step }),
+            is_awaited,
+        })
     }
 
     /// Makes a command buffer for each batch that these may begin.
@@ -144,20 +176,21 @@ impl Recorder {
         // Of two batches in a row that the budget of work has parted, one is more than half full.
         let work = prepared.iter().fold(0u64, |work, prepared| work.saturating_add(prepared.command.work()));
         let for_work = (work / self.gpu.capabilities.info.limits.work).min(pieces as u64) as usize * 2;
-        let batches = pieces.min(3 + pieces / self.most_commands() + for_work);
+        let awaited = prepared.iter().filter(|prepared| prepared.is_awaited).count();
+        let batches = pieces.min(3 + pieces / self.most_commands() + for_work + awaited);
         while self.spare.len() < batches {
-            self.spare.push(CommandBuffer::new(&self.gpu)?);
+            self.spare.push(CommandBuffer::new(&self.gpu, Lane::Main)?);
         }
         Ok(())
     }
 
-    fn append(&mut self, Prepared { command, touches, mapped, encoding }: &mut Prepared) -> Result<()> {
+    fn append(&mut self, Prepared { command, touches, mapped, encoding, .. }: &mut Prepared) -> Result<()> {
         if let Some(encoding) = encoding {
             return self.dispatch(command, encoding, touches, mapped);
         }
         let batch = self.admit(command, touches, command.work(), true)?;
         let (op, _) = command.names();
-        batch.held.extend(mapped.iter().copied().cloned());
+        batch.held.extend(mapped.iter().cloned());
         match command {
             Command::Dispatch(_) | Command::Guard(_) | Command::Discard(_) | Command::Link { .. } => {
                 unreachable!("`prepare` leaves none")
@@ -170,16 +203,16 @@ impl Recorder {
             Command::Copy { from, to, .. } => {
                 let source = from.memory.block(op)?;
                 batch.commands.copy(
-                    (source, from.bytes.start),
-                    (to.memory.block(op)?, to.bytes.start),
+                    (&source, from.bytes.start),
+                    (&*to.memory.block(op)?, to.bytes.start),
                     from.len().min(to.len()),
                 );
                 batch.staged += if source.usage == Usage::Staging { source.bytes } else { 0 };
             }
             Command::Fill { to, word } => {
                 let block = to.memory.block(op)?;
-                batch.commands.fill(block, to.bytes.start, to.len(), *word);
-                batch.held.extend(block.apart.then(|| block.clone()));
+                batch.commands.fill(&block, to.bytes.start, to.len(), *word);
+                batch.held.extend(block.apart.then(|| block.into_owned()));
             }
         }
         self.complete(command)
@@ -190,7 +223,7 @@ impl Recorder {
         command: &Command,
         encoding: &mut Encoding,
         touches: &[Touch],
-        mapped: &[&Arc<Block>],
+        mapped: &[Arc<Block>],
     ) -> Result<()> {
         let Encoding { dispatch, pipeline, encoded: Encoded { push, arguments }, step } = encoding;
         for first in (0..dispatch.workgroups).step_by(*step as usize) {
@@ -201,7 +234,7 @@ impl Recorder {
             batch.commands.dispatch(pipeline, push, workgroups);
             batch.dispatches += 1;
             batch.pipelines.push(dispatch.pipeline.clone());
-            for block in arguments.iter().chain(mapped.iter().copied()) {
+            for block in arguments.iter().chain(mapped) {
                 if !batch.held.iter().rev().take(4).any(|held| Arc::ptr_eq(held, block)) {
                     batch.held.push(block.clone());
                 }
@@ -271,7 +304,7 @@ impl Recorder {
     }
 
     fn begin(&mut self) -> Result<Batch> {
-        let mut commands = self.spare.pop().map_or_else(|| CommandBuffer::new(&self.gpu), Ok)?;
+        let mut commands = self.spare.pop().map_or_else(|| CommandBuffer::new(&self.gpu, Lane::Main), Ok)?;
         commands.begin(self.replayed)?;
         let stamps = self.profiling.then(|| commands.timestamps(2 * EAGER_COMMANDS as u32)).transpose()?;
         let timing = stamps.map(|stamps| Timing { stamps, names: Vec::new() });

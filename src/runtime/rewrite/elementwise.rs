@@ -42,6 +42,11 @@ impl Input {
     pub fn is_contiguous(&self) -> bool {
         self.axes.iter().try_fold(1, |inner, &(size, stride)| (stride == inner).then(|| inner * size)).is_some()
     }
+
+    /// Whether it is all of that contiguous tensor, element for element.
+    pub fn is_whole(&self, tensor: &Bound) -> bool {
+        self.is_contiguous() && self.bound.data.is(&tensor.data) && self.bound.len == tensor.len
+    }
 }
 
 /// The number of a case of one of a kernel's enums.
@@ -54,6 +59,10 @@ impl Node {
     /// `None` for any other launch, and for integer arithmetic, which can fault.
     pub fn of(launch: &Launch) -> Option<Self> {
         let (Role::Ordinary, true, [passed]) = (&launch.role, launch.trusted, &launch.items[..]) else { return None };
+        // Tensors of several types may name the same bytes of an application's buffer.
+        if passed.item.buffers.iter().flatten().any(|bound| bound.data.memory.is_shared()) {
+            return None;
+        }
         let kernel = launch.kernel;
         let words = |name: &'static str| {
             kernel.params.iter().zip(&passed.item.params).filter(move |(own, _)| **own == name).map(|(_, &word)| word)

@@ -3,15 +3,20 @@
 //! Each file of `rules/` is one rewrite, with a constant `RULE`. build.rs lists them.
 
 mod elementwise;
+mod hosts;
+mod order;
 mod program;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::runtime::launch::Step;
+use crate::kernel::contract::{Kernel, Variant};
+use crate::kernel::registry::ALL;
 use crate::runtime::launch::capture::Made;
+use crate::runtime::launch::{Launch, Step};
 use crate::runtime::memory::Memory;
+use crate::tuning::Tuning;
 use crate::{DeviceInfo, Result};
 
 include!(concat!(env!("OUT_DIR"), "/rewrites.rs"));
@@ -26,14 +31,16 @@ pub struct Rule {
 /// What the rules know besides the steps.
 pub struct Context<'a> {
     info: &'a DeviceInfo,
+    tuning: &'a Tuning,
     fuses: bool,
     private: FxHashSet<usize>,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(made: &[Made], info: &'a DeviceInfo, fuses: bool) -> Self {
+    pub fn new(made: &[Made], info: &'a DeviceInfo, tuning: &'a Tuning, fuses: bool) -> Self {
         Self {
             info,
+            tuning,
             fuses,
             private: made.iter().filter(|made| !made.is_held()).map(|made| key(&made.memory)).collect(),
         }
@@ -47,6 +54,16 @@ impl<'a> Context<'a> {
 
 pub fn key(memory: &Arc<Memory>) -> usize {
     Arc::as_ptr(memory).addr()
+}
+
+/// The kernel that the build has derived from a launch's under this suffix, and its variant of the same tier and types.
+fn twin(launch: &Launch, suffix: &str) -> Option<(&'static Kernel, &'static Variant)> {
+    static TWINS: LazyLock<FxHashMap<(&str, &str), &Kernel>> =
+        LazyLock::new(|| ALL.iter().filter_map(|&kernel| Some((kernel.name.rsplit_once('_')?, kernel))).collect());
+    // A user's kernel may have any name.
+    let kernel = *TWINS.get(&(launch.kernel.name, suffix)).filter(|_| launch.kernel.trusted)?;
+    let is_alike = |variant: &&Variant| variant.tier == launch.variant.tier && variant.takes(&launch.types);
+    Some((kernel, kernel.variants.iter().find(is_alike)?))
 }
 
 pub fn rewrite(steps: Vec<Step>, context: &Context) -> Result<Vec<Step>> {

@@ -1,4 +1,4 @@
-//! Some elementwise nodes as one launch of the kernel `program`.
+//! Some elementwise nodes as one launch of the kernel `program`, or of a kernel that hosts it.
 
 use std::collections::BTreeSet;
 
@@ -6,6 +6,7 @@ use parking_lot::Mutex;
 use smallvec::SmallVec;
 
 use super::elementwise::{Input, Node, case};
+use crate::kernel::contract::{Kernel, Variant};
 use crate::kernel::registry::PROGRAM;
 use crate::runtime::command::Bound;
 use crate::runtime::launch::{Launch, Site, View};
@@ -13,6 +14,7 @@ use crate::{DType, DeviceInfo, Result};
 
 pub const STEPS: usize = PROGRAM.constant("STEPS") as usize;
 const LOADED: u32 = PROGRAM.constant("LOADED");
+const HOSTED: u32 = PROGRAM.constant("HOSTED");
 const SCALAR: u32 = PROGRAM.constant("SCALAR");
 const AXES: usize = 4;
 /// A lane takes several quads, and reads the arguments once for all, from this many elements on.
@@ -33,6 +35,17 @@ pub struct Program<'a> {
     /// By the kernel's buffers, each with its strides.
     buffers: Vec<Option<(&'a Bound, [u32; AXES])>>,
     wiring: Vec<[u32; 4]>,
+}
+
+/// The launch that a program joins.
+pub struct Host<'a> {
+    pub launch: &'a Launch,
+    /// Its twin, which takes the program's arguments after its own.
+    pub kernel: &'static Kernel,
+    pub variant: &'static Variant,
+    pub buffers: &'a [Option<Bound>],
+    /// For a prologue, the step whose result it takes.
+    pub yielded: Option<usize>,
 }
 
 impl Step<'_> {
@@ -61,7 +74,8 @@ pub fn room_for(result: &Bound) -> usize {
 }
 
 impl<'a> Program<'a> {
-    pub fn new(steps: &'a [Step<'a>]) -> Option<Self> {
+    /// An epilogue gets the tensor `hosted` from its host, and does not load it.
+    pub fn new(steps: &'a [Step<'a>], hosted: Option<&Bound>) -> Option<Self> {
         let count = steps.first()?.node.result.len;
         let mut cuts = SmallVec::<[u32; 8]>::from_slice(&[1, count]);
         for input in steps.iter().flat_map(Step::loaded).filter(|input| !input.is_contiguous()) {
@@ -87,6 +101,7 @@ impl<'a> Program<'a> {
             {
                 wiring[operand] = match sources[operand] {
                     Some(step) => LOADED + step as u32,
+                    None if hosted.is_some_and(|hosted| input.is_whole(hosted)) => HOSTED,
                     None => program.bind(width_name(&input.bound), &input.bound, program.strides(input))? as u32,
                 };
             }
@@ -96,6 +111,10 @@ impl<'a> Program<'a> {
             program.wiring.push(wiring);
         }
         Some(program)
+    }
+
+    pub fn loaded(&self) -> impl Iterator<Item = &Bound> {
+        self.buffers.iter().flatten().map(|&(bound, _)| bound)
     }
 
     /// The distance in memory that a step along each of the program's axes makes.
@@ -122,13 +141,14 @@ impl<'a> Program<'a> {
     }
 
     /// The launch that stores the results of the steps `stored`, for which there is [room](room_for).
-    pub fn launch(mut self, stored: &[usize], info: &DeviceInfo) -> Result<Launch> {
+    pub fn launch(mut self, stored: &[usize], host: Option<Host>, info: &DeviceInfo) -> Result<Launch> {
         let count = self.steps[0].node.result.len;
         let mut constants = vec![0; PROGRAM.constants.len()];
         let mut set = |name: &str, bits: u32| {
             constants[PROGRAM.constants.iter().position(|own| *own == name).expect("the schema has it")] |=
                 u64::from(bits);
         };
+        set("YIELDED", LOADED + host.as_ref().and_then(|host| host.yielded).unwrap_or(0) as u32);
         let first_result = slots("word_result").next().expect("the schema has it");
         for &step in stored {
             let result = &self.steps[step].node.result;
@@ -149,7 +169,7 @@ impl<'a> Program<'a> {
         let shape: [u32; AXES] =
             std::array::from_fn(|axis| self.cuts.get(axis + 1).map_or(1, |end| end / self.cuts[axis]));
         let mut values: Vec<u32> = [&shape[..], &[if count >= LARGE { 4 } else { 1 }, 0]].concat();
-        for (at, buffer) in self.buffers[..LOADED as usize].iter().enumerate() {
+        for (at, buffer) in self.buffers[..HOSTED as usize].iter().enumerate() {
             let strides = buffer.map_or([0; AXES], |(_, strides)| strides);
             let is_strided =
                 buffer.is_some() && self.cuts.windows(2).zip(strides).any(|(axis, stride)| axis[0] != stride);
@@ -159,33 +179,34 @@ impl<'a> Program<'a> {
         for scalar in 0..3 {
             values.extend((0..STEPS).map(|at| self.steps.get(at).map_or(0, |step| step.node.scalars[scalar])));
         }
-        let values: Vec<u64> = values.into_iter().map(u64::from).chain(constants).collect();
+        let passed = host.as_ref().map(|host| &host.launch.items[0]);
+        let params = passed.iter().flat_map(|passed| &passed.item.params).chain(&values);
+        let own_constants = passed.iter().flat_map(|passed| &passed.constants);
+        let values: Vec<u64> = params.chain(own_constants).map(|&word| word.into()).chain(constants).collect();
 
-        let scratch = |_, _, _| unreachable!("a program has no scratch");
-        let types = [DType::U32, DType::F16, DType::U8];
-        let site = Site {
-            op: self.name(),
-            kernel: &PROGRAM,
-            variant: &PROGRAM.variants[0],
-            types: &types,
-            info,
-            scratch: &scratch,
-        };
+        let scratch = |_, _, _| unreachable!("neither a program nor a host has scratch");
+        let own_types = host.iter().flat_map(|host| host.launch.types.iter().copied());
+        let types: Vec<_> = own_types.chain([DType::U32, DType::F16, DType::U8]).collect();
+        let (kernel, variant) =
+            host.as_ref().map_or((&PROGRAM, &PROGRAM.variants[0]), |host| (host.kernel, host.variant));
+        let site = Site { op: self.name(host.as_ref()), kernel, variant, types: &types, info, scratch: &scratch };
+        let own_buffers = host.iter().flat_map(|host| host.buffers).map(Option::as_ref);
+        let buffers = own_buffers.chain(self.buffers.iter().map(|buffer| buffer.map(|(bound, _)| bound)));
         let mut launch = site.launch(1, true);
-        site.check(
-            self.buffers.iter().map(|buffer| buffer.map(|(bound, _)| view(bound))),
-            &values,
-            &mut launch.items[0],
-        )?;
+        site.check(buffers.map(|bound| bound.map(view)), &values, &mut launch.items[0])?;
         site.check_aliases(&launch.items).map(|()| launch)
     }
 
     /// The users' ops, each once, as in `mul+add+tanh`. Each distinct name is kept for good, as an op's must be.
-    fn name(&self) -> &'static str {
+    fn name(&self, host: Option<&Host>) -> &'static str {
         static NAMES: Mutex<BTreeSet<&'static str>> = Mutex::new(BTreeSet::new());
+        let mut ops: Vec<_> = self.steps.iter().map(|step| step.node.op).collect();
+        if let Some(Host { launch, yielded, .. }) = host {
+            ops.insert(if yielded.is_some() { ops.len() } else { 0 }, launch.op);
+        }
         let mut seen = BTreeSet::new();
-        let name =
-            self.steps.iter().map(|step| step.node.op).filter(|op| seen.insert(*op)).collect::<Vec<_>>().join("+");
+        ops.retain(|op| seen.insert(*op));
+        let name = ops.join("+");
         let mut names = NAMES.lock();
         let name = names.get(name.as_str()).copied().unwrap_or_else(|| name.leak());
         names.insert(name);
@@ -194,7 +215,8 @@ impl<'a> Program<'a> {
 }
 
 fn view(bound: &Bound) -> View<'_> {
-    let element_bytes = bound.element_bytes() as usize;
+    // A host's operand may be empty.
+    let element_bytes = if bound.len == 0 { 1 } else { bound.element_bytes() as usize };
     View {
         memory: &bound.data.memory,
         shadow: bound.shadow.as_ref().map(|shadow| &shadow.memory),

@@ -6,7 +6,7 @@ use vulkern::FaultKind::{ReadOutOfBounds, WriteOutOfBounds};
 use vulkern::{Device, Element, Result, Tensor, f16};
 
 use crate::common::on;
-use crate::kernels::{Change, ChangeAll, CopyVectors, Number, ReverseBlocks, Tally, ThroughScratch};
+use crate::kernels::{Change, ChangeAll, CopyTiles, CopyVectors, Number, ReverseBlocks, Tally, ThroughScratch};
 use crate::{all_modes, audited, expect_fault, tensor};
 
 #[test]
@@ -35,6 +35,22 @@ fn blocks_are_elements_with_bounds_of_their_own() {
         ReverseBlocks { x, y, blocks: 2, last: 3 }.launch()?;
         expect_fault(device, ReadOutOfBounds, "reverse_blocks", "x", u32::MAX as usize);
         assert_eq!(y.to_vec()?, [0, 3, 2, 0, 6, 5]);
+        Ok(())
+    });
+}
+
+#[test]
+fn tiles_are_clamped_to_their_matrix_and_checked_against_their_buffer() {
+    if !audited().info().has(vulkern::Tier::CooperativeMatrix2) {
+        return crate::common::skip("the device lacks the tier cooperative_matrix2");
+    }
+    on(all_modes(), |device| {
+        let data: Vec<f32> = (0..40 * 32u16).map(f32::from).collect();
+        let (x, y) = (&tensor(device, &data)?, &Tensor::zeros(device, [data.len()])?);
+        CopyTiles { x, y, rows: 40, seen_rows: 40 }.launch()?;
+        assert_eq!(y.to_vec()?, data);
+        CopyTiles { x, y, rows: 40, seen_rows: 41 }.launch()?;
+        assert_eq!(crate::next_fault(device).kind, ReadOutOfBounds);
         Ok(())
     });
 }

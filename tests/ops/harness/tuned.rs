@@ -1,38 +1,66 @@
-//! Devices that are forced to take each tile of the GPUs' profiles, so that a CPU runs those too.
+//! Devices that are forced to take each tile of every profile, so that any device runs those too.
 
 use serde_json::{Value, json};
-use vulkern::{DType, Device, Mode, Tier};
+use vulkern::__private::{profile_names, profile_settings};
+use vulkern::{DType, Device, DeviceOptions, Mode, Tier};
 
 use super::{Layout, Run};
 use crate::common::{both_modes, options, skip};
 
-fn tiles(pointer: &str) -> Vec<Value> {
-    let profile: Value = serde_json::from_str(include_str!("../../../tuning/gpu.json")).unwrap();
-    profile["settings"].pointer(pointer).unwrap().as_array().unwrap().clone()
+/// The distinct values at `pointer`, or in the lists there, without the keys that only choose among them.
+fn choices(pointer: &str) -> Vec<Value> {
+    let mut distinct = Vec::new();
+    for name in profile_names() {
+        let found = profile_settings(name).unwrap().pointer(pointer).unwrap().clone();
+        for mut choice in found.as_array().cloned().unwrap_or(vec![found]) {
+            choice.as_object_mut().unwrap().retain(|key, _| !["pass", "min_own_rows"].contains(&key.as_str()));
+            if let Some(cost) = choice.get_mut("cost") {
+                *cost = json!({ "per_fma": 0, "occupancy": 0, "prologue": 0 });
+            }
+            if !distinct.contains(&choice) {
+                distinct.push(choice);
+            }
+        }
+    }
+    distinct
 }
 
-fn run(tuning: Value, dtype: DType) -> Run {
+fn run(options: DeviceOptions, tuning: Value, dtype: DType) -> Run {
     println!("with {tuning}");
-    let device = Device::with_options(options(Mode::Audit).tuning(tuning)).unwrap();
+    let device = Device::with_options(options.tuning(tuning)).unwrap();
     Run { device: Box::leak(Box::new(device)), dtype, layout: Layout::Contiguous }
+}
+
+fn without_matrices() -> DeviceOptions {
+    options(Mode::Audit).disable(Tier::CooperativeMatrix)
 }
 
 /// A run for each tile of the GEMM that the device has room for.
 pub fn forced_gemm_tiles() -> impl Iterator<Item = Run> {
     let info = both_modes()[0].info();
-    [("scalar", DType::F32), ("matrix", DType::F16)].into_iter().flat_map(move |(kind, dtype)| {
-        let fits = move |tile: &Value| {
-            let [m, n, k] = ["m", "n", "k"].map(|side| tile[side].as_u64().unwrap() as u32);
-            let tier: Tier = tile["tier"].as_str().unwrap().parse().unwrap();
-            let fits = info.has(tier) && (tier == Tier::Baseline || 2 * (m + n) * (k + 8) <= info.limits.shared_bytes);
-            if !fits {
-                skip(&format!("the device lacks the tier or the shared memory for {tile}"));
-            }
-            fits
-        };
-        let forced = move |tile| run(json!({ "gemm": { kind: { "tiles": [tile] } } }), dtype);
-        tiles(&format!("/gemm/{kind}/tiles")).into_iter().filter(fits).map(forced)
-    })
+    let forced = move |list: &str, mut tile: Value| {
+        // Without dot products, a packed tile is still staged as it would be with them.
+        if tile["tier"] == "half_dot" && !info.has(Tier::HalfDot) {
+            tile["tier"] = "baseline".into();
+        }
+        let [m, n, k] = ["m", "n", "k"].map(|side| tile[side].as_u64().unwrap() as u32);
+        let tier: Tier = tile["tier"].as_str().unwrap().parse().unwrap();
+        if !info.has(tier) || 2 * (m + n) * (k + 8) > info.limits.shared_bytes {
+            skip(&format!("the device lacks the tier or the shared memory for {tile}"));
+            return None;
+        }
+        let mut gemm = json!({ "packed_tiles": [], "unstaged_tiles": [], "scalar": {}, "matrix": {} });
+        match list.split_once('/') {
+            Some((kind, tiles)) => gemm[kind][tiles] = json!([tile]),
+            None => gemm[list] = json!([tile]),
+        }
+        let options = if list == "matrix/tiles" { options(Mode::Audit) } else { without_matrices() };
+        let is_half = ["matrix/tiles", "packed_tiles"].contains(&list);
+        Some(run(options, json!({ "gemm": gemm }), if is_half { DType::F16 } else { DType::F32 }))
+    };
+    ["scalar/tiles", "matrix/tiles", "packed_tiles", "unstaged_tiles"]
+        .into_iter()
+        .flat_map(move |list| choices(&format!("/gemm/{list}")).into_iter().filter_map(move |tile| forced(list, tile)))
 }
 
 /// A run for each tile of attention, in all three passes, with the smallest head that it is for.
@@ -41,9 +69,12 @@ pub fn forced_attention_tiles() -> impl Iterator<Item = (Run, usize)> {
     if !info.has(Tier::CooperativeMatrix) {
         skip("the device lacks the tier for attention's tiles");
     }
-    tiles("/attention/tiles").into_iter().filter(|_| info.has(Tier::CooperativeMatrix)).map(|tile| {
-        let only = json!({ "subgroups": tile["subgroups"], "other_rows": tile["other_rows"], "result_columns": tile["result_columns"] });
-        let size = (tile["min_head"].as_u64().unwrap_or(16) as usize).next_multiple_of(8);
-        (run(json!({ "attention": { "max_matrix_head": 256, "tiles": [only] } }), DType::F16), size)
-    })
+    let on_matrices =
+        choices("/attention/tiles").into_iter().filter(|_| info.has(Tier::CooperativeMatrix)).map(|tile| {
+            let size = (tile["min_head"].as_u64().unwrap_or(16) as usize).next_multiple_of(8);
+            let tuning = json!({ "attention": { "max_matrix_head": 256, "tiles": [tile] } });
+            (run(options(Mode::Audit), tuning, DType::F16), size)
+        });
+    let scalar = |scalar| (run(without_matrices(), json!({ "attention": { "scalar": scalar } }), DType::F16), 56);
+    on_matrices.chain(choices("/attention/scalar").into_iter().map(scalar))
 }

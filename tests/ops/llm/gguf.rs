@@ -56,14 +56,14 @@ fn reads_what_the_package_wrote() -> Result<()> {
 
 #[test]
 fn reads_version_2_and_spares_unknown_types() {
-    with_file(&made("k", &[3, 0, 0, 0, 0xfe, 0xff], &[(&[2, 1], 0, 32), (&[32], 39, 0)]), |path| {
+    with_file(&made("k", &[3, 0, 0, 0, 0xfe, 0xff], &[(&[2, 1], 0, 32), (&[32], 250, 0)]), |path| {
         let gguf = Gguf::open(path).unwrap();
         assert!(matches!(gguf.metadata("k"), Some(GgufValue::Integer(-2))) && gguf.shape("a") == Some(&[1, 2]));
         assert_eq!(
             gguf.tensor(both_modes()[1], "a").unwrap().dequantize::<f32>().unwrap().to_vec().unwrap(),
             [8.0, 9.0]
         );
-        names(gguf.tensor(both_modes()[1], "b"), "ggml's type 39");
+        names(gguf.tensor(both_modes()[1], "b"), "ggml's type 250");
     });
 }
 

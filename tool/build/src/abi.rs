@@ -18,6 +18,7 @@ tiers! {
     Baseline = "baseline": "Vulkan's guaranteed limits. Every op has such a kernel, so this tier cannot be switched off.",
     Subgroup = "subgroup": "Arithmetic, shuffles, votes and ballots in subgroups of a known size. The tiers below need it.",
     IntegerDot = "integer_dot": "Accelerated dot products of packed 8-bit integers.",
+    HalfDot = "half_dot": "`VK_VALVE_shader_mixed_float_dot_product`: dot products of pairs of f16, with f32 sums.",
     CooperativeMatrix = "cooperative_matrix": "`VK_KHR_cooperative_matrix`, with f16 operands and f32 sums.",
     CooperativeMatrix2 = "cooperative_matrix2": "`VK_NV_cooperative_matrix2`: matrices that span a workgroup.",
 }

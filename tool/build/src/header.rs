@@ -20,6 +20,9 @@ pub fn complete(kernel: &Kernel, variant: &Variant, checked: bool) -> String {
     lines.extend(constants(kernel));
     lines.extend([include_str!("../glsl/elements.glsl").into(), arguments(kernel)]);
     lines.push(include_str!("../glsl/checks.glsl").into());
+    if variant.tier == Tier::HalfDot {
+        lines.push(include_str!("../glsl/half_dot.glsl").into());
+    }
     if variant.tier == Tier::CooperativeMatrix2 {
         lines.push(include_str!("../glsl/tiles.glsl").into());
     }
@@ -51,6 +54,9 @@ fn extensions(variant: &Variant) -> Vec<&'static str> {
     if variant.tier == Tier::IntegerDot {
         names.push("EXT_integer_dot_product");
     }
+    if variant.tier == Tier::HalfDot {
+        names.extend(["EXT_spirv_intrinsics", "EXT_shader_explicit_arithmetic_types_float16"]);
+    }
     if variant.tier.has_matrices() {
         names.extend([
             "KHR_memory_scope_semantics",
@@ -74,8 +80,10 @@ fn defines(kernel: &Kernel, variant: &Variant, checked: bool) -> Vec<String> {
         flag("VK_LIST", kernel.list),
         flag("VK_SPILLS", kernel.spills()),
         flag("HAS_SUBGROUPS", variant.tier != Tier::Baseline),
+        flag("HAS_HALF_DOT", variant.tier == Tier::HalfDot),
         flag("HAS_MATRIX2", variant.tier == Tier::CooperativeMatrix2),
         format!("#define VK_BUFFERS {}", kernel.buffers.len()),
+        format!("#define HAS_PROGRAM {}", kernel.constants.iter().any(|(name, _)| name == "IS_EPILOGUE")),
     ];
     let faults = kernel.faults.iter().zip(FIRST_DECLARED_FAULT..);
     lines.extend(faults.map(|((name, _), code)| format!("#define {} {code}u", abi::fault_macro(name))));

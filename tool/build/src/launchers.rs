@@ -9,7 +9,8 @@ pub fn generate(catalogue: &Catalogue, krate: &str, built_in: bool) -> String {
         let cases = cases.iter().map(|case| camel_case(case)).collect::<Vec<_>>().join(", ");
         format!("#[derive(Debug, Clone, Copy, PartialEq, Eq)]\npub enum {name} {{ {cases} }}\n")
     });
-    let items: String = enums.chain(catalogue.kernels.iter().map(|kernel| launcher(kernel, built_in))).collect();
+    let kernels = catalogue.kernels.iter().filter(|kernel| !kernel.is_twin);
+    let items: String = enums.chain(kernels.map(|kernel| launcher(kernel, built_in))).collect();
     format!(
         "#[allow(unused, missing_docs, clippy::all)]
 mod launchers {{

@@ -90,7 +90,7 @@ impl Build {
     pub fn try_run(self) -> Result<Summary> {
         let mut files = Vec::new();
         self.read_schemas(Path::new("schemas"), &mut files)?;
-        let catalogue = kernel::resolve(&files, &self.root)?;
+        let catalogue = kernel::resolve(&files, &self.root, self.built_in)?;
         let variants = catalogue.kernels.iter().flat_map(|k| k.variants.iter().map(move |v| (k, v)));
         let job = |(kernel, variant): (_, &kernel::Variant), checked| store::Job {
             text: header::complete(kernel, variant, checked),

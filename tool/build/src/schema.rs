@@ -17,7 +17,7 @@ pub struct File {
     pub content: Content,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Content {
     #[serde(default, deserialize_with = "unique")]
@@ -36,7 +36,7 @@ pub struct Fault {
     pub got: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Kernel {
     pub name: String,
@@ -62,9 +62,25 @@ pub struct Kernel {
     pub requires: Vec<String>,
     #[serde(deserialize_with = "unique")]
     pub buffers: IndexMap<String, Buffer>,
+    pub program: Option<Hosting>,
+    #[serde(default)]
+    pub batches: bool,
+    /// Whether kernel/twins.rs has made it, and the file that then comes before its source.
+    #[serde(skip)]
+    pub is_twin: bool,
+    #[serde(skip)]
+    pub prelude: Option<&'static str>,
 }
 
-#[derive(Default, Deserialize)]
+/// Where a kernel can run a capture's fused program.
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Hosting {
+    Prologue,
+    Epilogue,
+}
+
+#[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct TierOverrides {
     pub source: Option<String>,
@@ -76,14 +92,14 @@ pub struct TierOverrides {
     pub requires: Vec<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(untagged, expecting = "a number, \"u32\", \"bool\" or the name of an enum")]
 pub enum Constant {
     Fixed(u32),
     Typed(String),
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Buffer {
     #[serde(rename = "type")]
@@ -104,14 +120,14 @@ pub struct Buffer {
     pub secret: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(untagged, deny_unknown_fields, expecting = "an expression in quotes, or {\"shape\": …, \"strides\": …}")]
 pub enum Extent {
     Dense(String),
     Strided { shape: Axes, strides: Axes },
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(untagged)]
 pub enum Axes {
     Array(String),

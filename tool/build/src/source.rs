@@ -25,11 +25,13 @@ pub fn is_word(c: char) -> bool {
 }
 
 impl Source {
-    pub fn load(root: &Path, path: &str) -> Result<Self> {
+    pub fn load(root: &Path, prelude: Option<&str>, path: &str) -> Result<Self> {
         let path = format!("shaders/{path}");
         let mut source =
             Self { path: path.clone(), text: String::new(), words: HashSet::new(), included: HashSet::new() };
-        source.append(root, &path, &crate::read_text(root, Path::new(&path))?)?;
+        for path in prelude.map(|prelude| format!("shaders/{prelude}")).into_iter().chain([path]) {
+            source.append(root, &path, &crate::read_text(root, Path::new(&path))?)?;
+        }
         Ok(source)
     }
 

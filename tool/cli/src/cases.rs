@@ -1,7 +1,8 @@
 //! The selftest's cases: small calls of ops that between them reach every kernel with a faster tier.
 
+use vulkern::__private::cases::{input, read};
 use vulkern::{
-    AttentionOptions, ConvOptions, DType, Device, DeviceKind, Element, Float, Result, Tensor, Tier, bf16, f16, optim,
+    AttentionOptions, ConvOptions, DType, Device, DeviceKind, Float, Result, Tensor, Tier, bf16, f16, optim,
 };
 
 type Outputs = Result<Vec<Vec<f32>>>;
@@ -20,15 +21,6 @@ impl Case {
     pub fn run(&self, device: &Device, dtype: DType) -> Outputs {
         let at = [DType::F32, DType::F16].iter().position(|&own| own == dtype).unwrap_or(2);
         self.bodies[at](device)
-    }
-}
-
-/// The element type that takes ops to a tier's kernels.
-pub fn dtype_for(tier: Tier) -> DType {
-    match tier {
-        Tier::CooperativeMatrix | Tier::CooperativeMatrix2 => DType::F16,
-        Tier::Bfloat16 => DType::Bf16,
-        _ => DType::F32,
     }
 }
 
@@ -53,7 +45,6 @@ pub const CASES: &[Case] = &[
     case!(masked_select, compact_count, compact),
     case!(sort, sort_scatter, sort_select),
     case!(matmul, matmul),
-    Case { needs: Tier::CooperativeMatrix2, ..case!(large_matmul, matmul) },
     Case { needs: Tier::Bfloat16, ..case!(direct_matmul, matmul_direct, fragment_probe) },
     case!(gemv, gemv_along_k),
     case!(attention_of_one_query, attention_split),
@@ -67,21 +58,6 @@ pub const CASES: &[Case] = &[
     #[cfg(feature = "llm")]
     case!(quant_matmul, quant_matmul, quant_matmul_half),
 ];
-
-/// Multiples of 1/128 in -1..1, which every float type holds exactly. They come from the host, so no kernel shapes them.
-fn input<T: Float>(device: &Device, shape: &[usize], seed: u32) -> Result<Tensor<T>> {
-    let mut state = seed;
-    let mut next = || {
-        state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
-        (state >> 24) as f32 / 128.0 - 1.0
-    };
-    let values: Vec<f32> = (0..shape.iter().product()).map(|_: usize| next()).collect();
-    Tensor::from_slice(device, &values, shape)?.cast()
-}
-
-fn read<T: Element>(tensor: &Tensor<T>) -> Result<Vec<f32>> {
-    tensor.detach().cast::<f32>()?.to_vec()
-}
 
 /// The result of `op` on inputs of these shapes, and then their gradients.
 fn both_ways<T: Float, U: Float, const N: usize>(
@@ -136,12 +112,6 @@ fn sort<T: Float>(device: &Device) -> Outputs {
 
 fn matmul<T: Float>(device: &Device) -> Outputs {
     Ok(vec![read(&input::<T>(device, &[70, 56], 1)?.matmul(&input(device, &[56, 136], 2)?)?)?])
-}
-
-/// Matrices that span a workgroup are chosen only for a long product whose operands both run along k.
-fn large_matmul<T: Float>(device: &Device) -> Outputs {
-    let (a, b) = (input::<T>(device, &[2040, 4104], 1)?, input::<T>(device, &[2048, 4104], 2)?);
-    Ok(vec![read(&a.matmul(&b.transpose(0, 1)?)?)?])
 }
 
 /// Its tiles fill a large GPU.

@@ -27,7 +27,13 @@ pub fn run(out: &mut impl Write) -> Result {
         None => reason((offered.kind, offered.tiers.len()), &others).into(),
     };
     writeln!(out, "\nchosen: device {}, because {reason}", chosen.index)?;
-    Ok(writeln!(out, "  mode          {:?}\n  tiers in use  {}", device.mode(), tiers(chosen))?)
+    writeln!(out, "  mode          {:?}", device.mode())?;
+    tuning(out, chosen)?;
+    Ok(writeln!(out, "  tiers in use  {}", tiers(chosen))?)
+}
+
+pub fn tuning(out: &mut impl Write, info: &DeviceInfo) -> Result {
+    Ok(writeln!(out, "  tuning        {}, with the hash {}", info.tuning, info.tuning_hash)?)
 }
 
 /// Each device is its kind and its number of tiers.
@@ -52,7 +58,7 @@ fn tiers(info: &DeviceInfo) -> String {
 pub fn preamble(out: &mut impl Write) -> Result {
     let (os, arch) = (std::env::consts::OS, std::env::consts::ARCH);
     writeln!(out, "vulkern {} on {os} {arch}, built with {}", env!("CARGO_PKG_VERSION"), vulkern::__private::COMPILER)?;
-    for name in ["VULKERN_DEVICE", "VULKERN_MODE", "VULKERN_DISABLE"] {
+    for name in ["VULKERN_DEVICE", "VULKERN_MODE", "VULKERN_DISABLE", "VULKERN_TUNING"] {
         if let Some(value) = variable(name) {
             writeln!(out, "{name}={value}")?;
         }

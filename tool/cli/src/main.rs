@@ -1,17 +1,22 @@
 //! The command `vulkern`. docs/cli.md describes it.
 
 mod cases;
+mod compile;
 mod export;
 mod info;
+mod jobs;
 mod kernels;
 mod manifest;
 mod selftest;
+mod tune;
 
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
+use vulkern::DType;
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
@@ -44,6 +49,29 @@ enum Command {
         /// Only the cases whose names contain this.
         filter: Option<String>,
     },
+    /// Times the candidate tiles and sizes on this device, and saves the fastest for later runs.
+    Tune {
+        /// The built-in profile to start from, in place of the device's own.
+        #[arg(long, value_name = "PROFILE")]
+        from: Option<String>,
+        /// After this long, no further candidate is tried.
+        #[arg(long, default_value_t = 240)]
+        seconds: u32,
+    },
+    /// Compiles the pipelines of real models, and prints their registers, spills and times. It fails on a spill.
+    Compile {
+        /// Only the jobs whose names contain this.
+        filter: Option<String>,
+        /// Only in this type.
+        #[arg(long, value_parser = ["f32", "f16", "bf16"])]
+        dtype: Option<String>,
+        /// Other kernels too, which may spill.
+        #[arg(long)]
+        all: bool,
+        /// Lists every pipeline with all that the driver says of it.
+        #[arg(long)]
+        verbose: bool,
+    },
 }
 
 fn main() -> ExitCode {
@@ -54,6 +82,12 @@ fn main() -> ExitCode {
         Command::Export { dir } => export::write(out, &dir),
         Command::Verify { dir } => export::verify(out, &dir),
         Command::Selftest { filter } => selftest::run(out, &filter.unwrap_or_default()),
+        Command::Tune { from, seconds } => tune::run(out, from.as_deref(), Duration::from_secs(seconds.into())),
+        Command::Compile { filter, dtype, all, verbose } => {
+            let mut dtypes = vec![DType::F16, DType::F32, DType::Bf16];
+            dtypes.retain(|own| dtype.as_ref().is_none_or(|name| *name == own.to_string()));
+            compile::run(out, compile::Wanted { filter: &filter.unwrap_or_default(), dtypes: &dtypes, all, verbose })
+        }
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
     // A reader such as `head` has merely had enough.

@@ -85,6 +85,10 @@ pub fn needs(variant: &Variant) -> (Vec<&'static str>, Vec<&'static str>) {
     if variant.tier == Tier::IntegerDot {
         features.push("shaderIntegerDotProduct");
     }
+    if variant.tier == Tier::HalfDot {
+        features.extend(["shaderFloat16", "shaderMixedFloatDotProductFloat16AccFloat32"]);
+        extensions.push("VK_VALVE_shader_mixed_float_dot_product");
+    }
     if matches!(variant.tier, Tier::CooperativeMatrix | Tier::CooperativeMatrix2) {
         features.extend(["cooperativeMatrix", "shaderFloat16", "vulkanMemoryModel", "vulkanMemoryModelDeviceScope"]);
         extensions.push("VK_KHR_cooperative_matrix");

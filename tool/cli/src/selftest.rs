@@ -5,10 +5,11 @@ use std::io::Write;
 use std::sync::Mutex;
 
 use vulkern::__private::KERNELS;
-use vulkern::__private::contract::Variant;
+use vulkern::__private::cases::{Outputs, compare, dtype_for};
+use vulkern::__private::contract::{Kernel, Variant};
 use vulkern::{DType, Device, DeviceOptions, Mode, Tier};
 
-use crate::cases::{CASES, Case, dtype_for};
+use crate::cases::{CASES, Case};
 use crate::{Result, info};
 
 pub fn run(out: &mut impl Write, filter: &str) -> Result {
@@ -23,6 +24,7 @@ pub fn run(out: &mut impl Write, filter: &str) -> Result {
     info::preamble(out)?;
     let offered = open(&[])?.info().clone();
     info::describe(out, &offered)?;
+    info::tuning(out, &offered)?;
     let mut report =
         Report { baseline: open(&[Tier::Subgroup])?, expected: HashMap::new(), ran: 0, failed: Vec::new() };
     for &tier in offered.tiers.iter().filter(|&&tier| tier != Tier::Baseline) {
@@ -46,11 +48,9 @@ pub fn run(out: &mut impl Write, filter: &str) -> Result {
 
 fn open(disabled: &[Tier]) -> vulkern::Result<Device> {
     // A damaged cache of pipelines is not what is being tested.
-    let options = DeviceOptions::default().mode(Mode::Audit).cache_dir(None);
+    let options = DeviceOptions::default().mode(Mode::Audit).cache_dir(None).self_test(false);
     Device::with_options(disabled.iter().fold(options, |options, &tier| options.disable(tier)))
 }
-
-type Outputs = Vec<Vec<f32>>;
 
 struct Report {
     baseline: Device,
@@ -94,31 +94,6 @@ impl Report {
     }
 }
 
-/// The greatest difference, as a share of the greatest expected value of its output.
-fn compare(got: &Outputs, expected: &Outputs, dtype: DType) -> std::result::Result<f32, String> {
-    // A few roundings of the type. Sums in f32 differ by their order, and rounded operands by more.
-    let tolerance = match dtype {
-        DType::F16 => 1.0 / 128.0,
-        DType::Bf16 => 1.0 / 32.0,
-        _ => 2e-5,
-    };
-    let mut worst = 0f32;
-    for (output, (got, expected)) in got.iter().zip(expected).enumerate() {
-        if got.len() != expected.len() {
-            return Err(format!("output {output} has {} elements, and the baseline's {}", got.len(), expected.len()));
-        }
-        let scale = expected.iter().fold(f32::MIN_POSITIVE, |most, value| most.max(value.abs()));
-        for (at, (got, expected)) in got.iter().zip(expected).enumerate() {
-            let error = (got - expected).abs() / scale;
-            if error.is_nan() || error > tolerance {
-                return Err(format!("output {output} has {got} at {at}, and the baseline's {expected}"));
-            }
-            worst = worst.max(error);
-        }
-    }
-    Ok(worst)
-}
-
 fn verdict(out: &mut impl Write, failed: &[Tier]) -> Result {
     let names = failed.iter().map(Tier::to_string).collect::<Vec<_>>().join(",");
     if failed.is_empty() {
@@ -138,9 +113,18 @@ fn belongs(variant: &Variant, tier: Tier) -> bool {
     if variant.bfloat16 { tier == Tier::Bfloat16 } else { tier == variant.tier }
 }
 
+/// Without the forms that a capture makes of them, which share their source.
+fn launched_kernels() -> impl Iterator<Item = &'static Kernel> {
+    let is_twin = |name: &str| {
+        let stem = name.strip_suffix("_fused").or(name.strip_suffix("_list"));
+        KERNELS.iter().any(|kernel| Some(kernel.name) == stem)
+    };
+    KERNELS.iter().copied().filter(move |kernel| !is_twin(kernel.name))
+}
+
 fn kernels_of(tier: Tier) -> Vec<&'static str> {
     let has = |variants: &[Variant]| variants.iter().any(|variant| belongs(variant, tier));
-    KERNELS.iter().filter(|kernel| has(kernel.variants)).map(|kernel| kernel.name).collect()
+    launched_kernels().filter(|kernel| has(kernel.variants)).map(|kernel| kernel.name).collect()
 }
 
 /// The kernels of which no variant for `tier` has been compiled.
@@ -178,14 +162,6 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_wrong_value_a_nan_or_a_wrong_length_fails() {
-        let against = |got: &[f32]| compare(&vec![got.to_vec()], &vec![vec![1.0, -4.0]], DType::F16);
-        assert_eq!(against(&[1.015625, -4.0]), Ok(1.0 / 256.0));
-        assert_eq!(against(&[1.0, -4.5]), Err("output 0 has -4.5 at 1, and the baseline's -4".into()));
-        assert!(against(&[f32::NAN, -4.0]).is_err() && against(&[1.0]).is_err());
-    }
-
-    #[test]
     fn a_tier_that_differs_is_named_with_its_switch() -> Result {
         let device = open(&[Tier::Subgroup])?;
         let expected = HashMap::from([(("cumsum", DType::F32), Ok(vec![vec![0.0; 2 * 9001]]))]);
@@ -201,7 +177,7 @@ mod tests {
 
     #[test]
     fn every_kernel_with_a_faster_tier_has_a_case() {
-        for kernel in KERNELS.iter().filter(|kernel| kernel.variants[0].tier != Tier::Baseline) {
+        for kernel in launched_kernels().filter(|kernel| kernel.variants[0].tier != Tier::Baseline) {
             let has_case = CASES.iter().any(|case| case.kernels.contains(&kernel.name));
             // Another package of a workspace can switch on the family without this one's feature.
             let left_out = !cfg!(feature = "llm") && ["quant", "decode"].iter().any(|llm| kernel.name.starts_with(llm));

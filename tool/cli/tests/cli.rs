@@ -192,6 +192,45 @@ fn every_artifact_passes_spirv_val() {
 }
 
 #[test]
+fn a_tuning_is_saved_and_loaded_and_a_damaged_or_foreign_one_ignored() {
+    let folder = TempDir::new().unwrap();
+    let run = |arguments: &[&str]| {
+        let (success, report) = vulkern_with(&[("VULKERN_CACHE_DIR", text(folder.path()))], arguments);
+        assert!(success, "{report}");
+        report
+    };
+    let tuning = |report: &str| report.lines().find(|line| line.starts_with("  tuning")).unwrap().to_owned();
+    let built_in = tuning(&run(&["info"]));
+    let report = run(&["tune", "--from", "portable", "--seconds", "0"]);
+    let path = report.lines().find_map(|line| line.strip_prefix("saved ")).unwrap();
+    let tuned = tuning(&run(&["info"]));
+    assert!(tuned.contains(path) && tuned.rsplit(' ').next() != built_in.rsplit(' ').next(), "{tuned}");
+
+    let saved = fs::read_to_string(path).unwrap();
+    for (content, why) in [
+        (saved[..100].to_owned(), "is damaged"),
+        (saved.replace("\"max_gemv_k\": 4", "\"max_gemv_k\": 0"), "its checksum differs"),
+        (saved.replace("\"driver\": \"", "\"driver\": \"another "), "was made for"),
+        (saved.replace("\"format\": 1", "\"format\": 2"), "has format 2"),
+    ] {
+        fs::write(path, content).unwrap();
+        let report = run(&["info"]);
+        assert!(
+            tuning(&report) == built_in && report.contains("warning: ignoring") && report.contains(why),
+            "{report}"
+        );
+    }
+    fails(&["tune", "--from", "no such profile"], "cautious");
+}
+
+#[test]
+fn compile_lists_the_pipelines_of_a_job() {
+    let report = succeeds(&["compile", "rmsnorm", "--dtype", "f32"]);
+    assert!(report.contains("\nlayer_norm_backward ") && report.ends_with("\npassed\n"), "{report}");
+    fails(&["compile", "no such job"], "no job's name");
+}
+
+#[test]
 fn the_selftest_passes() {
     // A software device would compile the whole of it for minutes.
     let whole = vulkern::Device::new().unwrap().info().kind != vulkern::DeviceKind::Software;

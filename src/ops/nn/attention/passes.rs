@@ -3,7 +3,7 @@
 use super::BACKWARD;
 use super::tiles::Tiling;
 use crate::tuning::AttentionPass as Pass;
-use crate::{Element, Error, Float, Result, Tensor, kernels};
+use crate::{Device, Element, Error, Float, Result, Tensor, kernels};
 
 pub fn sizes<T: Element>(x: &Tensor<T>) -> [usize; 4] {
     std::array::from_fn(|axis| x.shape()[axis])
@@ -85,7 +85,7 @@ impl Problem {
         if bias.is_none() && spans.is_none() && sinks.is_none() && self.has_few_queries(q) {
             return self.forward_split([q, k, v], mask, &y, &log_sum_exp).map(|()| (y, log_sum_exp));
         }
-        let Tiling { tier, workgroup, own_tile, other_tile, head, slices } =
+        let Tiling { tier, workgroup, own_tile, other_tile, head, slices, packed } =
             Tiling::choose::<T>(q.device(), Pass::Forward, size, most_queries);
         kernels::Attention {
             q,
@@ -116,6 +116,7 @@ impl Problem {
             most_keys,
             workgroup,
             slices,
+            packed,
             own_tile,
             other_tile,
             head,
@@ -127,6 +128,15 @@ impl Problem {
         }
         .launch_on(self.op, tier)?;
         Ok((y, log_sum_exp))
+    }
+
+    /// The workgroups that share the queries of a tile of keys, so that few keys still fill the device.
+    fn splits_of_queries(&self, device: &Device, tiling: &Tiling) -> usize {
+        let tuning = &device.tuning().attention;
+        let workgroups = tiling.slices * self.batch * self.kv_heads * self.keys.div_ceil(tiling.own_tile);
+        let wanted = tuning.workgroups_per_multiprocessor * device.capabilities().multiprocessors / workgroups.max(1);
+        let most = self.heads / self.kv_heads * self.queries / tuning.min_queries_per_split;
+        1 << wanted.min(most).max(1).ilog2()
     }
 
     /// One pass owns the queries and one the keys. Each computes the scores again, so that no sum needs atomics.
@@ -155,10 +165,15 @@ impl Problem {
 
         // Tiles that a causal mask or a window hides are never visited.
         let of_scores = needs[3].then(|| Tensor::zeros(q.device(), [batch, heads, queries, keys])).transpose()?;
-        let run = |pass, [own, own_value, other, other_value]: [&Tensor<T>; 4], value_gradient: Option<&Tensor<T>>| {
-            let gradient = with_merged_heads(BACKWARD, own)?;
-            let Tiling { tier, workgroup, own_tile, other_tile, head, slices } =
-                Tiling::choose::<T>(q.device(), pass, size, if pass == Pass::Keys { most_keys } else { most_queries });
+        let run = |pass, [own, own_value, other, other_value]: [&Tensor<T>; 4]| {
+            let owns_keys = pass == Pass::Keys;
+            let tiling = Tiling::choose::<T>(q.device(), pass, size, if owns_keys { most_keys } else { most_queries });
+            let Tiling { tier, workgroup, own_tile, other_tile, head, slices, packed } = tiling;
+            let splits = if owns_keys && spans.is_none() { self.splits_of_queries(q.device(), &tiling) } else { 1 };
+            let [_, own_heads, own_rows, _] = sizes(own);
+            let parts = || Tensor::<T>::uninit(BACKWARD, q.device(), [splits, batch, own_rows, own_heads, size]);
+            let gradient = parts()?;
+            let value_gradient = owns_keys.then(parts).transpose()?;
             kernels::AttentionBackward {
                 own,
                 own_value,
@@ -171,7 +186,7 @@ impl Problem {
                 log_sum_exp,
                 deltas,
                 gradient: &gradient,
-                value_gradient,
+                value_gradient: value_gradient.as_ref(),
                 score_gradient: of_scores.as_ref().filter(|_| pass == Pass::Queries),
                 batch,
                 heads,
@@ -200,14 +215,20 @@ impl Problem {
                 window: window.unwrap_or(0),
                 capped: soft_cap.is_some(),
                 soft_cap: soft_cap.unwrap_or(0.0),
-                owns_keys: pass == Pass::Keys,
+                packed,
+                owns_keys,
+                splits,
             }
-            .launch_on(BACKWARD, tier)
-            .map(|()| gradient)
+            .launch_on(BACKWARD, tier)?;
+            let merged = [batch, own_rows, own_heads, size];
+            let whole = |parts: Tensor<T>| {
+                let sum = if splits > 1 { parts.untracked_sum_to(BACKWARD, &merged)? } else { parts };
+                sum.reshaped(BACKWARD, merged).map(|sum| sum.transposed(1, 2))
+            };
+            Ok::<_, Error>([Some(whole(gradient)?), value_gradient.map(whole).transpose()?])
         };
-        let dv = (needs[1] || needs[2]).then(|| with_merged_heads(BACKWARD, v)).transpose()?;
-        let dk = dv.as_ref().map(|dv| run(Pass::Keys, [k, v, q, dy], Some(dv))).transpose()?;
-        let dq = (needs[0] || needs[3]).then(|| run(Pass::Queries, [q, dy, k, v], None)).transpose()?;
+        let [dk, dv] = if needs[1] || needs[2] { run(Pass::Keys, [k, v, q, dy])? } else { [None, None] };
+        let [dq, _] = if needs[0] || needs[3] { run(Pass::Queries, [q, dy, k, v])? } else { [None, None] };
         let dbias =
             of_scores.zip(bias).map(|(all, bias)| all.untracked_sum_to(BACKWARD, bias.shape())?.cast()).transpose()?;
         Ok([dq, dk, dv, dbias])

@@ -2,8 +2,9 @@
 
 use crate::kernel::registry::ATTENTION;
 use crate::tuning::{AttentionPass, AttentionTile};
-use crate::{Device, Float, Tier};
+use crate::{DType, Device, Float, Tier};
 
+#[derive(Clone, Copy)]
 pub struct Tiling {
     pub tier: Tier,
     pub workgroup: usize,
@@ -13,6 +14,8 @@ pub struct Tiling {
     pub head: usize,
     /// The workgroups that share the columns of a result.
     pub slices: usize,
+    /// Whether scalar arithmetic keeps f16 in pairs.
+    pub packed: bool,
 }
 
 impl Tiling {
@@ -36,6 +39,7 @@ impl Tiling {
                 other_tile: tile.other_rows.min(own_tile),
                 head: head.next_multiple_of(16 * slices),
                 slices,
+                packed: false,
             }
         };
         let fits = |tiling: &Self| {
@@ -48,15 +52,29 @@ impl Tiling {
             && (1..=tuning.max_matrix_head).contains(&size)
             && size.is_multiple_of(8)
             && matrix.n == matrix.k;
-        // The baseline's shader has these sizes built in.
-        let baseline = Self {
-            tier: Tier::Baseline,
-            slices: 1,
+        let tilings = tuning.tiles.iter().filter(|_| on_matrices).filter(suits);
+        tilings.map(tiling).find(fits).unwrap_or_else(|| Self::scalar::<T>(device, pass, size, own_rows))
+    }
+
+    /// Sixteen teams of eight lanes, with as many rows and columns of the result as the registers hold.
+    fn scalar<T: Float>(device: &Device, pass: AttentionPass, size: usize, own_rows: usize) -> Self {
+        let tuning = &device.tuning().attention.scalar;
+        let head = size.max(1).next_multiple_of(32);
+        // A row of 32 columns is four sums to a lane, and the keys have two results.
+        let sums_per_chunk = if pass == AttentionPass::Keys { 8 } else { 4 };
+        let chunks = (tuning.sums_per_lane / sums_per_chunk).max(1);
+        let most_rows = tuning.rows_per_lane.clamp(1, 4).min(own_rows.div_ceil(16).next_power_of_two().max(2));
+        let rows = 1 << (chunks / (head / 32)).clamp(tuning.least_rows_per_lane.clamp(1, most_rows), most_rows).ilog2();
+        let slices = (head / 32).div_ceil((chunks / rows).max(1));
+        let has_dot = T::DTYPE == DType::F16 && device.info().has(Tier::HalfDot);
+        Self {
+            tier: if has_dot { Tier::HalfDot } else { Tier::Baseline },
             workgroup: 128,
-            own_tile: 64,
+            own_tile: 16 * rows,
             other_tile: 32,
-            head: size.max(1).next_multiple_of(32),
-        };
-        tuning.tiles.iter().filter(|_| on_matrices).filter(suits).map(tiling).find(fits).unwrap_or(baseline)
+            head: if size <= 16 { 16 } else { head.next_multiple_of(32 * slices) },
+            slices,
+            packed: has_dot || T::DTYPE == DType::F16 && tuning.packs_f16,
+        }
     }
 }

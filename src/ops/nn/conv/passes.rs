@@ -149,7 +149,7 @@ impl Geometry {
     ) -> Result<()> {
         let Self { batch, groups, channels, filters, image, result, taps, stride, padding, dilation, .. } = *self;
         let Tiling { tier, workgroup, tile_m, tile_n, tile_k, subgroups_m, k_per_split, split_k } =
-            Tiling::choose::<T>(y.device(), self.gemm_shape(pass));
+            Tiling::choose_dense::<T>(y.device(), self.gemm_shape(pass), false);
         let split = SplitK::new(op, split_k, y)?;
         let epilogue = Epilogue { bias, y: Some(y), ..Epilogue::default() };
         kernels::Conv {

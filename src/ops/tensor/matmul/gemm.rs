@@ -4,7 +4,7 @@ use super::direct;
 use super::gemv::{Small, gemv};
 use super::operand::Matrices;
 use super::split_k::{Epilogue, SplitK};
-use super::tiles::{GemmShape, Setting, Tiling, has_matrices};
+use super::tiles::{GemmShape, Tiling, has_matrices};
 use crate::kernels::{self, Function};
 use crate::ops::tensor::strided::Walk;
 use crate::{Float, Result, Tensor};
@@ -105,11 +105,8 @@ impl<'a, T: Float> Gemm<'a, T> {
                 None => (a, b) = (a.packed(op)?, b.packed(op)?),
             }
         };
-        let along_k = !a.transposed && b.transposed;
-        let aligned = a.aligned && b.aligned && n % 8 == 0 && is_aligned(residual);
-        let setting = Setting { suits_workgroup_scope: along_k && aligned, accompanied };
         let Tiling { tier, workgroup, tile_m, tile_n, tile_k, subgroups_m, k_per_split, split_k } =
-            Tiling::choose_in::<T>(device, shape, setting);
+            Tiling::choose_dense::<T>(device, shape, accompanied);
         started.split = SplitK::new(op, split_k, &started.outputs.y)?;
 
         let strides = |x: &Matrices<T>, [inner, outer]: [usize; 2]| {

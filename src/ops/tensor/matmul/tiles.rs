@@ -2,7 +2,7 @@
 
 use crate::kernel::registry::MATMUL;
 use crate::tuning::{GemmTile, GemmTiles};
-use crate::{Device, Float, Tier};
+use crate::{DType, Device, Float, Tier};
 
 /// `batches` products of m by k and k by n.
 #[derive(Clone, Copy)]
@@ -27,39 +27,45 @@ pub struct Tiling {
     pub split_k: usize,
 }
 
-/// What bears on the choice besides the sizes.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Setting {
-    /// Every buffer is aligned for workgroup-scope loads and stores, and both operands run along k: in other layouts
-    /// the KHR tier is faster.
-    pub suits_workgroup_scope: bool,
-    /// Another GEMM runs beside this one, and fills the multiprocessors that it leaves idle.
-    pub accompanied: bool,
-}
-
 const SPLITS: [usize; 16] = [1, 2, 3, 4, 5, 6, 7, 8, 11, 16, 22, 32, 48, 64, 128, 256];
 /// Keeps a workgroup far below old lavapipe's cap on loop trips, even in Audit.
-const CAPPED_K: usize = 4096;
+const CAPPED_STEPS: usize = 256;
 
 pub fn has_matrices<T: Float>(device: &Device) -> bool {
     MATMUL.variants_for(device.info(), &[T::DTYPE]).any(|variant| variant.tier.has_matrices())
 }
 
 impl Tiling {
+    /// For a GEMM that has only the staged tiles of each tier.
     pub fn choose<T: Float>(device: &Device, shape: GemmShape) -> Self {
-        Self::choose_in::<T>(device, shape, Setting::default())
+        Self::cheapest(device, Self::table::<T>(device), &[], shape, false)
     }
 
-    /// The cheapest by an estimate that counts waves of workgroups.
-    pub(super) fn choose_in<T: Float>(device: &Device, shape: GemmShape, setting: Setting) -> Self {
+    /// For a GEMM that loads both operands as they are, and so has the packed and the unstaged tiles too.
+    /// With `accompanied`, another GEMM runs beside this one, and fills the multiprocessors that it leaves idle.
+    pub fn choose_dense<T: Float>(device: &Device, shape: GemmShape, accompanied: bool) -> Self {
+        let tuning = &device.tuning().gemm;
+        let further = match T::DTYPE {
+            _ if has_matrices::<T>(device) => &[][..],
+            DType::F16 if !tuning.packed_tiles.is_empty() => &tuning.packed_tiles,
+            _ => &tuning.unstaged_tiles,
+        };
+        Self::cheapest(device, Self::table::<T>(device), further, shape, accompanied)
+    }
+
+    fn table<T: Float>(device: &Device) -> &GemmTiles {
+        let tuning = &device.tuning().gemm;
+        if has_matrices::<T>(device) { &tuning.matrix } else { &tuning.scalar }
+    }
+
+    /// By an estimate that counts waves of workgroups.
+    fn cheapest(device: &Device, table: &GemmTiles, further: &[GemmTile], shape: GemmShape, accompanied: bool) -> Self {
         let GemmShape { batches, m, n, k } = shape;
         let capabilities = device.capabilities();
-        let tuning = &device.tuning().gemm;
-        let GemmTiles { tiles, split_k_cost, .. } =
-            if has_matrices::<T>(device) { &tuning.matrix } else { &tuning.scalar };
-        let most_k = if capabilities.loop_cap { CAPPED_K } else { usize::MAX };
+        let GemmTiles { tiles, split_k_cost, .. } = table;
         let mut best: Option<(f32, &GemmTile, usize)> = None;
-        for tile in tiles.iter().filter(|tile| setting.suits_workgroup_scope || tile.tier != Tier::CooperativeMatrix2) {
+        for tile in tiles.iter().chain(further) {
+            let most_k = if capabilities.loop_cap { CAPPED_STEPS * tile.k.min(16) } else { usize::MAX };
             let count = batches * m.div_ceil(tile.m) * n.div_ceil(tile.n);
             // More workgroups than this fill their waves well enough.
             let wanted = |&&splits: &&usize| splits == 1 || splits * count <= 8 * capabilities.multiprocessors;
@@ -67,7 +73,7 @@ impl Tiling {
                 let k_per_split = k.div_ceil(*splits).max(1).next_multiple_of(tile.k).min(most_k);
                 let split_k = k.div_ceil(k_per_split).max(1);
                 let waves = (count * split_k) as f32 / capabilities.multiprocessors as f32;
-                let turns = match setting.accompanied {
+                let turns = match accompanied {
                     true => waves.max(tile.cost.occupancy / 2.0),
                     false => waves.ceil().max(tile.cost.occupancy),
                 };
@@ -86,7 +92,7 @@ impl Tiling {
             tile_m: tile.m,
             tile_n: tile.n,
             tile_k: tile.k,
-            subgroups_m: 2,
+            subgroups_m: tile.subgroups_m(),
             k_per_split,
             split_k: k.div_ceil(k_per_split).max(1),
         }

@@ -2,11 +2,12 @@
 //!
 //! A first pass gathers them in groups. A group stays open, and so moves later, until a step depends on it in any other
 //! way. A value of a closed group is computed again where that loads no more bytes than reading it would. A second pass
-//! goes backwards, and has each group store only what is read.
+//! goes backwards, and has each group store only what is read. Then hosts.rs joins programs to their neighbours.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::elementwise::{Input, Node};
+use super::hosts::{self, Chain, Part};
 use super::program::{self, Program, STEPS, room_for};
 use super::{Context, Rule, key};
 use crate::Result;
@@ -65,7 +66,7 @@ fn apply(steps: Vec<Step>, context: &Context) -> Result<Vec<Step>> {
         fuser.writers.extend(written.into_iter().map(|memory| (memory, (time, entry))));
     }
     fuser.close(|_, _| true);
-    fuser.finish(context)
+    hosts::into_steps(fuser.finish(context), context)
 }
 
 impl Fuser {
@@ -110,10 +111,7 @@ impl Fuser {
         let producer = |input: &Input| {
             let entry = self.writers.get(&key(&input.bound.data.memory))?.1?;
             let result = &self.entries[entry].node.result;
-            (input.is_contiguous()
-                && input.bound.data.is(&result.data)
-                && [input.bound.len, node.result.len] == [result.len; 2])
-                .then_some(entry)
+            (input.is_whole(result) && node.result.len == result.len).then_some(entry)
         };
         let producers = node.inputs.each_ref().map(|input| producer(input.as_ref()?));
         let loaded = node
@@ -135,7 +133,7 @@ impl Fuser {
         let mut group = Group { own: vec![entry], all: vec![entry] };
         // It may not join what would then be loaded from memory that it has itself overwritten.
         let fits = |fuser: &Self, group: &Group| {
-            !fuser.reads(group, result) && Program::new(&fuser.steps(&group.all)).is_some()
+            !fuser.reads(group, result) && Program::new(&fuser.steps(&group.all), None).is_some()
         };
         for producer in producers.into_iter().flatten() {
             let Some(at) = self.open.iter().position(|open| open.own.contains(&producer)) else { continue };
@@ -196,34 +194,35 @@ impl Fuser {
         (!found.is_empty()).then_some(found)
     }
 
-    fn finish(mut self, context: &Context) -> Result<Vec<Step>> {
+    fn finish(mut self, context: &Context) -> Vec<Part> {
         let mut needed = FxHashSet::default();
-        let mut steps = Vec::new();
+        let mut parts = Vec::new();
         for item in std::mem::take(&mut self.items).into_iter().rev() {
-            let start = steps.len();
             match item {
-                Item::Step(step) => steps.push(step),
+                Item::Step(step) => {
+                    step.each_effect(|region, effect| needed.extend(effect.reads().then(|| key(&region.memory))));
+                    parts.push(Part::Step(step));
+                }
                 Item::Group(group) => {
                     let is_read = |&entry: &usize| {
                         let memory = key(&self.entries[entry].node.result.data.memory);
                         !context.is_private(memory) || needed.contains(&memory)
                     };
                     let stored = group.own.iter().copied().filter(is_read).collect();
-                    steps.extend(self.launches(&group, stored, context)?.into_iter().map(Step::Launch));
+                    for chain in self.chains(&group, stored) {
+                        needed.extend(chain.footprint().reads);
+                        parts.push(Part::Chain(chain));
+                    }
                 }
             }
-            for step in &steps[start..] {
-                step.each_effect(|region, effect| needed.extend(effect.reads().then(|| key(&region.memory))));
-            }
         }
-        steps.reverse();
-        Ok(steps)
+        parts.reverse();
+        parts
     }
 
-    /// One launch, or several independent ones if there are more results than the kernel has buffers.
-    #[allow(clippy::vec_box)] // Steps hold them so.
-    fn launches(&mut self, group: &Group, mut stored: Vec<usize>, context: &Context) -> Result<Vec<Box<Launch>>> {
-        let mut launches = Vec::new();
+    /// One, or several independent ones if there are more results than the kernel has buffers.
+    fn chains(&mut self, group: &Group, mut stored: Vec<usize>) -> Vec<Chain> {
+        let mut chains = Vec::new();
         while !stored.is_empty() {
             let mut counts = [0; 5];
             let has_room = |entry: &mut usize| {
@@ -241,16 +240,13 @@ impl Fuser {
                 }
             }
             let live = union(&live, &[]);
-            if let [only] = live[..] {
-                launches.extend(self.entries[only].launch.take());
-                continue;
-            }
-            let places: Vec<_> = now.iter().filter_map(|entry| live.binary_search(entry).ok()).collect();
-            let steps = self.steps(&live);
-            let program = Program::new(&steps).expect("a part of what fits does too");
-            launches.push(Box::new(program.launch(&places, context.info)?));
+            chains.push(Chain {
+                nodes: self.steps(&live).into_iter().map(|step| (step.node.clone(), step.sources)).collect(),
+                stored: now.iter().filter_map(|entry| live.binary_search(entry).ok()).collect(),
+                alone: if let [only] = live[..] { self.entries[only].launch.take() } else { None },
+            });
         }
-        Ok(launches)
+        chains
     }
 }
 

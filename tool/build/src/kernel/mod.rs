@@ -1,6 +1,7 @@
 //! Kernels with every name resolved and every rule of the schema format checked.
 
 mod buffer;
+mod twins;
 mod variant;
 
 use std::path::Path;
@@ -35,6 +36,8 @@ pub struct Kernel {
     pub name: String,
     pub doc: String,
     pub list: bool,
+    /// Only rewrites launch it, so it has no launcher.
+    pub is_twin: bool,
     pub type_names: Vec<String>,
     pub params: Vec<Param>,
     pub constants: Vec<(String, Constant)>,
@@ -85,7 +88,7 @@ impl Kernel {
     }
 }
 
-pub fn resolve(files: &[File], root: &Path) -> Result<Catalogue> {
+pub fn resolve(files: &[File], root: &Path, built_in: bool) -> Result<Catalogue> {
     let mut catalogue = Catalogue { enums: IndexMap::new(), faults: IndexMap::new(), kernels: Vec::new() };
     for file in files {
         for (name, fault) in &file.content.faults {
@@ -104,14 +107,22 @@ pub fn resolve(files: &[File], root: &Path) -> Result<Catalogue> {
             }
         }
     }
+    let program = files.iter().flat_map(|file| &file.content.kernels).find(|schema| schema.name == "program");
     for file in files {
-        for schema in &file.content.kernels {
-            let mut context = Context { file, schema, scope: Scope::new() };
-            if catalogue.kernels.iter().any(|kernel| kernel.name == schema.name) {
-                return Err(context.error(&[], "another kernel has this name"));
+        for written in &file.content.kernels {
+            let fused = written.program.zip(program).map(|(hosting, program)| twins::fused(written, hosting, program));
+            let list = written.batches.then(|| twins::list(written));
+            for schema in [written].into_iter().chain(&fused).chain(&list) {
+                let mut context = Context { file, schema, scope: Scope::new() };
+                if catalogue.kernels.iter().any(|kernel| kernel.name == schema.name) {
+                    return Err(context.error(&[], "another kernel has this name"));
+                }
+                if !built_in && (schema.program.is_some() || schema.batches) {
+                    return Err(context.error(&[], "only vulkern's own kernels take \"program\" and \"batches\""));
+                }
+                let kernel = context.kernel(&catalogue, root)?;
+                catalogue.kernels.push(kernel);
             }
-            let kernel = context.kernel(&catalogue, root)?;
-            catalogue.kernels.push(kernel);
         }
     }
     Ok(catalogue)
@@ -152,6 +163,7 @@ impl Context<'_> {
             name: schema.name.clone(),
             doc: schema.doc.clone(),
             list: schema.list,
+            is_twin: schema.is_twin,
             type_names: schema.types.keys().cloned().collect(),
             workgroup: self.expr(&["constants"], "WORKGROUP")?,
             groups: self.expr(&["groups"], &schema.groups)?,

@@ -52,7 +52,7 @@ impl Context<'_> {
             if !root.join("shaders").join(path).is_file() {
                 return Err(self.error(&[path], format!("there is no file shaders/{path}")));
             }
-            let source = Rc::new(Source::load(root, path)?);
+            let source = Rc::new(Source::load(root, schema.prelude, path)?);
             let is_wide =
                 |b: &Buffer| ["load4", "store4"].iter().any(|form| source.uses(&format!("{form}_{}", b.name)));
             let wide_buffers = buffers.iter().enumerate().map(|(at, buffer)| u32::from(is_wide(buffer)) << at).sum();

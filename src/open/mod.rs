@@ -1,0 +1,54 @@
+//! Opens a device. It stands above the ops, since the self-test runs some.
+
+pub mod cases;
+mod self_test;
+
+use crate::vulkan::Adapter;
+use crate::{Device, DeviceOptions, Result};
+
+impl Device {
+    /// Opens the best GPU, or a software device where there is no other.
+    ///
+    /// The first time that a driver is seen, this takes a second or two for the [self-test](DeviceOptions::self_test).
+    ///
+    /// # Errors
+    /// [`Error::NoDevice`](crate::Error::NoDevice), which says what to install or what each device lacks.
+    pub fn new() -> Result<Self> {
+        Self::with_options(DeviceOptions::default())
+    }
+
+    /// Opens a device with these settings.
+    ///
+    /// # Errors
+    /// As [`Device::new`], and [`Error::Argument`](crate::Error::Argument) for a bad setting.
+    pub fn with_options(options: DeviceOptions) -> Result<Self> {
+        let options = options.with_environment()?;
+        on_adapter(Adapter::choose(options.device.as_deref(), options.local_rank)?, &options)
+    }
+}
+
+/// The options have their environment.
+pub fn on_adapter(mut adapter: Adapter, options: &DeviceOptions) -> Result<Device> {
+    let (mut tuning, origin) = options.tuning_for(&adapter)?;
+    adapter.capabilities.info.tuning = origin;
+    if options.self_test.unwrap_or(true) {
+        let mut lowered = adapter.clone();
+        options.apply(&mut lowered, &mut tuning.clone())?;
+        let failed =
+            self_test::failed_tiers(&adapter, &tuning, &lowered.capabilities.info.tiers, options.cache_folder());
+        adapter.capabilities.info.retain_tiers(|tier| !failed.contains(&tier));
+    }
+    options.apply(&mut adapter, &mut tuning)?;
+    Device::open(adapter, tuning, options)
+}
+
+/// For `vulkern tune`: saves all the settings of a tuning for this device and driver, and gives the file's path.
+pub fn save_tuning(device: &Device, settings: &serde_json::Value) -> Result<std::path::PathBuf> {
+    let homeless =
+        || crate::Error::Unsupported { op: "tune", reason: "there is no cache folder: set VULKERN_CACHE_DIR".into() };
+    let file = crate::tuning::tuned_file(
+        &DeviceOptions::default().cache_folder().ok_or_else(homeless)?,
+        device.capabilities(),
+    );
+    file.save(settings).map(|()| file.path)
+}
