@@ -22,6 +22,7 @@ mod products;
 mod research;
 #[cfg(feature = "rl")]
 mod rl;
+mod runtime;
 #[cfg(feature = "sequence")]
 mod sequence;
 mod steps;
@@ -42,6 +43,7 @@ const FAMILIES: &[&[(&str, Setup)]] = &[
     models::WORKLOADS,
     tensor::WORKLOADS,
     convolutions::WORKLOADS,
+    runtime::WORKLOADS,
     research::WORKLOADS,
     #[cfg(feature = "linalg")]
     linalg::WORKLOADS,
