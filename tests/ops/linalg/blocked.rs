@@ -67,7 +67,7 @@ fn check_solvers(a: &Tensor<f32>) -> Result<()> {
         expect_product("solve", &[a, &a.solve(&b)?], &b)?;
     }
     let definite = a.matmul(&a.transpose(1, 2)?)?.add(Tensor::<f32>::eye(a.device(), side, side)?)?;
-    let unread = Tensor::<f32>::full(a.device(), [side, side], f64::NAN)?.triu(1)?;
+    let unread = Tensor::<f32>::full(a.device(), [side, side], f32::NAN)?.triu(1)?;
     let lower = definite.add(unread)?.cholesky()?;
     expect_product("cholesky", &[&lower, &lower.transpose(1, 2)?], &definite)
 }
@@ -103,7 +103,7 @@ fn columns_too_long_for_a_workgroup_are_reflected() {
 
 #[test]
 fn the_panels_of_a_gpu_multiply_out() {
-    let profile: Value = serde_json::from_str(include_str!("../../../tuning/gpu.json")).unwrap();
+    let profile: Value = serde_json::from_str(include_str!("../../../tuning/nvidia.json")).unwrap();
     let tuning = json!({ "linalg": profile["settings"]["linalg"] });
     on([&Device::with_options(options(Mode::Fast).tuning(tuning)).unwrap()], |device| {
         let shapes: &[_] = if is_software() { &[[1, 128, 128]] } else { &[[999, 3, 3], [99, 32, 32], [2, 1100, 1100]] };

@@ -27,7 +27,7 @@ fn bad_and_empty_grids() -> Result<()> {
     let bicubic = GridSampleOptions::default().mode(GridMode::Bicubic);
     refused!(volume.grid_sample(&ones([1, 1, 1, 1, 3]), bicubic), Argument, "grid_sample");
     let sample = |grid: &Tensor<f32>| ones([1, 1, 2, 2]).grid_sample(grid, GridSampleOptions::default())?.to_vec();
-    assert_eq!(sample(&ones([1, 0, 3, 2]))?, []);
+    assert_eq!(sample(&ones([1, 0, 3, 2]))?, [0f32; 0]);
     let far = sample(&vector(volume.device(), &[1e30, 0.0, f64::NAN, 0.0])?.reshape([1, 1, 2, 2])?)?;
     assert!(far[0] == 0.0 && far[1].is_nan(), "{far:?}");
     Ok(())
