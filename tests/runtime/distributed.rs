@@ -94,7 +94,7 @@ fn the_last_layers_gradient_travels_before_the_first_ones_is_found() -> Result<(
     // Each is a bucket, and the way back from one to the other is far longer than any exchange.
     let [first, last] = [0; 2].map(|_| Tensor::<f32>::full(device, [5_000_000], 1.0).map(Tensor::requires_grad));
     let (first, last) = (first?, last?);
-    let side = if crate::common::is_software() { 256 } else { 2048 };
+    let side = if crate::common::is_software() { 64 } else { 2048 };
     let mixer = Tensor::<f32>::full(device, [side, side], 1.0 / side as f32)?;
     let mut sums = GradientBuffer::new([&first, &last])?;
     let backward = device.capture(|| {

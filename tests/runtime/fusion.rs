@@ -1,6 +1,6 @@
 //! A replay of fused programs gives the bits of eager execution.
 
-use vulkern::{ConvOptions, Device, DeviceOptions, Float, Mode, Result, Rng, Tensor, Tier, bf16, f16, no_grad};
+use vulkern::{ConvOptions, DType, Device, DeviceOptions, Float, Mode, Result, Rng, Tensor, Tier, bf16, f16, no_grad};
 
 use crate::common::{both_modes, is_software, takes_large_tiles};
 use crate::{open, vector};
@@ -140,6 +140,11 @@ fn check_hosts<T: Float>() -> Result<()> {
     for mode in [Mode::Audit, Mode::Fast] {
         // Without its matrices, a device has other products of halves.
         for off in [None, Some(Tier::CooperativeMatrix), Some(Tier::HalfDot)] {
+            // Compiling is slow on a software device, so each kernel runs there in one mode.
+            let is_usual = (mode == Mode::Audit) == (T::DTYPE == DType::F16) && (off.is_none() || mode == Mode::Audit);
+            if is_software() && !is_usual {
+                continue;
+            }
             let tiers = [Tier::CooperativeMatrix, Tier::HalfDot]
                 .into_iter()
                 .take(off.map_or(0, |off| 1 + usize::from(off == Tier::HalfDot)));

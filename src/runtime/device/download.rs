@@ -180,7 +180,7 @@ impl Download {
 
 /// The tasks that wait for downloads, by download. A thread runs while there are any.
 #[derive(Default)]
-pub struct Sleepers(Mutex<rustc_hash::FxHashMap<usize, (Ticket, Waker)>>);
+struct Sleepers(Mutex<rustc_hash::FxHashMap<usize, (Ticket, Waker)>>);
 
 impl Device {
     /// After an error it has, so that the caller goes on to meet that.
@@ -189,7 +189,8 @@ impl Device {
     }
 
     fn wake_at(&self, key: usize, ticket: Ticket, waker: &Waker) {
-        let mut sleepers = self.sleepers().0.lock();
+        let all = self.attached::<Sleepers>();
+        let mut sleepers = all.0.lock();
         if sleepers.is_empty() {
             let device = self.clone();
             if std::thread::Builder::new().name("vulkern reads".into()).spawn(move || device.wake_all()).is_err() {
@@ -202,7 +203,8 @@ impl Device {
 
     fn wake_all(&self) {
         loop {
-            let mut sleepers = self.sleepers().0.lock();
+            let all = self.attached::<Sleepers>();
+            let mut sleepers = all.0.lock();
             let woken: Vec<_> = sleepers.extract_if(|_, (ticket, _)| self.has_reached(*ticket)).collect();
             let next = sleepers.values().map(|(ticket, _)| *ticket).min_by_key(|&(_, serial)| serial);
             drop(sleepers);

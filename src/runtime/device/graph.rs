@@ -38,7 +38,7 @@ pub struct Graph<R> {
 
 /// A device's graphs, which share the blocks of their intermediates.
 #[derive(Default)]
-pub struct Graphs(Mutex<Vec<Weak<Recording>>>);
+struct Graphs(Mutex<Vec<Weak<Recording>>>);
 
 /// A smaller gain does not pay for recording a graph again.
 const LEAST_BYTES_TO_MOVE: u64 = 1 << 18;
@@ -106,7 +106,7 @@ impl Recording {
         let levels = plan::levels(commands, &fences);
         let allocate = |bytes| device.allocate(bytes, Usage::Device);
         let (kept, intermediates) = plan::place_kept(allocate, &levels, made)?;
-        let others = device.graphs().alive();
+        let others = device.attached::<Graphs>().alive();
         let offered = by_address(others.iter().map(|other| &other.intermediates));
         let placement = intermediates.plan(device.pool(), &offered);
         let has_grown = placement.new_bytes() >= LEAST_BYTES_TO_MOVE;
@@ -130,7 +130,7 @@ impl Recording {
         }
         let (replays, device) = (Mutex::new(replays), device.clone());
         let own = Arc::new(Self { commands, recorded, intermediates, written, kept, awaited, hooks, replays, device });
-        own.device.graphs().0.lock().push(Arc::downgrade(&own));
+        own.device.attached::<Graphs>().0.lock().push(Arc::downgrade(&own));
         Ok(own)
     }
 

@@ -1,15 +1,13 @@
 //! The public handle to a device.
 
+use std::any::{Any, TypeId};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
+use rustc_hash::FxHashMap;
 
-use super::download::Sleepers;
-use super::graph::Graphs;
 use super::options::{DeviceOptions, Mode};
-use super::profile::HostSpans;
-use super::sharing::SharedBuffers;
 use crate::runtime::command::{Command, Commands};
 use crate::runtime::faults::Verdict;
 use crate::runtime::launch::capture::{self, DeviceId};
@@ -46,10 +44,7 @@ struct Shared {
     gpu: Arc<Gpu>,
     tuning: Tuning,
     fuses: bool,
-    graphs: Graphs,
-    shared_buffers: SharedBuffers,
-    sleepers: Sleepers,
-    host_spans: HostSpans,
+    attached: Mutex<FxHashMap<TypeId, Arc<dyn Any + Send + Sync>>>,
     fragment_layouts: [OnceLock<bool>; 2],
     mode: Mode,
     verify: bool,
@@ -101,10 +96,7 @@ impl Device {
             gpu,
             tuning,
             fragment_layouts: Default::default(),
-            graphs: Graphs::default(),
-            shared_buffers: SharedBuffers::default(),
-            sleepers: Sleepers::default(),
-            host_spans: HostSpans::default(),
+            attached: Mutex::default(),
             fuses: options.fusion.unwrap_or(true),
             mode,
             verify,
@@ -265,20 +257,10 @@ impl Device {
         self.0.fuses
     }
 
-    pub(super) fn graphs(&self) -> &Graphs {
-        &self.0.graphs
-    }
-
-    pub(super) fn shared_buffers(&self) -> &SharedBuffers {
-        &self.0.shared_buffers
-    }
-
-    pub(super) fn sleepers(&self) -> &Sleepers {
-        &self.0.sleepers
-    }
-
-    pub(super) fn host_spans(&self) -> &HostSpans {
-        &self.0.host_spans
+    /// The device's one `T`: state that belongs to a file which builds on this one.
+    pub(super) fn attached<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+        let any = self.0.attached.lock().entry(TypeId::of::<T>()).or_insert_with(|| Arc::new(T::default())).clone();
+        any.downcast().expect("each is kept under its own type")
     }
 
     pub(super) fn gpu(&self) -> &Arc<Gpu> {

@@ -16,7 +16,7 @@ const HOST: &str = "host";
 
 /// What the host has done for each op, while a profile runs.
 #[derive(Default)]
-pub struct HostSpans(Mutex<Vec<(&'static str, Instant, Instant)>>);
+struct HostSpans(Mutex<Vec<(&'static str, Instant, Instant)>>);
 
 /// One dispatch or transfer, or an exchange between ranks.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -66,8 +66,8 @@ impl Device {
                 let _ = stream.finish();
                 stream.recorder.profiling = false;
                 stream.recorder.first_timed = None;
-                stream.ticks.clear();
-                self.0.host_spans().0.lock().clear();
+                stream.timings.clear();
+                self.0.attached::<HostSpans>().0.lock().clear();
             }
         }
 
@@ -84,12 +84,16 @@ impl Device {
         }
         let _running = Running(self);
         let output = body()?;
-        let (ticks, origin) = {
+        let (timings, origin) = {
             let mut stream = self.stream();
             stream.finish()?;
-            (std::mem::take(&mut stream.ticks), stream.recorder.first_timed)
+            (std::mem::take(&mut stream.timings), stream.recorder.first_timed)
         };
         self.stream().ledger.report_own()?;
+        let mut ticks = Vec::new();
+        for timing in timings {
+            ticks.extend(timing.read()?);
+        }
 
         let between =
             |from: u64, to: u64| Duration::from_nanos(((to.wrapping_sub(from) & mask) as f64 * period) as u64);
@@ -105,7 +109,8 @@ impl Device {
             start: start.saturating_duration_since(origin.unwrap_or(start)),
             duration: end - start,
         };
-        let mut spans: Vec<_> = ticks.iter().map(span).chain(self.host_spans().0.lock().iter().map(of_host)).collect();
+        let mut spans: Vec<_> =
+            ticks.iter().map(span).chain(self.attached::<HostSpans>().0.lock().iter().map(of_host)).collect();
         spans.sort_by_key(|span| span.start);
         Ok((output, Profile { device: self.info().name.clone(), spans }))
     }
@@ -116,7 +121,7 @@ impl Device {
         let start = Instant::now();
         let result = body();
         if self.stream().recorder.profiling {
-            self.host_spans().0.lock().push((op, start, Instant::now()));
+            self.attached::<HostSpans>().0.lock().push((op, start, Instant::now()));
         }
         result
     }

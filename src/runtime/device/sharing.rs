@@ -17,12 +17,12 @@ use crate::{DType, Error, Result};
 
 /// The one memory of each shared buffer, so that all its tensors are known to overlap.
 #[derive(Default)]
-pub struct SharedBuffers(Mutex<FxHashMap<u64, Weak<Memory>>>);
+struct SharedBuffers(Mutex<FxHashMap<u64, Weak<Memory>>>);
 
 impl Device {
     fn expect_shared(&self, op: &'static str) -> Result<()> {
         capture::refuse(op, "a replay could not repeat it")?;
-        let reason = "it needs a device that was opened on the application's own".into();
+        let reason = "it needs a device from `Device::from_raw`, or from the feature `wgpu`".into();
         if self.gpu().is_foreign() { Ok(()) } else { Err(Error::Unsupported { op, reason }) }
     }
 
@@ -50,7 +50,8 @@ impl Storage {
         wrap: impl FnOnce(&Arc<crate::vulkan::Gpu>) -> Buffer,
     ) -> Result<Arc<Self>> {
         device.expect_shared(op)?;
-        let mut known = device.shared_buffers().0.lock();
+        let buffers = device.attached::<SharedBuffers>();
+        let mut known = buffers.0.lock();
         known.retain(|_, memory| memory.strong_count() > 0);
         let memory = match known.get(&raw.as_raw()).and_then(Weak::upgrade) {
             Some(memory) => memory,
@@ -84,7 +85,8 @@ impl Storage {
         self.device.expect_shared(op)?;
         let block = self.memory.block(op)?.into_owned();
         self.memory.share();
-        let mut known = self.device.shared_buffers().0.lock();
+        let buffers = self.device.attached::<SharedBuffers>();
+        let mut known = buffers.0.lock();
         known.retain(|_, memory| memory.strong_count() > 0);
         known.insert(block.raw.as_raw(), Arc::downgrade(&self.memory));
         Ok((block, self.memory.bytes))

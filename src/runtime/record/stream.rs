@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 
 use super::recorder::{Batch, Recorder};
 use super::side::{Copy, SideLanes};
-use super::timing::Tick;
+use super::timing::Timing;
 use crate::runtime::command::Command;
 use crate::runtime::faults::{Ledger, TURNS};
 use crate::runtime::memory::{Memory, Pool, Region};
@@ -33,8 +33,8 @@ pub struct Stream {
     pub ledger: Ledger,
     /// Sets of memories, by address, that nothing may write for now.
     pub held: Vec<Arc<FxHashSet<usize>>>,
-    /// Timed commands that have finished.
-    pub ticks: Vec<Tick>,
+    /// Those of finished batches. They are read at the end of a profile, since on lavapipe that waits for all work.
+    pub timings: Vec<Timing>,
     pub submissions: u64,
     pub dispatches: u64,
     pub barriers: u64,
@@ -58,7 +58,7 @@ impl Stream {
             held: Vec::new(),
             pool: pool.clone(),
             pipelines: pipelines.clone(),
-            ticks: Vec::new(),
+            timings: Vec::new(),
             submissions: 0,
             dispatches: 0,
             barriers: 0,
@@ -231,9 +231,7 @@ impl Stream {
             let Some(Submitted { batch, counts }) = self.in_flight.pop_front() else { break };
             self.backlog -= usize::from(counts);
             if let Some(batch) = batch.and_then(Arc::into_inner) {
-                if let Some(timing) = &batch.timing {
-                    self.ticks.extend(timing.read()?);
-                }
+                self.timings.extend(batch.timing);
                 if self.recorder.spare.len() < MAX_EAGER_BACKLOG {
                     self.recorder.spare.push(batch.commands);
                 }
