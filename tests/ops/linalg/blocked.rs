@@ -117,6 +117,19 @@ fn the_panels_of_a_gpu_multiply_out() {
     });
 }
 
+/// Jacobi's method in blocks has a fixed number of sweeps, and these need the most.
+#[test]
+fn spectra_of_low_rank_and_graded_matrices_converge() {
+    on([both_modes()[1]], |device| {
+        let side = if is_software() { 40 } else { 700 };
+        let a = random(device, &[1, side, side])?;
+        let low_rank = a.narrow(2, 0, side / 4)?.matmul(&a.narrow(1, 0, side / 4)?)?;
+        let falling = Tensor::<f32>::linspace(device, 0.0, -16.0, side)?.exp()?;
+        let graded = a.mul(falling)?.matmul(&a)?;
+        check_spectra(&Tensor::concat(&[low_rank, graded], 0)?)
+    });
+}
+
 #[test]
 fn a_bad_matrix_is_named_from_a_later_panel() {
     on([both_modes()[1]], |device| {

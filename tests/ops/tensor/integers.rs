@@ -219,6 +219,19 @@ fn scatters_merge_long_runs() {
     });
 }
 
+/// The thorough tests above run in Audit alone.
+#[test]
+fn the_unchecked_kernels_agree() {
+    on([both_modes()[1]], |device| {
+        let bytes = upload(device, &[100i8, -3])?;
+        assert_eq!(bytes.mul(&bytes)?.to_vec()?, [16, 9]);
+        let longs = upload(device, &[1i64 << 40, -1])?;
+        assert_eq!(longs.sum(..)?.item()?, (1 << 40) - 1);
+        assert_eq!(longs.index_add(0, &upload(device, &[1, 1])?, &longs)?.to_vec()?, [1 << 40, (1 << 40) - 2]);
+        Ok(())
+    });
+}
+
 #[test]
 fn data_moves_whole() {
     on(both_modes(), |device| {
