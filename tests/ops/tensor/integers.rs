@@ -196,7 +196,8 @@ fn scatters_merge_long_runs() {
         let source: Vec<i64> = samples::<i64>(1500).iter().map(|x| x >> 12 | 1).collect();
         let index: Vec<i64> = (0..1500).map(|at| if at % 7 == 0 { 3 } else { at.min(1) }).collect();
         let base = [5, -1 << 40, 9, 1 << 60];
-        let merges: [(_, fn(&[i64]) -> i64); 5] = [
+        type Merge = fn(&[i64]) -> i64;
+        let merges: [(_, Merge); 5] = [
             (ScatterReduction::Sum, |all| all.iter().sum()),
             (ScatterReduction::Prod, |all| all.iter().fold(1, |y, &x| y.wrapping_mul(x))),
             (ScatterReduction::Mean, |all| all.iter().sum::<i64>().div_euclid(all.len() as i64)),
