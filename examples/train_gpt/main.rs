@@ -173,6 +173,8 @@ fn train<T: Float>(args: &Args, device: &Device, text: &Text, world: Option<Worl
     let context = plan.config.context;
     let batch = plan.batch;
     let (training, validation) = text.split(context)?;
+    // A tenth of the crate's sources would take a CPU longer than the training.
+    let validation = if args.text.is_some() { validation } else { &validation[..validation.len().min(1 << 13)] };
     // Only the first rank prints and has files.
     let (rank, ranks) = world.as_ref().map_or((0, 1), |world| (world.rank(), world.size()));
     let [saved, trace] = [&args.checkpoint, &args.profile].map(|path| path.as_ref().filter(|_| rank == 0));

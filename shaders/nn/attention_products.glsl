@@ -35,15 +35,19 @@ float add_score(float sum, uvec4 own, uvec4 other) {
     return add_dot(add_dot(add_dot(add_dot(sum, own.x, other.x), own.y, other.y), own.z, other.z), own.w, other.w);
 }
 
-void add_scores(inout vec4 scores[LANE_ROWS]) {
-    for (uint quad = 0u; quad < min(8u, HEAD * 8u / SCORE_COLUMNS); ++quad) {
-        uvec4 others[4];
-        UNROLLED(c, 4u) others[c] = other_chunk[(part + 8u * c) * PITCH + quad];
-        UNROLLED(r, LANE_ROWS) {
-            uvec4 own = own_chunk[(down + 16u * r) * PITCH + quad];
-            UNROLLED(c, 4u) scores[r][c] = add_score(scores[r][c], own, others[c]);
-        }
+void add_scores(inout vec4 scores[LANE_ROWS], uint quad) {
+    uvec4 others[4];
+    UNROLLED(c, 4u) others[c] = other_chunk[(part + 8u * c) * PITCH + quad];
+    UNROLLED(r, LANE_ROWS) {
+        uvec4 own = own_chunk[(down + 16u * r) * PITCH + quad];
+        UNROLLED(c, 4u) scores[r][c] = add_score(scores[r][c], own, others[c]);
     }
+}
+
+void add_scores(inout vec4 scores[LANE_ROWS]) {
+    uint quads = min(8u, HEAD * 8u / SCORE_COLUMNS);
+    if (ROLLS) { ROLLED(quad, quads) add_scores(scores, quad); }
+    else for (uint quad = 0u; quad < quads; ++quad) add_scores(scores, quad);
 }
 
 // scores = own · otherᵀ
@@ -67,12 +71,15 @@ void share(vec4 values[LANE_ROWS]) {
 
 vec4 shared_quad(uint r, uint quad) { return uintBitsToFloat(own_chunk[(down + 16u * r) * PITCH + quad]); }
 
+void add_weighted(inout vec4 sums[LANE_ROWS], uint quad) {
+    mat4 others;
+    UNROLLED(c, 4u) others[c] = uintBitsToFloat(other_chunk[(quad + 8u * c) * PITCH + part]);
+    UNROLLED(r, LANE_ROWS) sums[r] += others * shared_quad(r, quad);
+}
+
 void add_weighted(inout vec4 sums[LANE_ROWS]) {
-    for (uint quad = 0u; quad < 8u; ++quad) {
-        mat4 others;
-        UNROLLED(c, 4u) others[c] = uintBitsToFloat(other_chunk[(quad + 8u * c) * PITCH + part]);
-        UNROLLED(r, LANE_ROWS) sums[r] += others * shared_quad(r, quad);
-    }
+    if (ROLLS) { ROLLED(quad, 8u) add_weighted(sums, quad); }
+    else for (uint quad = 0u; quad < 8u; ++quad) add_weighted(sums, quad);
 }
 
 // sums += weights · other

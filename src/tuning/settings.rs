@@ -126,6 +126,8 @@ settings! {
         least_rows_per_lane: usize,
         /// Whether f16 stays packed in shared memory even without dot products for it.
         packs_f16: bool,
+        /// Whether the products' inner loops stay loops. Unrolled, Intel's compiler hoists their loads until it spills.
+        rolls_loops: bool,
     }
 
     struct AttentionTile {

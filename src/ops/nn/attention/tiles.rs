@@ -16,6 +16,7 @@ pub struct Tiling {
     pub slices: usize,
     /// Whether scalar arithmetic keeps f16 in pairs.
     pub packed: bool,
+    pub rolls: bool,
 }
 
 impl Tiling {
@@ -40,6 +41,7 @@ impl Tiling {
                 head: head.next_multiple_of(16 * slices),
                 slices,
                 packed: false,
+                rolls: false,
             }
         };
         let fits = |tiling: &Self| {
@@ -75,6 +77,7 @@ impl Tiling {
             head: if size <= 16 { 16 } else { head.next_multiple_of(32 * slices) },
             slices,
             packed: has_dot || T::DTYPE == DType::F16 && tuning.packs_f16,
+            rolls: tuning.rolls_loops,
         }
     }
 }
