@@ -193,6 +193,19 @@ fn views_of_a_foreign_buffer_are_ordered_among_themselves_and_with_the_applicati
 }
 
 #[test]
+fn audit_follows_both_words_of_a_foreign_i64() -> Result<()> {
+    let (application, device) = Application::plain(options(Mode::Audit))?;
+    let (buffer, words) = application.buffer(32);
+    // SAFETY: the buffer is as `ForeignBuffer` says, and the host writes it before the device has any work.
+    let longs = unsafe {
+        std::slice::from_raw_parts_mut(words, 8).fill(1);
+        Tensor::<i64>::from_buffer(&device, &buffer, 0, [4])?
+    };
+    assert_eq!(longs.add(1)?.to_vec()?, [(1 << 32) + 2; 4]);
+    Ok(())
+}
+
+#[test]
 fn an_export_keeps_its_memory_and_refuses_a_view_with_gaps() -> Result<()> {
     let (_, device) = Application::plain(options(Mode::Fast))?;
     let x = Tensor::<f32>::ones(&device, [4, 8])?;

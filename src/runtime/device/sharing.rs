@@ -73,6 +73,8 @@ impl Storage {
         Error::within(op, bytes, device.info().limits.tensor_bytes, "bytes in a tensor")?;
         let mut shadow = None;
         if device.mode() == Mode::Audit {
+            // Audit follows each word of an `i64`.
+            let len = len * dtype.bytes().div_ceil(4);
             let words = Memory::of(device.allocate(4 * len as u64, crate::vulkan::Usage::Device)?, 4 * len as u64);
             device.enqueue(op, (len > 0).then(|| audit::settle(&words, 0..len)))?;
             shadow = Some(words);
