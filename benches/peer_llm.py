@@ -73,6 +73,6 @@ WORKLOADS: dict[str, Callable[[], Timing]] = {
     "attention-72": attention_72,
 }
 for name in ["f16", "bf16", "q4_0", "q8_0", "q4_k", "q6_k", "iq2_xs"]:
-    WORKLOADS |= {f"quant-{name}-{rows}": partial(product, rows, 1) for rows in (1, 512)}
+    WORKLOADS |= {f"quant-{name}-{rows}": partial(product, rows, 1) for rows in (1, 2, 4, 16, 32, 512, 2048)}
     WORKLOADS[f"quant-{name}-1-integer"] = partial(product, 1, 1)
     WORKLOADS[f"quant-{name}-1-rotating"] = partial(product, 1, 16)

@@ -10,6 +10,8 @@ mod cases;
 mod convolutions;
 #[cfg(feature = "crypto")]
 mod crypto;
+#[cfg(feature = "llm")]
+mod decoders;
 #[cfg(feature = "image")]
 mod image;
 mod kernels;
@@ -17,6 +19,8 @@ mod kernels;
 mod llm;
 mod models;
 mod products;
+#[cfg(feature = "llm")]
+mod random_gguf;
 #[cfg(feature = "rl")]
 mod rl;
 #[cfg(feature = "sequence")]
@@ -41,6 +45,8 @@ const FAMILIES: &[&[(&str, Setup)]] = &[
     convolutions::WORKLOADS,
     #[cfg(feature = "llm")]
     llm::WORKLOADS,
+    #[cfg(feature = "llm")]
+    decoders::WORKLOADS,
     #[cfg(feature = "crypto")]
     crypto::WORKLOADS,
     #[cfg(feature = "image")]

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::blocks::config::MAX_LAYERS;
 use crate::io::file::read_text;
 use crate::io::{Gguf, GgufValue, failure};
+use crate::ops::llm::MAX_CACHED_HEAD;
 use crate::{Error, Result};
 
 /// Far past any model's sizes, and small enough that no product of two overflows.
@@ -31,15 +32,24 @@ impl Settings {
         Ok(Self { path: path.into(), values: Value::Object(object), prefix: String::new() })
     }
 
-    /// Arrays stay in the file.
+    /// Arrays stay in the file, but for those of a number or a flag for each layer.
     pub fn of_gguf(path: &Path, gguf: &Gguf) -> Self {
-        let value = |key| match gguf.metadata(key) {
+        let value = |key: &str| match gguf.metadata(key) {
             Some(GgufValue::Integer(value)) => i64::try_from(value).unwrap_or(i64::MAX).into(),
             Some(GgufValue::Float(value)) => {
                 serde_json::Number::from_f64(value).map_or(value.to_string().into(), Value::Number)
             }
             Some(GgufValue::Bool(value)) => value.into(),
             Some(GgufValue::Text(value)) => value.into(),
+            Some(GgufValue::Array(items)) if !key.starts_with("tokenizer.") => {
+                let item = |item| match item {
+                    GgufValue::Integer(value) => i64::try_from(value).ok().map(Value::from),
+                    GgufValue::Bool(value) => Some(value.into()),
+                    _ => None,
+                };
+                let short = items.take(MAX_LAYERS).map(item).collect::<Option<Vec<_>>>();
+                short.filter(|items| !items.is_empty()).map_or("a list".into(), Value::Array)
+            }
             _ => "a list".into(),
         };
         Self { path: path.into(), values: gguf.keys().map(|key| (key, value(key))).collect(), prefix: String::new() }
@@ -132,6 +142,22 @@ impl Settings {
         self.or(key, &format!("a whole number from 1 to {MAX_COUNT}"), default.into(), read)
     }
 
+    /// A count for each layer, from one for all or from a list.
+    pub fn counts(&self, key: &str, layers: usize) -> Result<Vec<usize>> {
+        if !self.get(key).is_array() {
+            return Ok(vec![self.count(key, None)?; layers]);
+        }
+        let read = |value: &Value| Some(value.as_u64().filter(|count| (1..=MAX_COUNT).contains(count))? as usize);
+        self.list(key, "a positive whole number for each layer", layers, read).map(Option::unwrap_or_default)
+    }
+
+    /// The same settings, with the first item in place of each of these lists.
+    pub fn with_firsts(&self, keys: &[&str]) -> Self {
+        let own = |key| if keys.contains(&key) { self.get(key).get(0).unwrap_or(self.get(key)) } else { self.get(key) };
+        let values = self.keys().map(|key| (key, own(key).clone())).collect();
+        Self { path: self.path.clone(), values, prefix: self.prefix.clone() }
+    }
+
     pub fn positive(&self, key: &str, default: impl Into<Option<f64>>) -> Result<f64> {
         self.or(key, "a positive number", default.into(), |value| value.as_f64().filter(|&number| number > 0.0))
     }
@@ -182,10 +208,14 @@ impl Settings {
         if !heads.is_multiple_of(groups) {
             return Err(self.refuse(groups_key, format_args!("a divisor of the {heads} heads")));
         }
-        if !(2..=256).contains(&size) || size % 2 != 0 {
-            return Err(self.refuse(size_key, format_args!("even and from 2 to 256, not {size}")));
+        Ok((groups, self.head_size(size_key, size)?))
+    }
+
+    pub fn head_size(&self, key: &str, default: usize) -> Result<usize> {
+        match self.count(key, default)? {
+            size if (2..=MAX_CACHED_HEAD).contains(&size) && size % 2 == 0 => Ok(size),
+            size => Err(self.refuse(key, format_args!("even and from 2 to {MAX_CACHED_HEAD}, not {size}"))),
         }
-        Ok((groups, size))
     }
 
     pub fn flag(&self, key: &str, default: bool) -> Result<bool> {

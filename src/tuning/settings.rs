@@ -160,6 +160,16 @@ settings! {
         lanes_per_multiprocessor: usize,
         /// Where memory alone sets the time, more lanes keep more loads in flight.
         streaming_lanes_per_multiprocessor: usize,
+        /// The rows of weights that share one rounding of the activations: 4, 8 or 16.
+        rounded_columns: usize,
+        /// More rows than this, up to 32, go to cooperative matrices, in workgroups of so many subgroups.
+        max_rows_without_matrices: usize,
+        thin_subgroups: usize,
+        /// The most of k that those stage at a time, and the shared memory that they may take for it.
+        thin_tile_k: usize,
+        thin_shared_bytes: usize,
+        /// From this many rows, the weights are decoded once for the dense GEMM.
+        min_rows_to_decode: Option<usize>,
     }
 
     struct RecurrentTuning {

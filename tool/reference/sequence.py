@@ -160,6 +160,34 @@ def wkv(r: Tensor, k: Tensor, v: Tensor, w: Tensor, state: Tensor, **rest: Tenso
     return [torch.stack(outputs, 1)[:, :, :, 0], state]
 
 
+def gated_delta(
+    q: Tensor, k: Tensor, v: Tensor, log_decay: Tensor, beta: Tensor, state: Tensor | None = None
+) -> list[Tensor]:
+    q, k = (x.repeat_interleave(v.shape[2] // x.shape[2], 2) for x in (q, k))
+    state = q.new_zeros(q.shape[0], q.shape[2], q.shape[3], v.shape[3]) if state is None else state
+    outputs = []
+    for t in range(q.shape[1]):
+        state = state * log_decay[:, t, :, None, None].exp()
+        missing = v[:, t, :, None] - k[:, t, :, None] @ state
+        state = state + beta[:, t, :, None, None] * k[:, t, :, :, None] @ missing
+        outputs.append(q[:, t, :, None] @ state)
+    return [torch.stack(outputs, 1)[:, :, :, 0], state]
+
+
+def gated_delta_case(name: str, keys: list[int], values: list[int], decay: float = 2**-4, fresh: bool = False) -> None:
+    """`keys` is their shape, and `values` their heads and size. No key is longer than 1."""
+    (batch, tokens, _, key_size), (heads, value_size) = keys, values
+    inputs = {
+        "q": Noise(keys),
+        "k": Noise(keys, 2 ** -math.ceil(math.log2(key_size) / 2)),
+        "v": Noise([batch, tokens, *values]),
+        "log_decay": Noise([batch, tokens, heads], decay, -decay),
+        "beta": Noise([batch, tokens, heads], 0.5, 0.5),
+    }
+    state = {} if fresh else {"state": Noise([batch, heads, key_size, value_size])}
+    case(f"delta_{name}", gated_delta, inputs | state)
+
+
 def main() -> None:
     for kind in ["tanh", "relu", "gru", "lstm"]:
         recurrent_case(f"{kind}_cell", kind, [3, 5], 7)
@@ -206,6 +234,13 @@ def main() -> None:
         inputs["state"] = Noise([axes[0], *axes[2:], axes[3]])
         case(f"wkv6_{name}", wkv, inputs | {"u": Noise(axes[2:])}, backward=False)
         case(f"wkv7_{name}", wkv, inputs | dict.fromkeys("ab", Noise(axes, 2**-3)), backward=False)
+
+    for tokens in [1, 64, 65]:
+        gated_delta_case(str(tokens), [2, tokens, 1, 8], [2, 8])
+    gated_delta_case("long", [1, 4200, 1, 4], [1, 4], fresh=True)
+    gated_delta_case("odd", [1, 7, 2, 5], [6, 11])
+    gated_delta_case("wide", [1, 70, 1, 128], [1, 128])
+    gated_delta_case("fleeting", [1, 65, 1, 8], [2, 8], decay=32)
     save_file(tensors, FIXTURES / "sequence.safetensors")
 
 

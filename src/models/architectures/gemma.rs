@@ -52,6 +52,7 @@ pub const GEMMA3: Folder = Folder {
         let of_kind = |kind| by_kind.as_ref().map_or(Ok(None), |all| all.within(kind));
         let rotary = |rope: Option<Settings>, base| {
             rope.iter().try_for_each(|rope| rope.expect_one(&["partial_rotary_factor"]))?;
+            rope.iter().try_for_each(|rope| rope.expect_unset(&["mrope_section"]))?;
             json::rotary(settings, rope.as_ref(), config.head_size, base)
         };
         let full = of_kind("full_attention")?.or(settings.within("rope_scaling")?);
@@ -100,7 +101,7 @@ pub const GEMMA3_GGUF: Header = Header {
     },
 };
 
-fn blocks(config: &mut LlamaConfig, attention_scale: f32) {
+pub fn blocks(config: &mut LlamaConfig, attention_scale: f32) {
     config.embedding_scale = (config.width as f32).sqrt();
     config.each_layer(|_, layer| {
         layer.norms = Norms::Around;

@@ -48,6 +48,8 @@ pub fn expect_applied(header: &Settings, applies: &[&str]) -> Result<()> {
 
 /// Llama's layers without biases.
 pub fn sizes(header: &Settings, architecture: &Header) -> Result<LlamaConfig> {
+    // An architecture that applies one of these keys itself takes a list, with an item for each layer.
+    let header = &header.with_firsts(architecture.applies);
     let width = header.count("embedding_length", None)?;
     let heads = header.count("attention.head_count", None)?;
     let (groups, head_size) = header.head_sizes(["attention.head_count_kv", "attention.key_length"], width, heads)?;
@@ -56,7 +58,7 @@ pub fn sizes(header: &Settings, architecture: &Header) -> Result<LlamaConfig> {
         context: header.count("context_length", None)?,
         layers: header.layers("block_count")?,
         width,
-        hidden: header.count("feed_forward_length", None)?,
+        hidden: header.count("feed_forward_length", header.nonzero_count("expert_feed_forward_length")?)?,
         heads,
         groups,
         head_size,
@@ -65,6 +67,7 @@ pub fn sizes(header: &Settings, architecture: &Header) -> Result<LlamaConfig> {
         eps: header.positive("attention.layer_norm_rms_epsilon", None)? as f32,
         norm_offset: 0.0,
         embedding_scale: 1.0,
+        per_layer_width: None,
         tied: false,
         logit_scale: 1.0,
         logit_soft_cap: None,

@@ -37,14 +37,9 @@ pub const GPT_OSS_GGUF: Header = Header {
     pairing: RopePairing::Halves,
     applies: &["attention.sliding_window", "expert_count", "expert_used_count", "expert_feed_forward_length"],
     build: |header, config| {
-        let experts = Experts {
-            count: header.count("expert_count", None)?,
-            active: header.count("expert_used_count", None)?,
-            hidden: header.count("expert_feed_forward_length", None)?,
-            normalize: true,
-            bias: true,
-            limit: Some(7.0),
-        };
+        let (count, active) = (header.count("expert_count", None)?, header.count("expert_used_count", None)?);
+        let plain = Experts::new(count, active, header.count("expert_feed_forward_length", None)?);
+        let experts = Experts { bias: true, limit: Some(7.0), ..plain };
         let window = header.count("attention.sliding_window", None)?;
         config.each_layer(|index, layer| {
             layer.attention.sinks = true;

@@ -48,7 +48,7 @@ pub fn expect_applied(json: &Settings, applies: &[&str]) -> Result<()> {
     json.expect_one(&foreign(FOREIGN_FACTORS))?;
     json.expect_true("is_causal")?;
     if let Some(rope) = rope_settings(json)? {
-        rope.expect_unset(&foreign(&["full_attention", "sliding_attention"]))?;
+        rope.expect_unset(&foreign(&["full_attention", "sliding_attention", "mrope_section"]))?;
     }
     // `transformers` would pass over this switch, and keep the window.
     if applies.contains(&"sliding_window")
@@ -57,7 +57,7 @@ pub fn expect_applied(json: &Settings, applies: &[&str]) -> Result<()> {
     {
         json.expect_true("use_sliding_window")?;
     }
-    let sliding = sliding_layers(json)?;
+    let sliding = if applies.contains(&"linear_attention") { None } else { sliding_layers(json)? };
     if !applies.contains(&"sliding_window") {
         if json.flag("use_sliding_window", true)? && sliding.is_none_or(|sliding| sliding.contains(&true)) {
             json.expect_no_window("sliding_window", json.count("max_position_embeddings", 2048)?)?;
@@ -96,6 +96,7 @@ pub fn sizes(json: &Settings, partial: bool) -> Result<LlamaConfig> {
         eps: json.positive("rms_norm_eps", 1e-6)? as f32,
         norm_offset: 0.0,
         embedding_scale: 1.0,
+        per_layer_width: None,
         tied: json.flag("tie_word_embeddings", false)?,
         logit_scale: 1.0,
         logit_soft_cap: None,
@@ -127,14 +128,7 @@ pub fn rotary(json: &Settings, rope: Option<&Settings>, head_size: usize, base: 
         return Err(holder.refuse(SHARE, "a share of a head that is whole pairs"));
     }
     let Some(rope) = rope else { return Ok(Rotary::new(size, base, RopePairing::Halves)) };
-    rope.expect_unset(&[
-        "mrope_section",
-        "mscale",
-        "mscale_all_dim",
-        "short_mscale",
-        "long_mscale",
-        "llama_4_scaling_beta",
-    ])?;
+    rope.expect_unset(&["mscale", "mscale_all_dim", "short_mscale", "long_mscale", "llama_4_scaling_beta"])?;
     let base = rope.positive("rope_theta", base)?;
     let plain = Rotary::new(size, base, RopePairing::Halves);
     let context = json.count("max_position_embeddings", 2048)?;
@@ -180,13 +174,14 @@ pub fn rotary(json: &Settings, rope: Option<&Settings>, head_size: usize, base: 
 
 /// For each layer whether `layer_types` gives it a window.
 fn sliding_layers(json: &Settings) -> Result<Option<Vec<bool>>> {
-    let slides = |kind: &serde_json::Value| match kind.as_str()? {
-        "full_attention" => Some(false),
-        "sliding_attention" => Some(true),
-        _ => None,
-    };
-    let expected = "\"full_attention\" or \"sliding_attention\" for each layer";
-    json.list("layer_types", expected, json.layers("num_hidden_layers")?, slides)
+    layers_of_type(json, "sliding_attention")
+}
+
+/// For each layer whether `layer_types` gives it this type, and not full attention.
+pub fn layers_of_type(json: &Settings, other: &str) -> Result<Option<Vec<bool>>> {
+    let is_other = |kind: &serde_json::Value| (kind == other || kind == "full_attention").then(|| kind == other);
+    let expected = format!("\"full_attention\" or {other:?} for each layer");
+    json.list("layer_types", &expected, json.layers("num_hidden_layers")?, is_other)
 }
 
 /// For each layer whether it has the window: as `layer_types` lists, or else by its index.

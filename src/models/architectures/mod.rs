@@ -2,6 +2,7 @@
 
 mod architecture;
 mod gemma;
+mod gemma4;
 mod gguf;
 mod gpt_oss;
 mod granite;
@@ -10,6 +11,7 @@ mod llama;
 mod olmo;
 mod phi;
 mod qwen;
+mod qwen3_5;
 mod smollm;
 
 use std::path::Path;
@@ -29,8 +31,12 @@ const FOLDERS: &[(&str, &Folder)] = &[
     ("qwen2", &qwen::QWEN2),
     ("qwen3", &qwen::QWEN3),
     ("qwen3_moe", &qwen::QWEN3_MOE),
+    ("qwen3_5_text", &qwen3_5::QWEN3_5),
+    ("qwen3_5_moe_text", &qwen3_5::QWEN3_5_MOE),
     ("gemma2", &gemma::GEMMA2),
     ("gemma3_text", &gemma::GEMMA3),
+    ("gemma4_text", &gemma4::GEMMA4),
+    ("gemma4_unified_text", &gemma4::GEMMA4_UNIFIED),
     ("phi3", &phi::PHI3),
     ("smollm3", &smollm::SMOLLM3),
     ("granite", &granite::GRANITE),
@@ -38,14 +44,20 @@ const FOLDERS: &[(&str, &Folder)] = &[
     ("gpt_oss", &gpt_oss::GPT_OSS),
 ];
 
+/// Those whose `text_config` is a decoder, with `_text` after their name.
+const MULTIMODAL: &[&str] = &["gemma3", "gemma4", "gemma4_unified", "qwen3_5", "qwen3_5_moe"];
+
 /// By `general.architecture`.
 const HEADERS: &[(&str, &Header)] = &[
     ("llama", &llama::LLAMA_GGUF),
     ("qwen2", &qwen::QWEN2_GGUF),
     ("qwen3", &qwen::QWEN3_GGUF),
     ("qwen3moe", &qwen::QWEN3_MOE_GGUF),
+    ("qwen35", &qwen3_5::QWEN3_5_GGUF),
+    ("qwen35moe", &qwen3_5::QWEN3_5_MOE_GGUF),
     ("gemma2", &gemma::GEMMA2_GGUF),
     ("gemma3", &gemma::GEMMA3_GGUF),
+    ("gemma4", &gemma4::GEMMA4_GGUF),
     ("phi3", &phi::PHI3_GGUF),
     ("smollm3", &smollm::SMOLLM3_GGUF),
     ("granite", &granite::GRANITE_GGUF),
@@ -72,8 +84,8 @@ impl LlamaConfig {
     }
 
     pub(super) fn of_json(settings: Settings) -> Result<Self> {
-        if settings.get("model_type") == "gemma3" {
-            return Self::of_text_part(&settings);
+        if let Some(name) = MULTIMODAL.iter().find(|&name| settings.get("model_type") == name) {
+            return Self::of_text_part(&settings, name);
         }
         let architecture = settings.choice("model_type", None, FOLDERS)?;
         let settings = settings.with_defaults(architecture.defaults);
@@ -82,11 +94,11 @@ impl LlamaConfig {
         (architecture.build)(&settings, &mut config).map(|()| config)
     }
 
-    /// The decoder of a model that also has a vision tower.
-    fn of_text_part(whole: &Settings) -> Result<Self> {
+    /// The decoder of a model that also takes images or sound.
+    fn of_text_part(whole: &Settings, name: &str) -> Result<Self> {
         whole.expect_unset(&["quantization_config"])?;
         let text = whole.within("text_config")?.ok_or_else(|| whole.refuse("text_config", "an object"))?;
-        let mut config = Self::of_json(text.with_defaults(r#"{ "model_type": "gemma3_text" }"#))?;
+        let mut config = Self::of_json(text.with_defaults(&format!(r#"{{ "model_type": "{name}_text" }}"#)))?;
         config.end_tokens.extend(whole.tokens("eos_token_id")?);
         config.end_tokens.sort_unstable();
         config.end_tokens.dedup();

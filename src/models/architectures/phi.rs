@@ -4,7 +4,7 @@ use super::architecture::{Folder, Header};
 use super::llama;
 use crate::RopePairing;
 use crate::models::LlamaConfig;
-use crate::models::blocks::{FeedForward, Mlp};
+use crate::models::blocks::{FeedForward, KeysAndValues, Mlp};
 
 pub const PHI3: Folder = Folder {
     defaults: r#"{ "max_position_embeddings": 4096, "original_max_position_embeddings": 4096, "rms_norm_eps": 1e-5 }"#,
@@ -28,7 +28,7 @@ pub const PHI3_GGUF: Header = Header {
 
 fn joined(config: &mut LlamaConfig) {
     config.each_layer(|_, layer| {
-        layer.attention.joined = true;
+        layer.attention.keys_and_values = KeysAndValues::Joined;
         layer.feed_forward = FeedForward::Mlp(Mlp { joined: true, ..Mlp::default() });
     });
 }

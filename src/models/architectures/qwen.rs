@@ -35,12 +35,12 @@ pub const QWEN3_MOE: Folder = Folder {
     applies: &["sliding_window", "use_sliding_window"],
     build: |settings, config| {
         let experts = Experts {
-            count: settings.count("num_experts", settings.count("num_local_experts", 128)?)?,
-            active: settings.count("num_experts_per_tok", 8)?,
-            hidden: settings.count("moe_intermediate_size", 768)?,
             normalize: settings.flag("norm_topk_prob", false)?,
-            bias: false,
-            limit: None,
+            ..Experts::new(
+                settings.count("num_experts", settings.count("num_local_experts", 128)?)?,
+                settings.count("num_experts_per_tok", 8)?,
+                settings.count("moe_intermediate_size", 768)?,
+            )
         };
         let period = settings.count("decoder_sparse_step", 1)?;
         let dense = settings.tokens("mlp_only_layers")?;

@@ -10,10 +10,14 @@ pub struct Layer {
     pub norms: Norms,
     /// The first block.
     pub attention: Attention,
+    /// A recurrent block that takes the attention's place.
+    pub delta_net: Option<DeltaNet>,
     /// The second block.
     pub feed_forward: FeedForward,
     /// The factor on each block's result, as it joins the residual stream.
     pub residual_scale: f32,
+    /// Whether the whole residual stream is then multiplied by the one number in `layer_scalar`.
+    pub scalar: bool,
 }
 
 impl Layer {
@@ -22,8 +26,10 @@ impl Layer {
         Self {
             norms: Norms::Before,
             attention: Attention { rotary: Some(rotary), ..Attention::default() },
+            delta_net: None,
             feed_forward: FeedForward::Mlp(Mlp::default()),
             residual_scale: 1.0,
+            scalar: false,
         }
     }
 }
@@ -58,14 +64,22 @@ impl Norms {
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Attention {
-    /// Whether the queries, keys and values come from one matrix, `qkv_proj`.
-    pub joined: bool,
+    /// The elements of a head, if they are not the model's.
+    pub head_size: Option<usize>,
+    /// The heads of keys and of values, if they are not the model's.
+    pub groups: Option<usize>,
+    /// Where the keys and the values come from.
+    pub keys_and_values: KeysAndValues,
+    /// Whether `q_proj` follows each head of queries with a gate, whose sigmoid multiplies that head's result.
+    pub gated: bool,
     /// Whether the queries, keys and values have biases.
     pub qkv_bias: bool,
     /// Whether `o_proj` has a bias.
     pub output_bias: bool,
     /// The norms of the queries and the keys, which come before the rotary embedding.
     pub qk_norm: QkNorm,
+    /// Whether each head of values goes through an RMS norm that has no weight.
+    pub value_norm: bool,
     /// Without one the layer has no positions (NoPE).
     pub rotary: Option<Rotary>,
     /// A sliding window: the tokens that each one sees, with itself.
@@ -76,6 +90,57 @@ pub struct Attention {
     pub soft_cap: Option<f32>,
     /// Whether each head has a score in `self_attn.sinks` that joins its softmax and has no value.
     pub sinks: bool,
+}
+
+/// Where attention gets its keys and values.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KeysAndValues {
+    /// From `k_proj` and `v_proj`.
+    #[default]
+    Separate,
+    /// From one matrix with the queries, `qkv_proj`.
+    Joined,
+    /// Both from `k_proj`. The values do not take the keys' norm and rotary embedding.
+    Tied,
+    /// From the earlier layer of this index, whose cache then serves both.
+    Shared(usize),
+}
+
+/// A Gated DeltaNet (arXiv:2412.06464), whose past is a state of fixed size. Its tensors are Qwen3.5's, under `linear_attn`.
+///
+/// Queries, keys and values pass through a short convolution into [the gated delta rule](crate::Tensor::gated_delta_rule).
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct DeltaNet {
+    /// Heads of queries and of keys.
+    pub key_heads: usize,
+    /// The elements of each, up to 128.
+    pub key_size: usize,
+    /// Heads of values, a multiple of those of keys.
+    pub heads: usize,
+    /// The elements of each.
+    pub value_size: usize,
+    /// The tokens that the convolution spans.
+    pub taps: usize,
+    /// Whether a GGUF file has ordered the heads so that those of keys take turns.
+    pub(crate) tiled: bool,
+}
+
+impl DeltaNet {
+    /// From the number and the size of the heads of keys, and of those of values. The convolution has 4 taps.
+    pub fn new([key_heads, key_size]: [usize; 2], [heads, value_size]: [usize; 2]) -> Self {
+        Self { key_heads, key_size, heads, value_size, taps: 4, tiled: false }
+    }
+
+    /// The widths of the queries, the keys and the values.
+    pub(crate) fn widths(&self) -> [usize; 3] {
+        [self.key_heads * self.key_size, self.key_heads * self.key_size, self.heads * self.value_size]
+    }
+
+    pub(crate) fn channels(&self) -> usize {
+        self.widths().iter().sum()
+    }
 }
 
 /// What the RMS norms `q_norm` and `k_norm` span.
@@ -99,12 +164,28 @@ pub enum FeedForward {
     Mlp(Mlp),
     /// A mixture of experts.
     Experts(Experts),
+    /// Gemma 4's sum of both. The MLP's result has the norm `post_feedforward_layernorm_1`. The experts are under
+    /// `experts`, between `pre_feedforward_layernorm_2` and `post_feedforward_layernorm_2`, and their router has
+    /// `router.proj`, `router.scale` and `router.per_expert_scale`.
+    Both(Mlp, Experts),
+}
+
+impl FeedForward {
+    pub(crate) fn mlp(&self) -> Option<&Mlp> {
+        if let Self::Mlp(mlp) | Self::Both(mlp, _) = self { Some(mlp) } else { None }
+    }
+
+    pub(crate) fn experts(&self) -> Option<&Experts> {
+        if let Self::Experts(experts) | Self::Both(_, experts) = self { Some(experts) } else { None }
+    }
 }
 
 /// down(gate(x) · up(x)): `gate_proj`, `up_proj` and `down_proj`, under `mlp`.
 #[derive(Debug, Clone, Copy, Default)]
 #[non_exhaustive]
 pub struct Mlp {
+    /// The width inside it, if that is not the model's.
+    pub hidden: Option<usize>,
     /// The gate's activation.
     pub gate: Gate,
     /// Whether the gate and the up projection are one matrix, `gate_up_proj`.
@@ -124,7 +205,7 @@ pub enum Gate {
     GeluTanh,
 }
 
-/// SwiGLU experts, among which the router `mlp.gate` chooses by its softmax.
+/// Gated MLPs, among which the router `mlp.gate` chooses by its softmax.
 ///
 /// Their matrices are asked for whole, as `mlp.experts.gate_proj.weight` and so on, of [experts, outputs, inputs].
 #[derive(Debug, Clone, Copy)]
@@ -136,6 +217,10 @@ pub struct Experts {
     pub active: usize,
     /// The width inside an expert.
     pub hidden: usize,
+    /// The gates' activation, unless there is a `limit`.
+    pub gate: Gate,
+    /// The width inside `mlp.shared_expert`, which all tokens go through, weighted by the sigmoid of `mlp.shared_expert_gate`.
+    pub shared: Option<usize>,
     /// Whether the chosen experts' weights are scaled to sum to 1.
     pub normalize: bool,
     /// Whether the router and the experts have biases. The experts' are of [experts, outputs].
@@ -147,6 +232,6 @@ pub struct Experts {
 impl Experts {
     /// Mixtral's block, whose weights are normalised.
     pub fn new(count: usize, active: usize, hidden: usize) -> Self {
-        Self { count, active, hidden, normalize: true, bias: false, limit: None }
+        Self { count, active, hidden, gate: Gate::Silu, shared: None, normalize: true, bias: false, limit: None }
     }
 }

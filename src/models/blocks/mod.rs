@@ -30,5 +30,5 @@ pub(super) mod config;
 mod layer;
 mod rotary;
 
-pub use layer::{Attention, Experts, FeedForward, Gate, Layer, Mlp, Norms, QkNorm};
+pub use layer::{Attention, DeltaNet, Experts, FeedForward, Gate, KeysAndValues, Layer, Mlp, Norms, QkNorm};
 pub use rotary::Rotary;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::linears::Linear;
+use super::linears::{Linear, Reordering};
 use crate::{Float, LinearOptions, QuantFormat, QuantTensor, Result, Tensor};
 
 const OP: &str = "Lora";
@@ -12,8 +12,8 @@ const OP: &str = "Lora";
 pub(super) struct Adapters<T: Float> {
     pub pairs: BTreeMap<Linear, [Tensor<T>; 2]>,
     pub scale: f32,
-    /// The size of a head, if the model's queries and keys have their pairs side by side.
-    pub interleaved: Option<usize>,
+    /// Where the model's matrices are not in Hugging Face's order.
+    pub reorderings: BTreeMap<Linear, Reordering>,
 }
 
 impl<T: Float> Adapters<T> {
@@ -30,15 +30,18 @@ impl<T: Float> Adapters<T> {
         weight.dequantize::<f32>()?.add(change)?.quantize(format)
     }
 
-    /// B is stored in Hugging Face's order of rows, so that adapters move between a GGUF file and its original.
+    /// Adapters are stored in Hugging Face's order, so that they move between a GGUF file and its original.
     fn pair(&self, linear: Linear) -> Result<Option<[Tensor<T>; 2]>> {
         let Some([a, b]) = self.pairs.get(&linear) else { return Ok(None) };
-        let b = match (self.interleaved.filter(|_| matches!(linear, Linear::Query | Linear::Key)), b.shape()) {
-            (Some(size), &[rows, rank]) => {
-                b.reshaped(OP, [rows / size, 2, size / 2, rank])?.transposed(1, 2).reshaped(OP, [rows, rank])?
-            }
-            _ => b.clone(),
+        let Some(&Reordering { of_inputs, first, sizes: [outer, inner, size] }) = self.reorderings.get(&linear) else {
+            return Ok(Some([a.clone(), b.clone()]));
         };
-        Ok(Some([a.clone(), b]))
+        let reordered = |x: &Tensor<T>| {
+            let (rows, rank) = (x.shape()[0] - first, x.shape()[1]);
+            let blocks = x.narrow(0, first, rows)?.reshaped(OP, [rows / (outer * inner * size), outer, inner, size * rank])?;
+            let moved = blocks.transposed(1, 2).reshaped(OP, [rows, rank])?;
+            if first == 0 { Ok(moved) } else { Tensor::concat(&[x.narrow(0, 0, first)?, moved], 0) }
+        };
+        Ok(Some(if of_inputs { [reordered(&a.flipped())?.flipped(), b.clone()] } else { [a.clone(), reordered(b)?] }))
     }
 }

@@ -1,8 +1,11 @@
 //! A decoder's caches. A layer with a sliding window keeps its keys in a ring, if that is smaller than all of them.
 
 use super::Llama;
+use super::states::States;
+use super::stores::{Past, Stores};
+use crate::models::LlamaConfig;
 use crate::ops::llm::PageTable;
-use crate::{DType, Float, KvCache, QuantFormat, Result, Tensor};
+use crate::{Float, QuantFormat, Result, Tensor};
 
 /// Tokens of a prompt that go through the model at a time, which bounds the memory of their activations.
 pub const CHUNK: usize = 2048;
@@ -10,8 +13,10 @@ pub const CHUNK: usize = 2048;
 const RING_PAGE: usize = 64;
 
 pub struct Caches {
-    /// For each layer its cache, and whether that holds rings.
-    layers: Vec<(KvCache, bool)>,
+    stores: Stores,
+    /// Each sequence has the slot of its own index.
+    pub states: States,
+    slots: Tensor<u32>,
     /// The tokens of each sequence.
     pub lengths: Tensor<u32>,
     pub capacity: usize,
@@ -25,53 +30,43 @@ struct Ring {
     table: PageTable,
 }
 
-impl<T: Float> Llama<T> {
-    /// One layer's.
-    pub(super) fn cache(&self, format: Option<QuantFormat>, batch: usize, capacity: usize) -> Result<KvCache> {
-        let format = format.unwrap_or(if T::DTYPE == DType::Bf16 { QuantFormat::Bf16 } else { QuantFormat::F16 });
-        KvCache::new(self.device(), format, [batch, self.config.groups, capacity, self.config.head_size])
-    }
-}
-
 impl Caches {
     pub fn new<T: Float>(model: &Llama<T>, format: Option<QuantFormat>, batch: usize, capacity: usize) -> Result<Self> {
-        let lengths = Tensor::<u32>::zeros(model.device(), [batch])?;
-        let saves = |window: &usize| window.saturating_add(CHUNK + RING_PAGE) < capacity;
-        let windows = (0..model.config.layers).map(|index| model.config.layer(index).attention.window.filter(saves));
-        let ring = windows.clone().flatten().max().map(|window| Ring::new(&lengths, window, capacity)).transpose()?;
-        let layer = |window: Option<usize>| match window.and(ring.as_ref()) {
-            Some(ring) => Ok((model.cache(format, batch * ring.pages, RING_PAGE)?, true)),
-            None => {
-                let mut cache = model.cache(format, batch, capacity)?;
-                cache.lengths = lengths.clone();
-                Ok((cache, false))
-            }
-        };
-        Ok(Self { layers: windows.map(layer).collect::<Result<_>>()?, lengths, capacity, ring })
+        let device = model.device();
+        let lengths = Tensor::<u32>::zeros(device, [batch])?;
+        let window = model.config.widest_window(capacity.saturating_sub(CHUNK + RING_PAGE));
+        let ring = window.map(|window| Ring::new(&lengths, window, capacity)).transpose()?;
+        let rings = [batch * ring.as_ref().map_or(0, |ring| ring.pages), RING_PAGE];
+        let mut stores = Stores::new(model, format, window, [[batch, capacity], rings])?;
+        stores.whole.values_mut().for_each(|cache| cache.lengths = lengths.clone());
+        let slots = Tensor::from_slice(device, &Vec::from_iter(0..batch as u32), [batch])?;
+        Ok(Self { stores, states: States::new(&model.config, device, batch)?, slots, lengths, capacity, ring })
     }
 
     /// Each layer's, for the next token of all sequences.
-    pub fn for_step(&self) -> Result<Vec<KvCache>> {
+    pub fn for_step(&self, config: &LlamaConfig) -> Result<Vec<Past>> {
         self.ring.iter().try_for_each(|ring| ring.table.set_lengths(&self.lengths))?;
-        let view = |(cache, is_ring): &(KvCache, bool)| match self.ring.as_ref().filter(|_| *is_ring) {
-            Some(ring) => ring.table.over(cache),
-            None => cache.clone(),
-        };
-        Ok(self.layers.iter().map(view).collect())
+        self.stores.pasts(
+            config,
+            |cache| Ok(cache.clone()),
+            |cache| self.ring.as_ref().map(|ring| ring.table.over(cache)),
+            |layer| self.states.for_step(layer, &self.slots),
+        )
     }
 
     /// Each layer's, for a chunk that takes one sequence from its length to a new one.
-    pub fn for_prompt(&self, sequence: usize, span: [usize; 2]) -> Result<Vec<KvCache>> {
-        let rings = self.ring.as_ref().zip(self.layers.iter().find(|(_, is_ring)| *is_ring));
-        let table = rings.map(|(ring, (cache, _))| {
-            PageTable::for_prompt(cache, self.capacity, &ring.pages_of(sequence, self.capacity), span)
+    pub fn for_prompt(&self, config: &LlamaConfig, sequence: usize, span: [usize; 2]) -> Result<Vec<Past>> {
+        let table = self.ring.as_ref().map(|ring| {
+            let table = PageTable::new(self.lengths.device(), 1, RING_PAGE, self.capacity)?;
+            table.for_prompt(&ring.pages_of(sequence, self.capacity), span, Some(ring.window))
         });
         let table = table.transpose()?;
-        let view = |(cache, is_ring): &(KvCache, bool)| match table.as_ref().filter(|_| *is_ring) {
-            Some(table) => Ok(table.over(cache)),
-            None => cache.sequence(sequence),
-        };
-        self.layers.iter().map(view).collect()
+        self.stores.pasts(
+            config,
+            |cache| cache.sequence(sequence),
+            |cache| table.as_ref().map(|table| table.over(cache)),
+            |layer| self.states.for_prompt(layer, sequence),
+        )
     }
 
     /// The least length, other than 0, whose window is still there once a sequence has had `longest` tokens.

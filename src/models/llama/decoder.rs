@@ -3,12 +3,10 @@
 use std::fmt;
 
 use super::caches::{CHUNK, Caches};
+use super::states::{MARGIN, Progress};
 use super::{Llama, OP};
 use crate::ops::setters;
 use crate::{Error, Float, Graph, QuantFormat, Result, Rng, SampleOptions, Tensor, no_grad};
-
-/// With more sequences, products on the matrix cores gain more than their further dispatches cost.
-pub(super) const FUSED_SEQUENCES: usize = 32;
 
 /// Settings for [`Llama::decoder`].
 #[derive(Debug, Clone, Copy)]
@@ -51,6 +49,9 @@ pub struct Decoder<T: Float> {
     longest: Vec<usize>,
     sampling: SampleOptions,
     rng: Rng,
+    /// For recurrent layers: how far each sequence's state has read, and all tokens, from which one is made again.
+    progress: Vec<Progress>,
+    history: Option<Tensor<i32>>,
 }
 
 impl<T: Float> Llama<T> {
@@ -78,17 +79,22 @@ impl<T: Float> Llama<T> {
         let capacity = longest.saturating_add(options.steps).min(config.context);
         let rng = Rng::new(device, options.seed)?;
         let caches = Caches::new(self, options.cache, batch, capacity)?;
+        let history = (!caches.states.is_empty()).then(|| Tensor::zeros(device, [batch, capacity])).transpose()?;
+        let mut progress: Vec<_> = prompts.clone().map(|_| Progress::default()).collect();
 
         no_grad(|| {
-            let last_rows = prompts.clone().zip(0..).map(|(prompt, index)| self.prefill(prompt, 0, &caches, index));
-            let fused = batch <= FUSED_SEQUENCES;
-            let logits = self.logits(&Tensor::concat(&last_rows.collect::<Result<Vec<_>>>()?, 0)?, fused)?;
+            let mut last_rows = Vec::new();
+            for ((index, prompt), progress) in prompts.clone().enumerate().zip(&mut progress) {
+                history.iter().try_for_each(|history| row_of(history, index, 0, prompt.len())?.write(prompt))?;
+                last_rows.push(self.prefill(prompt, 0, &caches, index, progress)?);
+            }
+            let logits = self.logits(&Tensor::concat(&last_rows, 0)?, self.generation)?;
             let tokens = logits.sample_logits(options.sampling, &rng)?;
             let step = device.capture(|| {
-                let logits = self.logits(
-                    &self.through_layers(&tokens.reshaped(OP, [batch, 1])?, Some(&caches.for_step()?), fused)?,
-                    fused,
-                )?;
+                let logits = self.step(&tokens, &caches.for_step(config)?)?;
+                if let Some(history) = &history {
+                    history.copy_from(&history.scatter(1, &caches.lengths.unsqueeze(1)?, &tokens.unsqueeze(1)?)?)?;
+                }
                 caches.lengths.copy_from(&caches.lengths.add(1u32)?)?;
                 tokens.copy_from(&logits.sample_logits(options.sampling, &rng)?).map(|()| logits)
             })?;
@@ -102,6 +108,8 @@ impl<T: Float> Llama<T> {
                 longest: vec![0; batch],
                 sampling: options.sampling,
                 rng,
+                progress,
+                history,
             })
         })
     }
@@ -113,19 +121,37 @@ impl<T: Float> Llama<T> {
     }
 
     /// Fills one sequence of the caches after its first `start` tokens, and gives the last layer's row for the last token.
-    fn prefill(&self, prompt: &[i32], start: usize, caches: &Caches, index: usize) -> Result<Tensor<T>> {
-        let mut last = None;
-        let mut length = start;
-        for chunk in prompt.chunks(CHUNK) {
-            let own = caches.for_prompt(index, [length, length + chunk.len()])?;
-            let x =
-                self.through_layers(&Tensor::from_slice(self.device(), chunk, [1, chunk.len()])?, Some(&own), false)?;
-            length += chunk.len();
-            caches.lengths.narrow(0, index, 1)?.write(&[length as u32])?;
-            last = Some(x.narrow(0, chunk.len() - 1, 1)?.untracked_copy(OP)?);
+    fn prefill(
+        &self,
+        prompt: &[i32],
+        start: usize,
+        caches: &Caches,
+        index: usize,
+        progress: &mut Progress,
+    ) -> Result<Tensor<T>> {
+        caches.states.rewind(index, progress, start)?;
+        let (mut last, mut length) = (None, start);
+        let (early, late) = prompt.split_at(if caches.states.is_empty() { 0 } else { prompt.len().saturating_sub(MARGIN) });
+        for part in [early, late] {
+            if length - start == early.len() {
+                caches.states.checkpoint(index, progress)?;
+            }
+            for chunk in part.chunks(CHUNK) {
+                let own = caches.for_prompt(&self.config, index, [length, length + chunk.len()])?;
+                progress.length = None;
+                let x = self.through_layers(&Tensor::from_slice(self.device(), chunk, [1, chunk.len()])?, Some(&own))?;
+                length += chunk.len();
+                progress.length = Some(length);
+                caches.lengths.narrow(0, index, 1)?.write(&[length as u32])?;
+                last = Some(x.narrow(0, chunk.len() - 1, 1)?.untracked_copy(OP)?);
+            }
         }
         Ok(last.expect("no prompt is empty"))
     }
+}
+
+fn row_of(history: &Tensor<i32>, sequence: usize, start: usize, len: usize) -> Result<Tensor<i32>> {
+    history.narrow(0, sequence, 1)?.narrow(1, start, len)
 }
 
 impl<T: Float> Decoder<T> {
@@ -147,7 +173,8 @@ impl<T: Float> Decoder<T> {
     /// Feeds each sequence its latest token, and draws the next. It does not wait for the device.
     ///
     /// # Errors
-    /// [`Error::Unsupported`] once no [steps are left](Self::steps_left).
+    /// [`Error::Unsupported`] once no [steps are left](Self::steps_left), or if the device has failed in the middle of a
+    /// recurrent model's [`resume`](Self::resume), until that is done again.
     pub fn step(&mut self) -> Result<()> {
         if self.steps_left() == 0 {
             return Err(Error::Unsupported {
@@ -155,9 +182,14 @@ impl<T: Float> Decoder<T> {
                 reason: "the decoder's steps or the model's context are used up".into(),
             });
         }
+        let is_behind = |(progress, &length): (&Progress, _)| progress.length != Some(length);
+        if self.history.is_some() && self.progress.iter().zip(&self.lengths).any(is_behind) {
+            return Err(Error::Unsupported { op: OP, reason: "a sequence's last `resume` has failed".into() });
+        }
         self.step.replay()?;
         self.logits = self.step.output().clone();
         self.lengths.iter_mut().for_each(|length| *length += 1);
+        self.progress.iter_mut().zip(&self.lengths).for_each(|(progress, &length)| progress.length = Some(length));
         Ok(())
     }
 
@@ -171,7 +203,8 @@ impl<T: Float> Decoder<T> {
     /// the prompt goes through the model, and the other sequences stay as they are.
     ///
     /// To go on with a chat, keep the [whole length](Self::lengths). To take tokens back, keep fewer, and with 0 a new
-    /// sequence takes this one's place. A model with a sliding window can take back at least 2,048 tokens.
+    /// sequence takes this one's place. A model with a sliding window can take back at least 2,048 tokens. One
+    /// with recurrent layers reads again what follows its latest checkpoint, which it takes near the end of each prompt.
     ///
     /// # Errors
     /// [`Error::Argument`] for no such sequence, a `keep` out of range, an empty prompt or a token outside the
@@ -195,13 +228,25 @@ impl<T: Float> Decoder<T> {
         }
         self.model.expect_tokens("prompt", prompt)?;
         Error::within(OP, keep + prompt.len(), self.caches.capacity, "tokens in the decoder's cache")?;
+        let (mut start, mut tokens) = (keep, prompt.to_vec());
+        let progress = &mut self.progress[sequence];
+        if let Some(history) = &self.history {
+            start = Some(progress.reachable(keep)).filter(|&start| start >= least).unwrap_or(0);
+            if start < keep {
+                tokens.splice(..0, row_of(history, sequence, start, keep - start)?.to_vec()?);
+            }
+            progress.truncate(keep);
+        } else {
+            progress.length = Some(keep);
+        }
         let device_length = self.caches.lengths.narrow(0, sequence, 1)?;
-        device_length.write(&[keep as u32])?;
+        device_length.write(&[start as u32])?;
         self.lengths[sequence] = keep;
         self.longest[sequence] = (keep + prompt.len()).max(if keep == 0 { 0 } else { longest });
         let read = no_grad(|| {
-            let row = self.model.prefill(prompt, keep, &self.caches, sequence)?;
-            let own = self.model.logits(&row, true)?;
+            self.history.iter().try_for_each(|history| row_of(history, sequence, keep, prompt.len())?.write(prompt))?;
+            let row = self.model.prefill(&tokens, start, &self.caches, sequence, progress)?;
+            let own = self.model.logits(&row, self.model.generation)?;
             // The caller may still hold the old logits.
             let all = self.logits.untracked_copy::<T>(OP)?;
             all.narrow(0, sequence, 1)?.copy_from(&own)?;

@@ -1,73 +1,48 @@
-//! A layer's feed-forward block on the device: an MLP, or experts that are multiplied from their packed form.
+//! A layer's feed-forward block on the device: an MLP, experts, or both.
 
+use super::experts::{Experts, Router};
 use super::linears::Linear;
 use super::projection::{Norm, Pass, Projection, Reader};
 use crate::models::blocks::{self, Gate};
-use crate::{Float, QuantOptions, QuantTensor, Result, Tensor};
+use crate::{Float, Result, Tensor};
 
 #[derive(Clone)]
 pub enum FeedForward<T: Float> {
     Mlp(Box<Mlp<T>>),
-    Experts(Box<Experts<T>>),
+    Experts(Box<Mixture<T>>),
+    /// With the norms of their results.
+    Both(Box<(Mlp<T>, Mixture<T>, [Norm<T>; 2])>),
 }
 
 #[derive(Clone)]
 pub struct Mlp<T: Float> {
-    pub gate_up: Projection<T>,
-    pub down: Projection<T>,
+    gate_up: Projection<T>,
+    down: Projection<T>,
     gate: Gate,
 }
 
 #[derive(Clone)]
-pub struct Experts<T: Float> {
-    settings: blocks::Experts,
-    norm: Option<Norm<T>>,
-    /// In `f32`, since logits that are rounded to halves often tie.
-    router: Affine<f32>,
-    gate: Affine<T>,
-    up: Affine<T>,
-    down: Affine<T>,
-}
-
-/// A matrix and its bias, or one of each for every expert.
-#[derive(Clone)]
-struct Affine<T: Float> {
-    weight: QuantTensor,
-    bias: Option<Tensor<T>>,
-}
-
-impl<T: Float> Affine<T> {
-    fn read(reader: &mut Reader, name: &str, shape: &[usize], bias: bool) -> Result<Self> {
-        let weight = reader.weight(name, shape)?;
-        let bias = bias.then(|| reader.tensor(&format!("{name}.bias"), &shape[..shape.len() - 1])?.dequantize());
-        Ok(Self { weight, bias: bias.transpose()? })
-    }
-
-    /// For rows in the order of their experts. `owners` has each row's expert, if there are biases.
-    fn grouped(&self, x: &Tensor<T>, ends: &Tensor<i32>, owners: Option<&Tensor<i32>>) -> Result<Tensor<T>> {
-        let y = x.quant_grouped_matmul(&self.weight, ends)?;
-        self.bias.iter().zip(owners).try_fold(y, |y, (bias, owners)| y.add(bias.index_select(0, owners)?))
-    }
+pub struct Mixture<T: Float> {
+    routed: Experts<T>,
+    /// An expert for all tokens, and the logit of its weight.
+    shared: Option<(Mlp<T>, Projection<T>)>,
 }
 
 impl<T: Float> FeedForward<T> {
     pub fn read(reader: &mut Reader, settings: blocks::FeedForward, norm: Option<Norm<T>>) -> Result<Self> {
         let width = reader.config.width;
         Ok(match settings {
-            blocks::FeedForward::Mlp(mlp) => Self::Mlp(Box::new(Mlp {
-                gate_up: reader.projection(norm, Linear::before_gating(mlp.joined), mlp.bias)?,
-                down: reader.projection(None, &[Linear::Down], mlp.bias)?,
-                gate: mlp.gate,
-            })),
-            blocks::FeedForward::Experts(settings @ blocks::Experts { count, hidden, .. }) => {
-                Self::Experts(Box::new(Experts {
-                    settings,
-                    norm,
-                    router: Affine::read(reader, "mlp.gate", &[count, width], settings.bias)?,
-                    gate: Affine::read(reader, "mlp.experts.gate_proj", &[count, hidden, width], settings.bias)?,
-                    up: Affine::read(reader, "mlp.experts.up_proj", &[count, hidden, width], settings.bias)?,
-                    down: Affine::read(reader, "mlp.experts.down_proj", &[count, width, hidden], settings.bias)?,
-                }))
+            blocks::FeedForward::Mlp(mlp) => Self::Mlp(Mlp::read(reader, mlp, norm)?.into()),
+            blocks::FeedForward::Experts(experts) => {
+                let router = Router::plain(reader, experts)?;
+                Self::Experts(Mixture::read(reader, "mlp.experts", experts, norm, router)?.into())
+            }
+            blocks::FeedForward::Both(mlp, experts) => {
+                let router = Router::with_gains(reader, experts)?;
+                let own_norm = Some(reader.norm("pre_feedforward_layernorm_2", width)?);
+                let mixture = Mixture::read(reader, "experts", experts, own_norm, router)?;
+                let [first, second] = [1, 2].map(|part| reader.norm(&format!("post_feedforward_layernorm_{part}"), width));
+                Self::Both((Mlp::read(reader, mlp, norm)?, mixture, [first?, second?]).into())
             }
         })
     }
@@ -75,29 +50,65 @@ impl<T: Float> FeedForward<T> {
     /// From the rows `x` to as many, plus any `residual`.
     pub fn forward(&self, x: &Tensor<T>, residual: Option<&Tensor<T>>, pass: Pass<T>) -> Result<Tensor<T>> {
         match self {
-            Self::Mlp(mlp) => mlp.down.single(&mlp.gate_up.gated(x, mlp.gate, pass)?, residual, pass),
-            Self::Experts(experts) => residual.into_iter().try_fold(experts.forward(x)?, |y, residual| y.add(residual)),
+            Self::Mlp(mlp) => mlp.forward(x, residual, pass),
+            Self::Experts(mixture) => mixture.forward(x, residual, pass),
+            Self::Both(both) => {
+                let (mlp, mixture, [first, second]) = &**both;
+                let y = first.forward(&mlp.forward(x, None, pass)?)?.add(second.forward(&mixture.forward(x, None, pass)?)?)?;
+                residual.into_iter().try_fold(y, |y, residual| y.add(residual))
+            }
         }
+    }
+
+    /// Those that can have adapters.
+    pub fn projections(&mut self) -> Vec<&mut Projection<T>> {
+        let (mlp, mixture) = match self {
+            Self::Mlp(mlp) => (Some(&mut **mlp), None),
+            Self::Experts(mixture) => (None, Some(&mut **mixture)),
+            Self::Both(both) => (Some(&mut both.0), Some(&mut both.1)),
+        };
+        let (shared, weight) = mixture.and_then(|mixture| mixture.shared.as_mut()).map(|(mlp, weight)| (mlp, weight)).unzip();
+        mlp.into_iter().chain(shared).flat_map(|mlp| [&mut mlp.gate_up, &mut mlp.down]).chain(weight).collect()
     }
 }
 
-impl<T: Float> Experts<T> {
-    fn forward(&self, x: &Tensor<T>) -> Result<Tensor<T>> {
-        let x = self.norm.as_ref().map_or(Ok(x.clone()), |norm| norm.forward(x))?;
-        let options = self.router.bias.iter().fold(QuantOptions::default(), QuantOptions::bias);
-        let scores = x.cast::<f32>()?.quant_matmul_with(&self.router.weight, options)?.softmax(1)?;
-        let (_, chosen) = scores.detach().top_k(self.settings.active, 1, true)?;
-        let weights =
-            if self.settings.normalize { scores.moe_route_weights(&chosen)? } else { scores.gather(1, &chosen)? };
-        let plan = chosen.moe_plan(self.settings.count)?;
-        let (routed, ends) = (x.moe_gather(&plan)?, plan.ends());
-        let owners = self.settings.bias.then(|| chosen.flatten(0, 1)?.sort(0, false)).transpose()?;
-        let owners = owners.as_ref().map(|(sorted, _)| sorted);
-        let (gate, up) = (self.gate.grouped(&routed, &ends, owners)?, self.up.grouped(&routed, &ends, owners)?);
-        let hidden = match self.settings.limit.map(f64::from) {
-            None => gate.swiglu(&up)?,
-            Some(limit) => gate.clamp(None, limit)?.gelu_quick()?.mul(up.clamp(-limit, limit)?.add(1.0f32)?)?,
-        };
-        self.down.grouped(&hidden, &ends, owners)?.moe_combine(&plan, &weights)
+impl<T: Float> Mlp<T> {
+    fn read(reader: &mut Reader, settings: blocks::Mlp, norm: Option<Norm<T>>) -> Result<Self> {
+        Ok(Self {
+            gate_up: reader.projection(norm, Linear::before_gating(settings.joined), settings.bias)?,
+            down: reader.projection(None, &[Linear::Down], settings.bias)?,
+            gate: settings.gate,
+        })
+    }
+
+    fn forward(&self, x: &Tensor<T>, residual: Option<&Tensor<T>>, pass: Pass<T>) -> Result<Tensor<T>> {
+        self.down.single(&self.gate_up.gated(x, self.gate, pass)?, residual, pass)
+    }
+}
+
+impl<T: Float> Mixture<T> {
+    fn read(
+        reader: &mut Reader,
+        name: &str,
+        settings: blocks::Experts,
+        norm: Option<Norm<T>>,
+        router: Router<T>,
+    ) -> Result<Self> {
+        let shared = settings.shared.map(|_| -> Result<_> {
+            let mlp = Mlp {
+                gate_up: reader.projection(norm.clone(), &[Linear::SharedGate, Linear::SharedUp], false)?,
+                down: reader.projection(None, &[Linear::SharedDown], false)?,
+                gate: settings.gate,
+            };
+            Ok((mlp, reader.projection(norm.clone(), &[Linear::SharedWeight], false)?))
+        });
+        Ok(Self { shared: shared.transpose()?, routed: Experts::read(reader, name, settings, norm, router)? })
+    }
+
+    fn forward(&self, x: &Tensor<T>, residual: Option<&Tensor<T>>, pass: Pass<T>) -> Result<Tensor<T>> {
+        let Some((mlp, weight)) = &self.shared else { return self.routed.forward(x, residual, pass.arithmetic) };
+        let shared = mlp.forward(x, None, pass)?.mul(weight.single(x, None, pass)?.sigmoid()?)?;
+        let rest = residual.into_iter().try_fold(shared, |y, residual| y.add(residual))?;
+        self.routed.forward(x, Some(&rest), pass.arithmetic)
     }
 }

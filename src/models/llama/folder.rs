@@ -1,9 +1,11 @@
 //! The tensors of a Hugging Face folder under the names that the blocks ask for, however an architecture stores them.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use super::{LlamaOptions, OP};
 use crate::io::{Weights, failure};
+use crate::models::LlamaConfig;
 use crate::models::source::Taken;
 use crate::tensor::with_float;
 use crate::{Device, QuantFormat, QuantTensor, Result};
@@ -18,8 +20,24 @@ const RENAMINGS: &[&[(&str, &str)]] = &[
     &[("model.", "language_model.model."), ("lm_head.", "language_model.lm_head.")],
     &[("model.", "model.language_model.")],
 ];
-/// The parts of a model that only images go through.
-const VISION: [&str; 2] = ["vision_tower.", "multi_modal_projector."];
+/// The parts of a model that only images and sound go through, and Qwen's head that predicts further tokens.
+const BESIDE_THE_DECODER: &[&str] = &[
+    "vision_tower.",
+    "multi_modal_projector.",
+    "visual.",
+    "audio_tower.",
+    "embed_vision.",
+    "embed_audio.",
+    "vision_embedder.",
+    "mtp.",
+];
+
+/// Tensors that a file may hold although the model has no use for them: a layer's that shares another's keys.
+pub fn superseded(config: &LlamaConfig) -> Vec<String> {
+    let layers = (0..config.layers).filter(|&index| config.lender_to(index).is_some());
+    let parts = ["k_proj.weight", "k_proj.bias", "v_proj.weight", "v_proj.bias", "k_norm.weight"];
+    layers.flat_map(|index| parts.map(|part| format!("model.layers.{index}.self_attn.{part}"))).collect()
+}
 
 pub struct FolderTensors<'a> {
     device: &'a Device,
@@ -42,10 +60,11 @@ impl<'a> FolderTensors<'a> {
     }
 
     /// Refuses a tensor that was not read. Older files store the frequencies, which `transformers` too computes afresh.
-    pub fn expect_all_read(&self, tied: bool) -> Result<()> {
-        let head = self.stored_name(HEAD);
-        let is_vision = |name: &str| VISION.iter().any(|part| name.trim_start_matches("model.").starts_with(part));
-        let counts = |name: &&str| !(name.ends_with("rotary_emb.inv_freq") || tied && *name == head || is_vision(name));
+    pub fn expect_all_read(&self, config: &LlamaConfig) -> Result<()> {
+        let unused = superseded(config).into_iter().chain(config.tied.then(|| HEAD.into()));
+        let unused: HashSet<_> = unused.map(|name| self.stored_name(&name)).collect();
+        let is_beside = |name: &str| BESIDE_THE_DECODER.iter().any(|part| name.trim_start_matches("model.").starts_with(part));
+        let counts = |name: &&str| !(name.ends_with("rotary_emb.inv_freq") || unused.contains(*name) || is_beside(name));
         self.taken.expect_all(self.weights.names().filter(counts))
     }
 
@@ -53,6 +72,9 @@ impl<'a> FolderTensors<'a> {
         match name.split_once(".experts.") {
             Some((block, part)) if self.weights.shape(&format!("{block}.experts.down_proj_bias")).is_some() => {
                 self.joined_experts(block, part, shape)
+            }
+            Some((block, part)) if self.weights.shape(&self.stored_name(&format!("{block}.experts.down_proj"))).is_some() => {
+                self.stacked_experts(block, part, shape)
             }
             Some((block, part)) => self.separate_experts(block, part, shape),
             None => self.plain(name, shape),
@@ -77,7 +99,15 @@ impl<'a> FolderTensors<'a> {
         if experts.iter().any(|expert| expert.format() != experts[0].format()) {
             return Err(failure(self.path, format_args!("holds the experts of {block:?} in different types")));
         }
-        Ok(QuantTensor::stacked(OP, &experts)?.unstacked(shape[0], &shape[1..]))
+        Ok(QuantTensor::stacked(OP, &experts)?.reshaped(shape))
+    }
+
+    /// All experts are in one tensor, and each has its gate's rows before those of its up projection.
+    fn stacked_experts(&mut self, block: &str, part: &str, shape: &[usize]) -> Result<QuantTensor> {
+        let Some(half) = ["gate_proj.weight", "up_proj.weight"].iter().position(|&own| own == part) else {
+            return self.plain(&format!("{block}.experts.{}", part.trim_end_matches(".weight")), shape);
+        };
+        self.plain(&format!("{block}.experts.gate_up_proj"), &[shape[0], 2 * shape[1], shape[2]])?.half_of_each(OP, half)
     }
 
     /// gpt-oss has all experts in one tensor, whose outputs alternate between the gate and the up projection.

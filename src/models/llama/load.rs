@@ -10,6 +10,10 @@ use crate::models::source::{Folder, Source};
 use crate::ops::setters;
 use crate::{Device, Float, QuantFormat, Result};
 
+/// The ends of the names of tensors that are small, and that rounding would harm.
+const NEVER_PACKED: &[&str] =
+    &["mlp.gate.weight", "router.proj.weight", "shared_expert_gate.weight", "conv1d.weight", ".bias"];
+
 /// Settings for [`Llama::load`].
 #[derive(Debug, Clone, Copy, Default)]
 pub struct LlamaOptions {
@@ -26,10 +30,7 @@ impl LlamaOptions {
         let fits = |format: &QuantFormat| {
             stored.is_plain() && matches!(*shape, [_, .., width] if format.row_bytes(width).is_some())
         };
-        self.quantize
-            .filter(fits)
-            .filter(|_| !name.ends_with("mlp.gate.weight") && !name.ends_with(".bias"))
-            .unwrap_or(stored)
+        self.quantize.filter(fits).filter(|_| !NEVER_PACKED.iter().any(|end| name.ends_with(end))).unwrap_or(stored)
     }
 }
 
@@ -69,6 +70,6 @@ impl<T: Float> Llama<T> {
         let model = Self::from_weights(config, |name, shape| {
             tensors.read(if name == EMBEDDING && tied && has_head && !has_embedding { HEAD } else { name }, shape)
         })?;
-        tensors.expect_all_read(tied).map(|()| model)
+        tensors.expect_all_read(&model.config).map(|()| model)
     }
 }

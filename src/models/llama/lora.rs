@@ -41,7 +41,8 @@ impl<'a> LoraOptions<'a> {
         /// An adapter's result is scaled by alpha / rank. The default is 8.
         alpha: f64;
         /// Any of `q_proj`, `k_proj`, `v_proj`, `o_proj`, `gate_proj`, `up_proj` and `down_proj`, or for Phi-3
-        /// `qkv_proj` and `gate_up_proj`. Experts take none. The default is the queries and the values.
+        /// `qkv_proj` and `gate_up_proj`. A DeltaNet has `in_proj_qkv`, `in_proj_z`, `in_proj_b`, `in_proj_a` and
+        /// `out_proj`. Routed experts take none. The default is the queries and the values.
         targets: &'a [&'a str];
     }
 }
@@ -120,10 +121,10 @@ impl<T: Float> Lora<T> {
         let adapters = |layer| {
             let mut pairs = BTreeMap::new();
             for linear in Linear::of_layer(&model.config, layer) {
-                let own = pair(layer, linear, linear.shape(&model.config))?;
+                let own = pair(layer, linear, linear.shape(&model.config, layer))?;
                 pairs.extend(own.map(|pair| (linear, pair.map(Tensor::requires_grad))));
             }
-            Ok(Adapters { pairs, scale: (alpha / rank as f64) as f32, interleaved: None })
+            Ok(Adapters { pairs, scale: (alpha / rank as f64) as f32, reorderings: BTreeMap::new() })
         };
         let base = model.source.as_ref().map(|source| match source {
             Source::Gguf(path) | Source::Folder(Folder::Local(path)) => path.display().to_string(),
@@ -175,7 +176,7 @@ impl<T: Float> Llama<T> {
         let config = &self.config;
         let mut lora = lora.clone();
         let fits = |(layer, linear, [a, b]): (_, Linear, &[Tensor<T>; 2])| {
-            Linear::of_layer(config, layer).contains(&linear) && [b.shape()[0], a.shape()[1]] == linear.shape(config)
+            Linear::of_layer(config, layer).contains(&linear) && [b.shape()[0], a.shape()[1]] == linear.shape(config, layer)
         };
         if lora.layers.len() != config.layers || !lora.pairs().all(fits) {
             return Err(Error::argument(
@@ -185,8 +186,10 @@ impl<T: Float> Llama<T> {
                 format_args!("one for other sizes"),
             ));
         }
-        let interleaved = config.interleaved.then_some(config.head_size);
-        lora.layers.iter_mut().for_each(|layer| layer.interleaved = interleaved);
+        for (index, layer) in lora.layers.iter_mut().enumerate() {
+            let reordering = |&linear: &Linear| Some((linear, linear.reordering(config, index)?));
+            layer.reorderings = layer.pairs.keys().filter_map(reordering).collect();
+        }
         Ok(Self { lora: Some(lora), ..self.clone() })
     }
 

@@ -5,6 +5,8 @@ mod attention;
 mod batch;
 mod caches;
 mod decoder;
+mod delta_net;
+mod experts;
 mod feed_forward;
 mod folder;
 mod layer;
@@ -13,8 +15,13 @@ mod load;
 mod load_gguf;
 mod lora;
 mod peft;
+mod per_layer;
 mod projection;
+mod states;
+mod stores;
 
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -24,11 +31,13 @@ pub use decoder::{Decoder, DecoderOptions};
 use layer::{Layer, scaled};
 pub use load::LlamaOptions;
 pub use lora::{Lora, LoraOptions};
-use projection::{Pass, Projection, Reader};
+use per_layer::PerLayerEmbedding;
+use projection::{Arithmetic, Pass, Projection, Reader};
+use stores::Past;
 
 use super::source::Source;
 use super::{LlamaConfig, Tokenizer};
-use crate::{Device, Error, Float, Index, KvCache, QuantTensor, Result, Tensor};
+use crate::{Device, Error, Float, Index, QuantTensor, Result, Tensor, Tier};
 
 const OP: &str = "Llama";
 
@@ -40,10 +49,13 @@ const OP: &str = "Llama";
 pub struct Llama<T: Float> {
     config: LlamaConfig,
     embedding: QuantTensor,
+    per_layer: Option<Arc<PerLayerEmbedding<T>>>,
     layers: Arc<[Layer<T>]>,
     head: Arc<Projection<T>>,
     lora: Option<Lora<T>>,
     source: Option<Source>,
+    /// That of prompts and steps.
+    generation: Arithmetic,
 }
 
 impl<T: Float> Llama<T> {
@@ -62,10 +74,12 @@ impl<T: Float> Llama<T> {
         };
         let table = [config.vocabulary, config.width];
         let embedding = read("model.embed_tokens.weight", &table)?;
-        let mut reader = Reader { config: &config, device: embedding.device(), prefix: String::new(), read: &mut read };
+        let mut reader = Reader { config: &config, device: embedding.device(), prefix: String::new(), layer: 0, read: &mut read };
+        let per_layer = config.per_layer_width.map(|width| PerLayerEmbedding::read(&mut reader, width).map(Arc::new));
+        let per_layer = per_layer.transpose()?;
         let read_layer = |index| {
-            reader.prefix = format!("model.layers.{index}.");
-            Layer::read(&mut reader, config.layer(index))
+            (reader.prefix, reader.layer) = (format!("model.layers.{index}."), index);
+            Layer::read(&mut reader)
         };
         let layers = (0..config.layers).map(read_layer).collect::<Result<Vec<_>>>()?;
         reader.prefix.clear();
@@ -78,7 +92,19 @@ impl<T: Float> Llama<T> {
             config,
             lora: None,
             source: None,
-        })
+            per_layer,
+            generation: Arithmetic::Exact,
+        }
+        .round_activations(true))
+    }
+
+    /// Whether a decoder or a batch may round activations to bytes where the weights are packed, as llama.cpp does, so
+    /// that it multiplies integers. The default is `true`. It has no effect on [`forward`](Self::forward), on many rows at
+    /// once, or on a device without [`Tier::IntegerDot`].
+    #[must_use]
+    pub fn round_activations(self, rounds: bool) -> Self {
+        let pays = rounds && self.device().info().has(Tier::IntegerDot);
+        Self { generation: if pays { Arithmetic::Rounded } else { Arithmetic::Exact }, ..self }
     }
 
     /// Its sizes.
@@ -106,25 +132,38 @@ impl<T: Float> Llama<T> {
     pub fn forward(&self, ids: &Tensor<impl Index>) -> Result<Tensor<T>> {
         let &[batch, tokens] = ids.shape() else { return Err(Error::shape(OP, "ids", "2 axes", ids.shape())) };
         self.expect_context(tokens)?;
-        let x = self.through_layers(ids, None, false)?;
-        self.logits(&x, false)?.reshaped(OP, [batch, tokens, self.config.vocabulary])
+        let x = self.through_layers(ids, None)?;
+        self.logits(&x, Arithmetic::Tracked)?.reshaped(OP, [batch, tokens, self.config.vocabulary])
     }
 
-    /// The last layer's rows for [batch, tokens]. They follow those in any `caches`, whose lengths stay as they are.
-    fn through_layers(&self, ids: &Tensor<impl Index>, caches: Option<&[KvCache]>, fused: bool) -> Result<Tensor<T>> {
-        let batch = ids.shape()[0];
-        let tokens = ids.shape()[1];
-        let embedded = self.embedding.quant_embedding(ids)?.reshaped(OP, [batch * tokens, self.config.width])?;
-        let mut x = scaled(embedded, self.config.embedding_scale)?;
+    /// The last layer's rows for [batch, tokens]. They follow those in any `pasts`, whose lengths stay as they are.
+    fn through_layers(&self, ids: &Tensor<impl Index>, pasts: Option<&[Past]>) -> Result<Tensor<T>> {
+        let (config, batch, tokens) = (&self.config, ids.shape()[0], ids.shape()[1]);
+        let arithmetic = pasts.map_or(Arithmetic::Tracked, |_| self.generation);
+        let embedded = self.embedding.quant_embedding(ids)?.reshaped(OP, [batch * tokens, config.width])?;
+        let mut x = scaled(embedded, config.embedding_scale)?;
+        let inputs = match &self.per_layer {
+            Some(embedding) => embedding.forward(&ids.cast()?, &x, Pass { arithmetic, adapters: None })?,
+            None => Vec::new(),
+        };
+        let lenders = (0..config.layers).filter_map(|index| config.lender_to(index));
+        let shared: BTreeMap<_, _> = lenders.map(|lender| (lender, OnceCell::new())).collect();
         for (index, layer) in self.layers.iter().enumerate() {
-            let at = Sequences { batch, tokens, cache: caches.map(|caches| &caches[index]) };
-            x = layer.forward(&x, at, Pass { fused, adapters: self.lora.as_ref().map(|lora| &lora.layers[index]) })?;
+            let shared = shared.get(&config.lender_to(index).unwrap_or(index));
+            let at = Sequences { batch, tokens, past: pasts.map(|pasts| &pasts[index]), shared };
+            let adapters = self.lora.as_ref().map(|lora| &lora.layers[index]);
+            x = layer.forward(&x, inputs.get(index), at, Pass { arithmetic, adapters })?;
         }
         Ok(x)
     }
 
-    fn logits(&self, x: &Tensor<T>, fused: bool) -> Result<Tensor<T>> {
-        let logits = self.head.single(x, None, Pass { fused, adapters: None })?;
+    /// The logits after one more token of each sequence.
+    fn step(&self, tokens: &Tensor<i32>, pasts: &[Past]) -> Result<Tensor<T>> {
+        self.logits(&self.through_layers(&tokens.reshaped(OP, [tokens.numel(), 1])?, Some(pasts))?, self.generation)
+    }
+
+    fn logits(&self, x: &Tensor<T>, arithmetic: Arithmetic) -> Result<Tensor<T>> {
+        let logits = self.head.single(x, None, Pass { arithmetic, adapters: None })?;
         match self.config.logit_soft_cap {
             Some(cap) => logits.mul(self.config.logit_scale / cap)?.tanh()?.mul(cap),
             None => scaled(logits, self.config.logit_scale),

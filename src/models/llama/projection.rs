@@ -5,7 +5,7 @@ use super::adapters::Adapters;
 use super::linears::Linear;
 use crate::models::LlamaConfig;
 use crate::models::blocks::Gate;
-use crate::ops::llm::Fused;
+use crate::ops::llm::{Fused, Gating};
 use crate::{Device, Float, QuantFormat, QuantOptions, QuantTensor, Result, Tensor};
 
 /// Gives a tensor by its name and its shape.
@@ -16,6 +16,8 @@ pub struct Reader<'a, 'r> {
     pub config: &'a LlamaConfig,
     pub device: &'a Device,
     pub prefix: String,
+    /// The index of the layer that it is reading.
+    pub layer: usize,
     pub read: &'a mut Read<'r>,
 }
 
@@ -44,7 +46,7 @@ impl Reader<'_, '_> {
         bias: bool,
     ) -> Result<Projection<T>> {
         let read = |linear: &Linear| {
-            let shape = linear.shape(self.config);
+            let shape = linear.shape(self.config, self.layer);
             let weight = self.weight(linear.name(), &shape)?;
             let name = format!("{}.bias", linear.name());
             Ok((weight, bias.then(|| self.tensor(&name, &shape[..1])?.dequantize()).transpose()?))
@@ -56,24 +58,51 @@ impl Reader<'_, '_> {
 /// An RMS norm.
 #[derive(Clone)]
 pub struct Norm<T: Float> {
-    gain: Tensor<T>,
-    eps: f32,
+    pub gain: Tensor<T>,
+    pub eps: f32,
 }
 
 impl<T: Float> Norm<T> {
-    /// Normalises each run of the gain's length in the rows of a matrix.
+    /// Normalises each run of the gain's length.
     pub fn forward(&self, x: &Tensor<T>) -> Result<Tensor<T>> {
         let run = self.gain.numel();
-        x.reshaped(OP, [x.shape()[0], x.shape()[1] / run, run])?.rms_norm(&self.gain, self.eps)?.reshaped(OP, x.shape())
+        x.reshaped(OP, [x.numel() / run, run])?.rms_norm(&self.gain, self.eps)?.reshaped(OP, x.shape())
+    }
+
+    pub fn fused(&self) -> (&Tensor<T>, f32) {
+        (&self.gain, self.eps)
     }
 }
 
 /// How a layer runs.
 #[derive(Clone, Copy)]
 pub struct Pass<'a, T: Float> {
-    /// Whether there are few rows and no gradient, so that each projection can be one dispatch.
-    pub fused: bool,
+    pub arithmetic: Arithmetic,
     pub adapters: Option<&'a Adapters<T>>,
+}
+
+/// What a pass allows its products.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Arithmetic {
+    /// Only ops that have a gradient.
+    Tracked,
+    /// Also fused kernels.
+    Exact,
+    /// Also activations that are rounded to bytes.
+    Rounded,
+}
+
+pub fn gating(gate: Gate) -> Gating {
+    match gate {
+        Gate::Silu => Gating::Silu,
+        Gate::GeluTanh => Gating::GeluTanh,
+    }
+}
+
+impl<T: Float> Pass<'_, T> {
+    fn fuses(self, x: &Tensor<T>) -> bool {
+        self.arithmetic != Arithmetic::Tracked && Fused::suits(x)
+    }
 }
 
 /// Neighbouring linear layers on one input that have one format, as one matrix.
@@ -148,8 +177,8 @@ impl<T: Float> Projection<T> {
     /// gate(the first half of the outputs) · the second.
     pub fn gated(&self, x: &Tensor<T>, gate: Gate, pass: Pass<T>) -> Result<Tensor<T>> {
         let is_one_matrix = self.parts.len() == 1 && !pass.adapters.is_some_and(|adapters| self.is_adapted(adapters));
-        if is_one_matrix && (pass.fused || gate == Gate::Silu) {
-            let around = Fused { gated: true, gelu: gate == Gate::GeluTanh, ..Fused::default() };
+        if is_one_matrix && (gate == Gate::Silu || pass.fuses(x)) {
+            let around = Fused { gating: Some(gating(gate)), ..Fused::default() };
             return Ok(self.run(x, around, pass)?.remove(0));
         }
         let mut halves = self.each(x, pass)?;
@@ -166,21 +195,24 @@ impl<T: Float> Projection<T> {
     fn run(&self, x: &Tensor<T>, around: Fused<T>, pass: Pass<T>) -> Result<Vec<Tensor<T>>> {
         let adapters = pass.adapters.filter(|adapters| self.is_adapted(adapters));
         let mut results = Vec::new();
-        let mut norm = self.norm.as_ref().map(|norm| (&norm.gain, norm.eps));
-        let x = match norm.take_if(|_| !pass.fused || adapters.is_some() || !Fused::<T>::takes(x.shape()[1])) {
+        let mut norm = self.norm.as_ref().map(Norm::fused);
+        let takes_norm = |part: &Joined<T>| Fused::takes_norm(x, &part.weight);
+        let all_fuse = adapters.is_none() && pass.fuses(x) && self.parts.iter().all(takes_norm);
+        let x = match norm.take_if(|_| !all_fuse) {
             Some((gain, eps)) => x.rms_norm(gain, eps)?,
             None => x.clone(),
         };
+        let (gated, rounds) = (around.gating.is_some(), pass.arithmetic == Arithmetic::Rounded);
         for Joined { weight, bias, outputs } in &self.parts {
-            let y = if pass.fused {
-                Fused { norm, bias: bias.as_ref(), ..around }.run(OP, &x, weight)?
+            let y = if pass.fuses(&x) {
+                Fused { norm, bias: bias.as_ref(), rounds, ..around }.run(OP, &x, weight)?
             } else {
                 let options = bias.iter().fold(QuantOptions::default(), QuantOptions::bias);
                 let y =
                     x.quant_matmul_with(weight, around.residual.into_iter().fold(options, QuantOptions::residual))?;
-                if around.gated { y.silu_mul()? } else { y }
+                if gated { y.silu_mul()? } else { y }
             };
-            results.extend(if around.gated || outputs.len() == 1 { vec![y] } else { y.split(outputs, 1)? });
+            results.extend(if gated || outputs.len() == 1 { vec![y] } else { y.split(outputs, 1)? });
         }
         if let Some(adapters) = adapters {
             for (y, &linear) in results.iter_mut().zip(&self.linears) {

@@ -10,6 +10,17 @@ use crate::Result;
 use crate::io::{Gguf, GgufValue};
 use crate::models::settings::Settings;
 
+/// What a vocabulary's tokens are made of.
+#[derive(Clone, Copy, PartialEq)]
+enum Model {
+    /// Bytes, merged by rank.
+    Bytes,
+    /// Characters, merged by score.
+    SentencePiece,
+    /// Characters, merged by rank, in a text that is not cut into words.
+    Characters,
+}
+
 /// How text is cut before its bytes are merged.
 #[derive(Clone, Copy, PartialEq)]
 enum Words {
@@ -37,6 +48,7 @@ const WORDS: &[(&str, Words)] = &[
     ("dbrx", Words::Pattern(LLAMA3)),
     ("qwen2", Words::Pattern(QWEN2)),
     ("deepseek-r1-qwen", Words::Pattern(QWEN2)),
+    ("qwen35", Words::Pattern(QWEN35)),
     ("gpt-4o", Words::Pattern(GPT4O)),
     ("tekken", Words::Tekken),
     ("olmo", Words::Gpt2),
@@ -44,6 +56,10 @@ const WORDS: &[(&str, Words)] = &[
 const LLAMA3: &str = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
 const QWEN2: &str =
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+";
+const QWEN35: &str = concat!(
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*",
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+",
+);
 const GPT4O: &str = concat!(
     r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?",
     r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?",
@@ -76,6 +92,8 @@ const END_TEXTS: &[&str] = &[
     "<|call|>",
     "<|endoftext|>",
     "<end_of_turn>",
+    "<turn|>",
+    "<|tool_response>",
     "<end_of_utterance>",
     "</s>",
     "<eos>",
@@ -121,6 +139,10 @@ pub fn end_tokens(gguf: &Gguf, settings: &Settings) -> Result<Vec<i32>> {
         if id_of("<|return|>").and(id_of("<|call|>")).is_some() {
             ids.retain(|&id| Some(id) != id_of("<|end|>"));
         }
+        // For Gemma 4, that one is only HTML.
+        if id_of("<|tool_response>").is_some() {
+            ids.retain(|&id| Some(id) != id_of("</s>"));
+        }
     }
     ids.sort_unstable();
     ids.dedup();
@@ -130,7 +152,8 @@ pub fn end_tokens(gguf: &Gguf, settings: &Settings) -> Result<Vec<i32>> {
 pub fn read(path: &Path) -> Result<Tokenizer> {
     let gguf = Gguf::open(path)?;
     let settings = Settings::of_gguf(path, &gguf);
-    let by_bytes = settings.choice("tokenizer.ggml.model", None, &[("gpt2", true), ("llama", false)])?;
+    let models = [("gpt2", Model::Bytes), ("llama", Model::SentencePiece), ("gemma4", Model::Characters)];
+    let model = settings.choice("tokenizer.ggml.model", None, &models)?;
     let text = |value| if let GgufValue::Text(text) = value { Some(text.into_owned()) } else { None };
     let tokens = list(&gguf, &settings, "tokenizer.ggml.tokens", text)?;
     let mut kinds = list(&gguf, &settings, "tokenizer.ggml.token_type", |value| match value {
@@ -144,14 +167,20 @@ pub fn read(path: &Path) -> Result<Tokenizer> {
     kinds
         .iter_mut()
         .zip(&tokens)
-        .filter(|(_, token)| END_TEXTS.contains(&token.as_str()))
+        .filter(|(_, token)| END_TEXTS.contains(&token.as_str()) && (model != Model::Characters || *token != "</s>"))
         .for_each(|(kind, _)| *kind = CONTROL);
     let vocabulary: HashMap<&str, usize> = tokens.iter().map(String::as_str).zip(0..).collect();
     let id = |name: &str| {
         named_id(&settings, name).map(|id| id.map(|id| id as u32).filter(|&id| (id as usize) < tokens.len()))
     };
 
-    let (mut whole, pieces, starts) = if by_bytes {
+    let (mut whole, pieces, starts) = if model == Model::Characters {
+        let mut whole = sentence_piece(false);
+        let merges = list(&gguf, &settings, "tokenizer.ggml.merges", text)?;
+        let merges: Vec<_> = merges.iter().map(|merge| merge.split_once(' ')).collect();
+        whole["model"] = json!({ "type": "BPE", "merges": merges, "byte_fallback": true });
+        (whole, None, true)
+    } else if model == Model::Bytes {
         let words = settings.choice("tokenizer.ggml.pre", Some("default"), WORDS)?;
         (
             byte_level(words, list(&gguf, &settings, "tokenizer.ggml.merges", text)?),

@@ -2,8 +2,10 @@
 
 use super::quant::packed;
 use super::{QuantFormat, QuantTensor};
-use crate::ops::nn::attention::expect_head_size;
 use crate::{Device, Error, Float, Result, Rope, RopePairing, Tensor};
+
+/// A team of 32 lanes takes a key.
+pub(crate) const MAX_CACHED_HEAD: usize = 512;
 
 /// The keys and values of a batch of sequences, each with its own length, in any
 /// [writable](QuantFormat::is_writable) format. The lengths are on the device, so a graph can append and attend.
@@ -35,19 +37,41 @@ pub struct KvCache {
 pub(super) struct Paging {
     /// The most tokens in a sequence.
     pub context: usize,
-    /// For a prompt, the packed rows of its one sequence in order, as [tokens, 2 · groups].
-    pub gathered: Option<Tensor<u32>>,
+    /// For a prompt, the slots of the tokens that it sees in order, and how many of those come before it.
+    pub gathered: Option<[Tensor<u32>; 2]>,
+}
+
+/// Heads of [batch, heads, tokens, size] on their way to a cache, and what happens to them first. The caller has checked them.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct NewTokens<'a, T: Float> {
+    pub queries: Option<&'a Tensor<T>>,
+    pub keys_and_values: Option<[&'a Tensor<T>; 2]>,
+    /// Of an RMS norm on each head of queries, and on each of keys. That of the values has none.
+    pub gains: [Option<&'a Tensor<T>>; 2],
+    pub norms_values: bool,
+    pub eps: f32,
+    pub rope: Option<&'a Rope>,
+}
+
+/// Heads whose elements are neighbours.
+pub(super) fn in_lines<T: Float>(op: &'static str, x: &Tensor<T>) -> Result<Tensor<T>> {
+    if x.strides()[3] == 1 { Ok(x.detach()) } else { x.untracked_copy(op) }
+}
+
+/// The strides of the first axes.
+pub(super) fn steps<T: Float, const AXES: usize>(x: &Tensor<T>) -> [usize; AXES] {
+    std::array::from_fn(|axis| x.strides()[axis])
 }
 
 impl KvCache {
     /// An empty cache with room for keys and values of [batch, groups, capacity, size] each.
     ///
     /// # Errors
-    /// [`Error::Shape`] for a zero, or a size that is not whole blocks, and [`Error::Limit`] for a size past 256.
+    /// [`Error::Shape`] for a zero, or a size that is not whole blocks, and [`Error::Limit`] for a size past 512.
     pub fn new(device: &Device, format: QuantFormat, [batch, kv_heads, capacity, size]: [usize; 4]) -> Result<Self> {
         const OP: &str = "KvCache";
         format.expect_writable(OP)?;
-        expect_head_size(OP, size)?;
+        Error::within(OP, size, MAX_CACHED_HEAD, "elements in a head")?;
         let mut packed = QuantTensor::uninit(OP, device, format, &[batch, capacity, 2, kv_heads, size])?;
         for part in [&mut packed.body, &mut packed.rest] {
             *part = Tensor::zeros(device, part.shape())?;
@@ -110,7 +134,8 @@ impl KvCache {
             tensor.expect_device(OP, name, self.packed.device())?;
             tensor.expect_untracked(OP)?;
         }
-        self.packed.device().refusing(OP, || self.write(OP, [keys, values], None).map(drop))?;
+        let new = NewTokens { keys_and_values: Some([keys, values]), ..NewTokens::default() };
+        self.packed.device().refusing(OP, || self.write(OP, new).map(drop))?;
         self.advance(tokens)
     }
 
@@ -118,24 +143,17 @@ impl KvCache {
         self.lengths.copy_from(&self.lengths.add(tokens as u32)?.minimum(self.shape()[2] as u32)?)
     }
 
-    /// Stores checked keys and values, and leaves the lengths. With queries and a rotary embedding, it turns the keys
-    /// first, and gives the queries turned, with their heads side by side.
-    pub(crate) fn write<T: Float>(
-        &self,
-        op: &'static str,
-        [k, v]: [&Tensor<T>; 2],
-        turn: Option<(&Tensor<T>, &Rope)>,
-    ) -> Result<Option<Tensor<T>>> {
-        let lines = |x: &Tensor<T>| if x.strides()[3] == 1 { Ok(x.detach()) } else { x.untracked_copy::<T>(op) };
-        let k = &lines(k)?;
-        let v = &lines(v)?;
-        let q = turn.map(|(q, _)| lines(q)).transpose()?;
+    /// Stores any keys and values, and leaves the lengths. It gives any queries normalised and turned.
+    pub(crate) fn write<T: Float>(&self, op: &'static str, new: NewTokens<T>) -> Result<Option<Tensor<T>>> {
+        let NewTokens { queries, keys_and_values, gains: [q_gain, k_gain], norms_values, eps, rope } = new;
+        let lines = |x: &Tensor<T>| in_lines(op, x);
+        let [k, v] = [0, 1].map(|part| keys_and_values.map(|both| lines(both[part])).transpose());
+        let (k, v) = (k?, v?);
+        let q = queries.filter(|_| rope.is_some() || q_gain.is_some()).map(lines).transpose()?;
+        let Some(tokens) = k.as_ref().or(q.as_ref()).map(|x| x.shape()[2]) else { return Ok(queries.cloned()) };
         let [batch, kv_heads, capacity, size] = self.shape();
-        let tokens = k.shape()[2];
         let heads = q.as_ref().map_or(0, |q| q.shape()[1]);
-        let rope = turn.map(|(_, rope)| rope);
-        let turned = rope.map(|_| Tensor::uninit(op, k.device(), [batch, tokens, heads, size])).transpose()?;
-        let steps = |x: &Tensor<T>| std::array::from_fn(|axis| x.strides()[axis]);
+        let turned = q.as_ref().map(|q| Tensor::uninit(op, q.device(), [batch, tokens, heads, size])).transpose()?;
         packed!(KvCacheWrite {
             q: q.as_ref(),
             table: rope.map(|rope| &rope.table),
@@ -146,11 +164,13 @@ impl KvCache {
             blocks: self.packed.shape()[0],
             turned: turned.as_ref(),
             q_strides: q.as_ref().map_or([0; 3], steps),
-            k_strides: steps(k),
-            v_strides: steps(v),
-            k, v, batch, tokens, heads, kv_heads, size, capacity
+            k_strides: k.as_ref().map_or([0; 3], steps),
+            v_strides: v.as_ref().map_or([0; 3], steps),
+            k: k.as_ref(),
+            v: v.as_ref(),
+            q_gain, k_gain, norms_values, eps, batch, tokens, heads, kv_heads, size, capacity
         } on &self.packed)
         .launch_as(op)?;
-        Ok(turned.map(|turned| turned.transposed(1, 2)))
+        Ok(turned.map(|turned| turned.transposed(1, 2)).or_else(|| queries.cloned()))
     }
 }

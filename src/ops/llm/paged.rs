@@ -6,7 +6,7 @@ use super::kv_cache::{KvCache, Paging};
 use crate::{Device, Result, Tensor};
 
 /// The length of a row that only pads a batch, and the entry for no page.
-const NONE: u32 = u32::MAX;
+pub(crate) const NO_PAGE: u32 = u32::MAX;
 
 /// For each row of a pass its length, and then its pages. All layers share one.
 pub(crate) struct PageTable {
@@ -18,26 +18,25 @@ pub(crate) struct PageTable {
 impl PageTable {
     /// For steps of so many rows, whose sequences have up to `context` tokens. [`write`](Self::write) fills it.
     pub fn new(device: &Device, rows: usize, page_size: usize, context: usize) -> Result<Self> {
-        let words = Tensor::full(device, [rows, 1 + context.div_ceil(page_size)], NONE)?;
+        let words = Tensor::full(device, [rows, 1 + context.div_ceil(page_size)], NO_PAGE)?;
         Ok(Self { words, page_size, paging: Paging { context, gathered: None } })
     }
 
-    /// For a chunk of one sequence's prompt, which takes it from `length` tokens to `end`.
-    pub fn for_prompt(cache: &KvCache, context: usize, pages: &[u32], [length, end]: [usize; 2]) -> Result<Self> {
-        let [_, kv_heads, page_size, _] = cache.shape();
-        let device = cache.lengths.device();
-        let mut table = Self::new(device, 1, page_size, context)?;
-        table.write(&[(length, pages)])?;
-        let page_rows = (2 * kv_heads * page_size) as u32;
-        let rows = pages.iter().flat_map(|page| page * page_rows..(page + 1) * page_rows);
-        let rows: Vec<_> = rows.take(2 * kv_heads * end).collect();
-        table.paging.gathered = Some(Tensor::from_slice(device, &rows, [end, 2 * kv_heads])?);
-        Ok(table)
+    /// For a chunk of one sequence's prompt, which takes it from `length` tokens to `end`. With a `window`, the pages
+    /// before it are not read.
+    pub fn for_prompt(mut self, pages: &[u32], [length, end]: [usize; 2], window: Option<usize>) -> Result<Self> {
+        self.write(&[(length, pages)])?;
+        let first = window.map_or(0, |window| (length + 1).saturating_sub(window));
+        let slot = |position: usize| pages[position / self.page_size] as usize * self.page_size + position % self.page_size;
+        let words: Vec<_> = (first..end).map(slot).chain([length - first]).map(|word| word as u32).collect();
+        let words = Tensor::from_slice(self.words.device(), &words, [words.len()])?;
+        self.paging.gathered = Some([words.narrow(0, 0, end - first)?, words.narrow(0, end - first, 1)?]);
+        Ok(self)
     }
 
     /// Sets the first rows to these lengths and pages. The others are idle.
     pub fn write(&self, sequences: &[(usize, &[u32])]) -> Result<()> {
-        let mut words = vec![NONE; self.words.numel()];
+        let mut words = vec![NO_PAGE; self.words.numel()];
         for (row, (length, pages)) in words.chunks_mut(self.words.shape()[1]).zip(sequences) {
             row[0] = *length as u32;
             row[1..=pages.len()].copy_from_slice(pages);
@@ -57,10 +56,21 @@ impl PageTable {
     }
 }
 
+impl KvCache {
+    /// A copy with this many sequences, of which the further ones are empty. The lengths are not kept.
+    pub(crate) fn grown(&self, batch: usize) -> Result<Self> {
+        let [old, kv_heads, capacity, size] = self.shape();
+        let grown = Self::new(self.lengths.device(), self.packed.format(), [batch, kv_heads, capacity, size])?;
+        let start = grown.packed.narrow(0, old);
+        start.body.copy_from(&self.packed.body)?;
+        start.rest.copy_from(&self.packed.rest).map(|()| grown)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ops::llm::Scoring;
+    use crate::ops::llm::{NewTokens, Scoring};
     use crate::{Error, QuantFormat};
 
     #[test]
@@ -71,7 +81,7 @@ mod tests {
         table.write(&[(0, &[2])])?;
         assert!(matches!(cache.attend(&x, Scoring::default(), 1)?.to_vec(), Err(Error::Index { .. })));
         let _ = device.synchronize();
-        cache.write("append", [&x, &x], None)?;
+        cache.write("append", NewTokens { keys_and_values: Some([&x, &x]), ..NewTokens::default() })?;
         assert!(matches!(device.synchronize(), Err(Error::Index { .. })));
         Ok(())
     }

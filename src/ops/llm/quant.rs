@@ -10,6 +10,8 @@ use crate::{Device, Error, Float, Index, Result, Tensor, f16};
 
 /// Bytes that the host rearranges at a time.
 const CHUNK: usize = 4 << 20;
+/// Values that one launch packs, well within its 32-bit indices.
+const PACKED_AT_ONCE: usize = 1 << 29;
 
 /// A tensor whose last axis is packed in a [`QuantFormat`]. Kernels read it as it is, and it never changes.
 ///
@@ -68,6 +70,9 @@ impl QuantTensor {
         let packed = Self::uninit(OP, device, format, shape)?;
         let (run, own) = format.cut().run(width);
         let pitch = format.cut().row_words(width).0 * 2;
+        if own.len() == run && pitch == row_bytes {
+            return packed.body.storage().upload(OP, 0, bytes).map(|()| packed);
+        }
         let mut written = [0; 2];
         for chunk in bytes.chunks(CHUNK.div_ceil(row_bytes) * row_bytes) {
             let (mut body, mut rest) = (Vec::new(), Vec::new());
@@ -122,7 +127,7 @@ impl QuantTensor {
 
     /// The values, rounded to `T`.
     pub fn dequantize<T: Float>(&self) -> Result<Tensor<T>> {
-        self.decoded("dequantize", None, &self.shape[..self.shape.len() - 1])
+        self.decoded("dequantize", None, 1, &self.shape[..self.shape.len() - 1])
     }
 
     /// The rows of this matrix that `ids` names, as [`Tensor::embedding`].
@@ -135,18 +140,19 @@ impl QuantTensor {
             return Err(Error::shape(OP, "table", "2 axes", &self.shape));
         }
         ids.expect_device(OP, "ids", self.device())?;
-        self.decoded(OP, Some(ids.index_words(OP)?), ids.shape())
+        self.decoded(OP, Some(ids.index_words(OP)?), 1, ids.shape())
     }
 
-    /// The rows that `ids` names, of all that the axes before the last have.
-    pub(super) fn gathered<T: Float>(&self, op: &'static str, ids: &Tensor<u32>) -> Result<Tensor<T>> {
-        self.decoded(op, Some((ids.clone(), false)), ids.shape())
+    /// The runs of `each` rows that `ids` counts, of all that the axes before the last have.
+    pub(super) fn gathered<T: Float>(&self, op: &'static str, ids: &Tensor<u32>, each: usize) -> Result<Tensor<T>> {
+        self.decoded(op, Some((ids.clone(), false)), each, &[ids.numel(), each])
     }
 
     fn decoded<T: Float>(
         &self,
         op: &'static str,
         ids: Option<(Tensor<u32>, bool)>,
+        each: usize,
         outer: &[usize],
     ) -> Result<Tensor<T>> {
         let rows = self.rows();
@@ -156,7 +162,7 @@ impl QuantTensor {
         let ids = ids.as_ref();
         let count = y.numel() / width;
         let signed = signed.unwrap_or(false);
-        packed!(QuantRows { ids, y: &y, rows, count, width, signed } on self).launch_as(op).map(|()| y)
+        packed!(QuantRows { ids, y: &y, rows, count, each, width, signed } on self).launch_as(op).map(|()| y)
     }
 
     pub(super) fn uninit(op: &'static str, device: &Device, format: QuantFormat, shape: &[usize]) -> Result<Self> {
@@ -195,9 +201,22 @@ impl QuantTensor {
         Ok(Self { body: self.body.untracked_copy(op)?, rest: self.rest.untracked_copy(op)?, ..self })
     }
 
-    /// Tensors that were [stacked](Self::stacked), with a first axis of their `count`.
-    pub(crate) fn unstacked(self, count: usize, each: &[usize]) -> Self {
-        Self { shape: [&[count], each].concat()[..].into(), ..self }
+    /// The same rows under other axes.
+    pub(crate) fn reshaped(self, shape: &[usize]) -> Self {
+        debug_assert_eq!(shape.iter().product::<usize>(), self.rows() * self.width());
+        Self { shape: shape.into(), ..self }
+    }
+
+    /// A copy of the first or the second half of the rows of each matrix, in a tensor of three axes.
+    pub(crate) fn half_of_each(&self, op: &'static str, half: usize) -> Result<Self> {
+        let (count, rows) = (self.shape[0], self.shape[1] / 2);
+        let take = |part: &Tensor<f16>| {
+            let words = part.shape()[1];
+            let own = part.reshaped(op, [count, 2, rows * words])?.narrow(1, half, 1)?;
+            own.untracked_copy::<f16>(op)?.reshaped(op, [count * rows, words])
+        };
+        let shape = [count, rows, self.width()][..].into();
+        Ok(Self { shape, body: take(&self.body)?, rest: take(&self.rest)?, ..self.clone() })
     }
 
     /// The values without a copy, if they are stored as `T` and need no padding.
@@ -241,10 +260,16 @@ impl<T: Float> Tensor<T> {
         const OP: &str = "quantize";
         format.expect_writable(OP)?;
         let packed = QuantTensor::uninit(OP, self.device(), format, self.shape())?;
-        let x = &self.detach().untracked_contiguous(OP)?;
-        let peaks = (format == QuantFormat::Int8).then(|| x.abs()?.max(-1)).transpose()?;
-        let (rows, width) = (packed.rows(), packed.width());
-        packed!(Quantize { x, peaks: peaks.as_ref(), rows, width } on &packed).launch_as(OP).map(|()| packed)
+        let (all, width) = (packed.rows(), packed.width());
+        let matrix = self.detach().untracked_contiguous(OP)?.reshaped(OP, [all, width])?;
+        let span = PACKED_AT_ONCE.div_ceil(width);
+        for start in (0..all).step_by(span) {
+            let rows = span.min(all - start);
+            let (x, part) = (&matrix.narrow(0, start, rows)?, packed.clone().reshaped(&[all, width]).narrow(start, rows));
+            let peaks = (format == QuantFormat::Int8).then(|| x.abs()?.max(-1)).transpose()?;
+            packed!(Quantize { x, peaks: peaks.as_ref(), rows, width } on &part).launch_as(OP)?;
+        }
+        Ok(packed)
     }
 }
 

@@ -23,7 +23,7 @@ impl<'a, T: Float> QuantOptions<'a, T> {
         bias: &'a Tensor<T> => Some;
         /// A tensor of the result's shape, added last.
         residual: &'a Tensor<T> => Some;
-        /// Rounds the activations to q8_1 and multiplies bytes, as ggml does. That costs about 0.4% of each block's
+        /// Rounds each 32 activations to bytes and multiplies those, as ggml does. That costs about 0.4% of each block's
         /// greatest value. It has no effect on plain weights, or on rows that are not whole blocks of 32.
         integer_dot: bool;
         /// Lets tensor cores sum `f16` activations in `f16`, which doubles the speed of some GPUs. Sums then keep three
@@ -35,7 +35,7 @@ impl<'a, T: Float> QuantOptions<'a, T> {
 impl<T: Float> Tensor<T> {
     /// x·weightᵀ over the last axis, for a packed `weight` of [outputs, inputs]. Only x has a gradient.
     ///
-    /// With more than 8 rows of halves it runs on tensor cores, which take the weights rounded to `T`.
+    /// With more than 2 rows of halves it may run on tensor cores, which take the weights rounded to `T`.
     ///
     /// # Errors
     /// [`Error::Shape`] unless `weight` has as many inputs as the last axis.

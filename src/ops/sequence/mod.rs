@@ -1,9 +1,12 @@
 //! Recurrent and state-space layers.
 
+mod gated_delta;
 mod mamba3;
 mod recurrent;
 mod wkv;
 
+#[cfg(feature = "llm")]
+pub(crate) use gated_delta::MAX_DELTA_KEY;
 pub use mamba3::{Mamba3Config, Mamba3Inputs, Mamba3Options, Mamba3Rate, Mamba3State};
 pub use recurrent::{RecurrentWeights, RnnActivation};
 

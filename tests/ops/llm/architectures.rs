@@ -10,7 +10,7 @@ use vulkern::models::blocks::{FeedForward, Norms, QkNorm};
 use vulkern::models::{DecoderOptions, Llama, LlamaConfig, LlamaOptions, Lora};
 use vulkern::nn::Module;
 
-use super::{expect_near, model, model_share, names};
+use super::{expect_near, gpu_tuned, model, model_share, names};
 use crate::harness::*;
 
 pub const VOCABULARY: usize = 24;
@@ -29,7 +29,7 @@ pub fn ids() -> Vec<i32> {
 }
 
 fn load<T: Float>(device: &Device, path: impl AsRef<Path>) -> Result<Llama<T>> {
-    Llama::load(device, path, LlamaOptions::default())
+    Ok(Llama::load(device, path, LlamaOptions::default())?.round_activations(false))
 }
 
 fn one_pass<T: Float>(model: &Llama<T>, tokens: usize) -> Result<Tensor<T>> {
@@ -92,6 +92,35 @@ architectures! {
     olmo2: "", ".gguf";
     gpt_oss: "", ".gguf";
     gpt_oss_mxfp4: "";
+    qwen3_5: "", ".gguf";
+    qwen3_5_moe: "", ".gguf";
+    qwen3_5_uneven: "";
+    gemma4: "", ".gguf";
+    gemma4_moe: "", ".gguf";
+    gemma4_unified: "";
+}
+
+#[test]
+fn experts_on_rounded_activations_stay_close() {
+    on([gpu_tuned()], |device| {
+        let (model, ids) = (load::<f32>(device, path("gpt_oss_mxfp4"))?.round_activations(true), ids());
+        let mut decoder = model.decoder(&[&ids[..2]; 2], DecoderOptions::default().steps(1).cache(QuantFormat::F32))?;
+        decoder.tokens().write(&[ids[2]; 2])?;
+        decoder.step()?;
+        // Each of four products rounds its input by up to 0.4% of a block's greatest.
+        let logits = expected("gpt_oss_mxfp4/logits")[2 * VOCABULARY..][..VOCABULARY].repeat(2);
+        expect_near("the logits", decoder.logits(), &logits, 0.01)
+    });
+}
+
+#[test]
+fn a_packed_cache_takes_the_norms_of_its_heads() -> Result<()> {
+    let (model, ids) = (load::<f32>(both_modes()[1], path("gemma4"))?, ids());
+    let mut decoder = model.decoder(&[&ids[..7]], DecoderOptions::default().steps(1).cache(QuantFormat::Int8))?;
+    decoder.tokens().write(&[ids[7]])?;
+    decoder.step()?;
+    // Bytes round each key and value by up to 0.4% of its greatest element, and the scores are not scaled down.
+    expect_near("the logits", decoder.logits(), &expected("gemma4/logits")[7 * VOCABULARY..][..VOCABULARY], 0.05)
 }
 
 #[test]
@@ -141,7 +170,8 @@ fn longrope_takes_its_short_factors_for_a_short_text() {
 #[test]
 fn adapters_match_peft_and_merge() {
     on(some_devices(), |device| {
-        for (name, suffix) in [("phi3", ".gguf"), ("gemma2", ""), ("olmo2", ""), ("gpt_oss", "")] {
+        let models = [("phi3", ".gguf"), ("gemma2", ""), ("olmo2", ""), ("gpt_oss", ""), ("qwen3_5", ".gguf"), ("gemma4", "")];
+        for (name, suffix) in models {
             let base = load::<f32>(device, path(&format!("{name}{suffix}")))?;
             let lora = Lora::load(&base, path(&format!("{name}_lora")))?;
             let (model, adapted) = (base.with_lora(&lora)?, expected(&format!("{name}/adapted")));
@@ -213,6 +243,8 @@ fn older_settings_give_the_same_models() -> Result<()> {
         ),
         ("qwen2_windowed", json!({}), &["layer_types"]),
         ("smollm3", json!({}), &["no_rope_layers", "rope_parameters"]),
+        ("qwen3_5", json!({ "full_attention_interval": 2 }), &["layer_types"]),
+        ("gemma4_moe", json!({ "global_head_dim": 16, "num_global_key_value_heads": 1 }), &["per_layer_config"]),
     ] {
         let logits = one_pass(&changed(name, changes, removed)?, LENGTH)?;
         expect_near(name, &logits, &expected(&format!("{name}/logits")), model_share::<f32>())?;
@@ -273,6 +305,10 @@ fn what_an_architecture_does_not_apply_is_refused() {
         ("mistral", json!({ "use_sliding_window": false }), "use_sliding_window"),
         ("gpt_oss", json!({ "quantization_config": { "quant_method": "awq" } }), "awq"),
         ("olmo2", json!({ "sliding_window": 8 }), "sliding_window"),
+        ("qwen3_5", json!({ "attn_output_gate": false }), "attn_output_gate"),
+        ("qwen3_5", json!({ "linear_num_value_heads": 3 }), "heads of keys divide"),
+        ("gemma4", json!({ "num_kv_shared_layers": 3 }), "shared from an earlier layer"),
+        ("gemma4", json!({ "use_bidirectional_attention": "all" }), "use_bidirectional_attention"),
     ] {
         names(changed(name, changes, &[]), words);
     }
@@ -294,8 +330,17 @@ fn a_split_gguf_file_is_one_model() -> Result<()> {
 
 #[test]
 fn a_second_turn_reads_only_its_own_tokens() {
+    turns_match("gemma2");
+}
+
+#[test]
+fn recurrent_layers_go_back_to_a_checkpoint() {
+    turns_match("qwen3_5");
+}
+
+fn turns_match(name: &str) {
     on(some_devices(), |device| {
-        let (model, ids, logits) = (load::<f32>(device, path("gemma2"))?, ids(), expected("gemma2/logits"));
+        let (model, ids, logits) = (load::<f32>(device, path(name))?, ids(), expected(&format!("{name}/logits")));
         let options = DecoderOptions::default().steps(LENGTH - 6).cache(QuantFormat::F32);
         let mut decoder = model.decoder(&[&ids[..6], &ids[..2]], options)?;
         // More tokens for each, a rewind, and a new start.

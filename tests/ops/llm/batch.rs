@@ -26,8 +26,45 @@ fn drawn<T: Float>(batch: &mut Batch<T>) -> Result<Vec<SequenceId>> {
 #[test]
 fn sequences_that_come_go_and_rewind_get_the_logits_that_they_get_alone() {
     // Audit would find two writers of a page.
-    on(both_modes(), |device| {
-        let (model, text) = (load::<f32>(device, "qwen2_windowed")?, ids());
+    come_go_and_rewind("qwen2_windowed", both_modes().into());
+}
+
+#[test]
+fn so_do_those_with_recurrent_layers() {
+    come_go_and_rewind("qwen3_5", some_devices());
+}
+
+#[test]
+fn so_do_those_whose_layers_share_keys() {
+    come_go_and_rewind("gemma4", some_devices());
+}
+
+#[test]
+fn a_windowed_layer_keeps_only_the_pages_near_its_window() -> Result<()> {
+    let (text, logits) = (ids(), expected("mistral/logits"));
+    let mut batch = load::<f32>(both_modes()[1], "mistral")?.batch(small(6).chunk(2))?;
+    let id = batch.join(&text[..23], endless())?;
+    // The rewind goes back past what is kept, so its tokens are read again.
+    for length in [23, 9] {
+        batch.rewind(id, length)?;
+        let drawn = loop {
+            let mut outcomes = batch.step()?;
+            // A window of 5 and a chunk of 2 touch at most three pages of 4.
+            assert!((1..=3).contains(&batch.window_pages()), "{} pages", batch.window_pages());
+            if let Some((_, drawn)) = outcomes.pop() {
+                break drawn?;
+            }
+        };
+        assert_eq!(batch.free_pages(), 6 - length.div_ceil(4));
+        let wanted = &logits[(length - 1) * VOCABULARY..][..VOCABULARY];
+        expect_near("the logits", &drawn.logits, wanted, model_share::<f32>())?;
+    }
+    Ok(())
+}
+
+fn come_go_and_rewind(name: &str, devices: Vec<&Device>) {
+    on(devices, |device| {
+        let (model, text) = (load::<f32>(device, name)?, ids());
         let (mut batch, mut rng) = (model.batch(small(14))?, fastrand::Rng::with_seed(1));
         let (mut live, mut checked, mut refused) = (Vec::<(SequenceId, Vec<i32>)>::new(), 0, 0);
         for seed in 0..70 {
@@ -69,7 +106,7 @@ fn sequences_that_come_go_and_rewind_get_the_logits_that_they_get_alone() {
         }
         assert!(checked > 100 && refused > 0, "{checked} draws, {refused} errors");
         live.into_iter().try_for_each(|(id, tokens)| batch.leave(id).map(|own| assert_eq!(own, tokens)))?;
-        assert_eq!(batch.free_pages(), 14);
+        assert_eq!([batch.free_pages(), batch.window_pages()], [14, 0]);
         Ok(())
     });
 }

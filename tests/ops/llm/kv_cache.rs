@@ -84,7 +84,7 @@ fn a_long_cache_is_split_in_every_type_on_every_tier() {
 #[test]
 fn awkward_heads_and_views() {
     for (turn, (heads, size, batch)) in
-        [(6, 5, 2), (2, 72, 1), (2, 256, 1), (8, 16, 300), (6, 16, 300)].into_iter().enumerate()
+        [(6, 5, 2), (2, 72, 1), (2, 512, 1), (8, 16, 300), (6, 16, 300)].into_iter().enumerate()
     {
         let runs = Run::some(devices(), turn);
         on_runs(runs.iter().copied().skip(turn % 3.min(runs.len())).step_by(5).collect(), |run| {
@@ -137,7 +137,7 @@ fn bad_arguments() {
     refused!(new(QuantFormat::Q4_K, [1, 1, 4, 256]), Argument, "KvCache");
     refused!(new(QuantFormat::Q8_0, [1, 1, 4, 48]), Shape, "KvCache");
     refused!(new(QuantFormat::F16, [1, 1, 0, 16]), Shape, "KvCache");
-    refused!(new(QuantFormat::F16, [1, 1, 4, 272]), Limit, "KvCache");
+    refused!(new(QuantFormat::F16, [1, 1, 4, 528]), Limit, "KvCache");
     let cache = new(QuantFormat::F16, [1, 2, 4, 16]).unwrap();
     refused!(cache.append(&ones([1, 2, 5, 16]), &ones([1, 2, 5, 16])), Shape, "append");
     refused!(cache.append(&ones([1, 2, 1, 16]), &ones([1, 2, 2, 16])), Shape, "append");

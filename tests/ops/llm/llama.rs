@@ -4,16 +4,17 @@
 use vulkern::io::Weights;
 use vulkern::models::{DecoderOptions, Llama, LlamaOptions, Lora, LoraOptions};
 use vulkern::nn::Module;
-use vulkern::{QuantFormat, Rng, SampleOptions};
+use vulkern::{QuantFormat, Rng, SampleOptions, Tier};
 
-use super::{expect_near, expected, ids, model, model_share, names};
+use super::{expect_near, expected, gpu_tuned, ids, model, model_share, names};
 use crate::harness::*;
 
 /// The fixture has only the first logits of each token.
 const KEPT: usize = 24;
 
 fn load<T: Float>(device: &Device, kind: &str) -> Result<Llama<T>> {
-    Llama::load(device, model(if kind == "gguf" { "llama.gguf" } else { "llama" }), LlamaOptions::default())
+    let path = model(if kind == "gguf" { "llama.gguf" } else { "llama" });
+    Ok(Llama::load(device, path, LlamaOptions::default())?.round_activations(false))
 }
 
 /// One pass over 200 tokens. Then two prompts of different lengths, and forced steps up to the 200th token.
@@ -72,7 +73,7 @@ fn a_gguf_file_matches_transformers_in_bf16() {
 }
 
 #[test]
-fn a_step_has_at_most_8_dispatches_a_layer() {
+fn a_step_has_at_most_7_dispatches_a_layer() {
     let device = both_modes()[1];
     on([device], |device| {
         let mut decoder =
@@ -80,7 +81,7 @@ fn a_step_has_at_most_8_dispatches_a_layer() {
         let ((), profile) = device.profile(|| decoder.step())?;
         let own = profile.spans().iter().filter(|span| ["Llama", "decode_attention"].contains(&span.op)).count();
         // Each of the two layers has matrices of different formats, and the output layer is one more.
-        assert!((2 * 6..=2 * 8 + 1).contains(&own) && profile.spans().len() <= own + 8, "{profile}");
+        assert!((2 * 5..=2 * 7 + 1).contains(&own) && profile.spans().len() <= own + 8, "{profile}");
         Ok(())
     });
 }
@@ -96,6 +97,26 @@ fn a_large_batch_and_a_packed_cache_stay_close() {
         decoder.step()?;
         // Bytes round each weight, key and value by up to 0.4% of its block's greatest.
         expect_near("the logits", &decoder.logits().narrow(1, 0, KEPT)?, &logits[2 * KEPT..][..KEPT].repeat(33), 0.03)
+    });
+}
+
+#[test]
+fn a_step_rounds_its_activations_unless_told_not_to() {
+    on([both_modes()[0], gpu_tuned()], |device| {
+        if !device.info().has(Tier::IntegerDot) {
+            crate::common::skip("the device lacks the tier for integer dots");
+            return Ok(());
+        }
+        let (ids, logits) = (ids("ids"), expected("gguf/logits").values);
+        let step = |model: Llama<f32>| {
+            let mut decoder = model.decoder(&[&ids[..9]], DecoderOptions::default().steps(1).cache(QuantFormat::F32))?;
+            decoder.tokens().write(&[ids[9]])?;
+            decoder.step().and_then(|()| decoder.logits().narrow(1, 0, KEPT))
+        };
+        let rounded = step(Llama::load(device, model("llama.gguf"), LlamaOptions::default())?)?;
+        assert_ne!(rounded.to_vec()?, step(load(device, "gguf")?)?.to_vec()?);
+        // Each of nine products rounds its input by up to 0.4% of a block's greatest.
+        expect_near("the logits", &rounded, &logits[9 * KEPT..][..KEPT], 0.03)
     });
 }
 

@@ -18,6 +18,7 @@ mod tokenizer;
 mod varlen;
 
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use crate::harness::*;
 
@@ -42,6 +43,18 @@ fn texts() -> serde_json::Value {
 fn one_or_all(turn: usize) -> Vec<Run> {
     let all = Run::all(devices(), &[Layout::Contiguous]);
     if is_software() { vec![all[turn * 5 % all.len()]] } else { all }
+}
+
+/// In `Audit`, with the GPUs' settings for packed products, and decoding the weights once from 40 rows.
+fn gpu_tuned() -> &'static Device {
+    static DEVICE: LazyLock<Device> = LazyLock::new(|| {
+        let profile: serde_json::Value = serde_json::from_str(include_str!("../../../tuning/gpu.json")).unwrap();
+        let mut own = profile["settings"]["quant_gemv"].clone();
+        own["min_rows_to_decode"] = 40.into();
+        let options = crate::common::options(vulkern::Mode::Audit).tuning(serde_json::json!({ "quant_gemv": own }));
+        Device::with_options(options).unwrap()
+    });
+    &DEVICE
 }
 
 /// Asserts that ‖got − expected‖ is within `share` of ‖expected‖.

@@ -3,7 +3,7 @@
 use vulkern::{DType, QuantFormat, QuantOptions, Tier};
 
 use super::quant::random;
-use super::{expect_near, names, one_or_all};
+use super::{expect_near, gpu_tuned, names, one_or_all};
 use crate::harness::*;
 
 /// x·wᵀ, with each row taking the matrix of `weights` that `matrix` names, or giving zeros.
@@ -24,7 +24,8 @@ fn check<T: Value + Float>(run: Run, format: QuantFormat, [m, n, k]: [usize; 3],
     let input = run.upload::<T>(&x)?.requires_grad();
     let (y, what) = (input.quant_matmul(&weight)?, format!("{format} at {:?}", [m, n, k]));
     // Only the matrix cores round the weights.
-    let tolerance = if m > 8 { Tolerance::through::<T>() } else { Tolerance::Rounded };
+    let has_matrices = m > 2 && run.device.info().has(Tier::CooperativeMatrix);
+    let tolerance = if m > 8 || has_matrices { Tolerance::through::<T>() } else { Tolerance::Rounded };
     expect(&what, &y, &product(&x, &values, |_| Some(0)), tolerance)?;
     if backward {
         let expected = product(&dy, &values.permute(&[1, 0]), |_| Some(0));
@@ -61,7 +62,8 @@ macro_rules! each_format {
             on_runs(runs_for(turn), |run| {
                 with_float!(run.dtype, T => {
                     check::<T>(run, format, [1 + turn % 2, 7, k], false)?;
-                    check::<T>(run, format, [9, 37, k], turn % 4 == 0)?;
+                    check::<T>(run, format, [9, 37, k], false)?;
+                    check::<T>(run, format, [33, 37, k], turn % 4 == 0)?;
                 });
                 Ok(())
             });
@@ -77,7 +79,7 @@ each_format! {
 #[test]
 fn every_type_on_every_tier() {
     on_runs(Run::all(devices(), &[Layout::Contiguous]), |run| {
-        with_float!(run.dtype, T => [1, 9].iter().try_for_each(|&m| check::<T>(run, QuantFormat::Q8_0, [m, 37, 96], false))?);
+        with_float!(run.dtype, T => [1, 9, 33].iter().try_for_each(|&m| check::<T>(run, QuantFormat::Q8_0, [m, 37, 96], false))?);
         Ok(())
     });
 }
@@ -94,9 +96,19 @@ fn awkward_shapes_and_views() {
 #[test]
 fn long_rows_are_split() {
     on_runs(one_or_all(2).into_iter().step_by(5).collect(), |run| {
-        with_float!(run.dtype, T => [1, 9].iter().try_for_each(|&m| check::<T>(run, QuantFormat::Q4_0, [m, 4, 16_384], false))?);
+        with_float!(run.dtype, T => [1, 33].iter().try_for_each(|&m| check::<T>(run, QuantFormat::Q4_0, [m, 4, 16_384], false))?);
         Ok(())
     });
+}
+
+#[test]
+fn the_gpus_tiles_for_a_few_dozen_rows_and_for_many() -> Result<()> {
+    let run = Run { device: gpu_tuned(), dtype: DType::F16, layout: Layout::Contiguous };
+    check::<f16>(run, QuantFormat::Q4_K, [3, 37, 1280], false)?;
+    check::<f16>(run, QuantFormat::Q6_K, [32, 20, 768], false)?;
+    // So many outputs take the wider tile.
+    check::<f16>(run, QuantFormat::Q8_0, [16, 16_400, 32], false)?;
+    check::<f16>(run, QuantFormat::Q4_0, [40, 37, 96], true)
 }
 
 #[test]
@@ -107,15 +119,16 @@ fn large_tiles() {
     on_runs(runs_for(0), |run| {
         with_float!(run.dtype, T => {
             // Only some rows are compared, since the plain loop is slow.
-            let (m, n, k) = (2100, 2052, 2048);
+            // With more rows the weights would be decoded for the dense product.
+            let (m, n, k) = (1000, 4100, 2048);
             let ((weight, values), x, dy) = (random(run.device, QuantFormat::Q4_K, &[n, k])?, numbers(&[m, k]), numbers(&[m, n]));
             let input = run.upload::<T>(&x)?.requires_grad();
             let y = input.quant_matmul(&weight)?;
-            let some = |all: &Array| Array::from_fn(&[4, all.shape[1]], |at| all.at(&[699 * at[0], at[1]]));
+            let some = |all: &Array| Array::from_fn(&[4, all.shape[1]], |at| all.at(&[333 * at[0], at[1]]));
             let dx = gradient(&y, &run.upload(&dy)?, &input)?;
-            expect("y", &y.slice(0, .., 699)?, &product(&some(&x), &values, |_| Some(0)), Tolerance::through::<T>())?;
+            expect("y", &y.slice(0, .., 333)?, &product(&some(&x), &values, |_| Some(0)), Tolerance::through::<T>())?;
             let expected = product(&some(&dy), &values.permute(&[1, 0]), |_| Some(0));
-            expect("dx", &dx.slice(0, .., 699)?, &expected, Tolerance::Through(T::ROUNDING.0 + 1e-6))?;
+            expect("dx", &dx.slice(0, .., 333)?, &expected, Tolerance::Through(T::ROUNDING.0 + 1e-6))?;
         });
         Ok(())
     });
@@ -124,7 +137,7 @@ fn large_tiles() {
 #[test]
 fn a_bias_and_a_residual() {
     on_runs(one_or_all(3).into_iter().step_by(5).collect(), |run| {
-        for m in [2, 12] {
+        for m in [2, 12, 33] {
             let (weight, values) = random(run.device, QuantFormat::Q8_0, &[6, 64])?;
             let (x, bias, residual) = (numbers(&[m, 64]), numbers(&[6]), numbers(&[m, 6]));
             let sums = product(&x, &values, |_| Some(0));
@@ -164,6 +177,16 @@ fn integer_dot_rounds_the_activations_to_bytes() {
             Ok(())
         });
     }
+}
+
+#[test]
+fn rounding_keeps_zeros_and_carries_a_nan() -> Result<()> {
+    let (weight, _) = random(gpu_tuned(), QuantFormat::Q4_0, &[5, 64])?;
+    let x = Array::from_fn(&[2, 64], |at| if at == [1, 40] { f64::NAN } else { 0.0 });
+    let options = QuantOptions::default().integer_dot(true);
+    let y = x.upload::<f32>(gpu_tuned(), Layout::Contiguous)?.quant_matmul_with(&weight, options)?.to_vec()?;
+    assert!(y[..5] == [0.0; 5] && y[5..].iter().all(|y| y.is_nan()), "{y:?}");
+    Ok(())
 }
 
 #[test]

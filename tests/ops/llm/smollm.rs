@@ -4,7 +4,7 @@
 use std::path::PathBuf;
 
 use vulkern::io::Weights;
-use vulkern::models::{Llama, LlamaOptions};
+use vulkern::models::{DecoderOptions, Llama, LlamaOptions};
 
 use crate::harness::*;
 
@@ -21,6 +21,32 @@ fn logits_match_transformers() -> Result<()> {
     let worst = logits.sub(&reference.tensor::<f32>(device, "logits")?)?.abs()?.max(..)?.item()?;
     println!("over {} tokens the logits differ by at most {worst:e}", logits.shape()[0]);
     assert!(worst < 1e-3);
+    Ok(())
+}
+
+/// Step by step, on the first chunks. A software device needs about a second for each step.
+#[test]
+#[ignore = "it needs VULKERN_TEST_SMOLLM, and minutes of a software device"]
+fn rounded_activations_keep_the_perplexity() -> Result<()> {
+    let (device, text) = (both_modes()[1], std::fs::read_to_string(folder().join("text.txt")).unwrap());
+    let steps = if is_software() { 128 } else { 1024 };
+    for file in ["q4_k_m.gguf", "q8_0.gguf"] {
+        let model = Llama::<f32>::load(device, folder().join(file), LlamaOptions::default())?;
+        let ids = model.tokenizer()?.encode(&text)?;
+        let perplexity = |rounds| -> Result<f64> {
+            let mut decoder = model.clone().round_activations(rounds).decoder(&[&ids[..1]], DecoderOptions::default().steps(steps))?;
+            let mut loss = 0.0;
+            for pair in ids[1..].windows(2).take(steps) {
+                decoder.tokens().write(&pair[..1])?;
+                decoder.step()?;
+                loss += f64::from(decoder.logits().cross_entropy(&Tensor::from_slice(device, &pair[1..], [1])?)?.item()?);
+            }
+            Ok((loss / steps as f64).exp())
+        };
+        let (exact, rounded) = (perplexity(false)?, perplexity(true)?);
+        println!("{file}: over {steps} steps, perplexity {exact:.3}, and {rounded:.3} with rounding");
+        assert!(rounded != exact && rounded / exact < 1.005);
+    }
     Ok(())
 }
 

@@ -43,7 +43,7 @@ fn a_chat_follows_its_template() -> Result<()> {
 #[test]
 fn each_pre_tokenizer_gives_llama_cpps_tokens() -> Result<()> {
     let cases: serde_json::Value = serde_json::from_slice(&std::fs::read(model("words/tokens.json")).unwrap()).unwrap();
-    assert_eq!(cases["tokens"].as_object().unwrap().len(), 8);
+    assert_eq!(cases["tokens"].as_object().unwrap().len(), 10);
     for (name, tokens) in cases["tokens"].as_object().unwrap() {
         let tokenizer = Tokenizer::load(model(&format!("words/{name}.gguf")))?;
         assert_eq!(&json!(tokenizer.encode(cases["text"].as_str().unwrap())?), tokens, "by {name}");

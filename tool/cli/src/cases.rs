@@ -63,7 +63,7 @@ pub const CASES: &[Case] = &[
     #[cfg(feature = "llm")]
     case!(decode_attention, decode_attention),
     #[cfg(feature = "llm")]
-    case!(quant_vector, quant_vector),
+    case!(quant_vector, quant_vector, quant_thin),
     #[cfg(feature = "llm")]
     case!(quant_matmul, quant_matmul, quant_matmul_half),
 ];
@@ -197,7 +197,8 @@ mod llm {
     }
 
     pub fn quant_vector<T: Float>(device: &Device) -> Outputs {
-        product::<T>(device, 1, [false, true].map(|on| QuantOptions::default().integer_dot(on)))
+        let options = [false, true].map(|on| QuantOptions::default().integer_dot(on));
+        Ok([product::<T>(device, 1, options)?, product::<T>(device, 12, options)?].concat())
     }
 
     pub fn quant_matmul<T: Float>(device: &Device) -> Outputs {

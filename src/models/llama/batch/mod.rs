@@ -8,12 +8,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 pub use options::{BatchOptions, SequenceOptions};
-use pages::{Held, Pages};
+use pages::{Held, Pages, Window};
 pub use step::Drawn;
 use step::StepGraph;
 
 use super::Llama;
-use crate::{Error, Float, KvCache, Result, Sampling};
+use super::states::{Progress, States};
+use super::stores::Stores;
+use crate::{Error, Float, Result, Sampling};
 
 const OP: &str = "Batch";
 
@@ -25,6 +27,9 @@ struct Sequence {
     /// Its prompts and its draws. The last is never in the cache, so that a step can draw what follows it.
     tokens: Vec<i32>,
     held: Held,
+    /// Where recurrent layers keep its state, and how far that has read.
+    slot: usize,
+    progress: Progress,
     sampling: Sampling,
     stop_tokens: Vec<i32>,
     running: bool,
@@ -54,8 +59,11 @@ struct Sequence {
 /// ```
 pub struct Batch<T: Float> {
     model: Llama<T>,
-    /// For each layer. Each of their sequences is a page.
-    caches: Vec<KvCache>,
+    /// Each of the caches' sequences is a page. Those of windowed layers, and the states, grow as they are needed.
+    stores: Stores,
+    states: States,
+    /// Those that sequences have left.
+    free_slots: Vec<usize>,
     pages: Pages,
     context: usize,
     chunk: usize,
@@ -75,11 +83,17 @@ impl<T: Float> Llama<T> {
         if let Some((name, _)) = sizes.into_iter().find(|&(_, size)| size == 0) {
             return Err(Error::argument(OP, name, "at least 1", 0));
         }
+        let context = context.min(self.config.context);
+        let window = self.config.widest_window(context.saturating_sub(chunk));
+        // One sequence's window, what it keeps besides, and a chunk that is on its way in.
+        let frames = window.map_or(0, |window| (window + 2 * chunk).div_ceil(page_size) + 1).min(pages);
         Ok(Batch {
-            caches: self.layers.iter().map(|_| self.cache(cache, pages, page_size)).collect::<Result<_>>()?,
+            stores: Stores::new(self, cache, window, [[pages, page_size], [frames, page_size]])?,
+            states: States::new(&self.config, self.device(), 1)?,
+            free_slots: Vec::new(),
             model: self.clone(),
-            pages: Pages::new(pages, page_size),
-            context: context.min(self.config.context),
+            pages: Pages::new(pages, page_size, window.map(|tokens| Window { tokens, slack: chunk })),
+            context,
             chunk,
             sequences: BTreeMap::new(),
             joined: 0,
@@ -107,7 +121,8 @@ impl<T: Float> Batch<T> {
         let stop_tokens = stop_tokens.unwrap_or(&self.model.config.end_tokens).to_vec();
         let id = SequenceId(self.joined);
         self.joined += 1;
-        let sequence = Sequence { tokens: prompt.into(), held: Held::default(), sampling, stop_tokens, running: true };
+        let (slot, progress) = (self.free_slots.pop().unwrap_or(self.sequences.len()), Progress::default());
+        let sequence = Sequence { tokens: prompt.into(), held: Held::default(), slot, progress, sampling, stop_tokens, running: true };
         self.sequences.insert(id, sequence);
         Ok(id)
     }
@@ -125,6 +140,9 @@ impl<T: Float> Batch<T> {
     }
 
     /// Keeps only a sequence's first `keep` tokens, at least one, and frees the pages of the others.
+    ///
+    /// The next steps read kept tokens again if a sliding window has moved more than a [chunk](BatchOptions::chunk) past
+    /// them. Recurrent layers read what follows their latest checkpoint, which they take near the end of each prompt.
     pub fn rewind(&mut self, id: SequenceId, keep: usize) -> Result<()> {
         let sequence = self.sequences.get_mut(&id).ok_or_else(|| unknown(id))?;
         if !(1..=sequence.tokens.len()).contains(&keep) {
@@ -132,6 +150,7 @@ impl<T: Float> Batch<T> {
         }
         sequence.tokens.truncate(keep);
         self.pages.truncate(&mut sequence.held, keep - 1);
+        sequence.progress.truncate(keep - 1);
         Ok(())
     }
 
@@ -144,6 +163,7 @@ impl<T: Float> Batch<T> {
     pub fn leave(&mut self, id: SequenceId) -> Result<Vec<i32>> {
         let mut sequence = self.sequences.remove(&id).ok_or_else(|| unknown(id))?;
         self.pages.truncate(&mut sequence.held, 0);
+        self.free_slots.push(sequence.slot);
         Ok(sequence.tokens)
     }
 
@@ -160,6 +180,11 @@ impl<T: Float> Batch<T> {
     /// The pages that no sequence holds.
     pub fn free_pages(&self) -> usize {
         self.pages.free()
+    }
+
+    /// The pages that layers with a sliding window still keep, of those that sequences hold.
+    pub fn window_pages(&self) -> usize {
+        self.pages.frames_in_use()
     }
 
     fn expect_room(&self, length: usize, prompt: &[i32]) -> Result<()> {

@@ -27,7 +27,8 @@ impl BatchOptions {
         page_size: usize;
         /// The most tokens in one sequence, unless the model's context is shorter. The default is 4,096.
         context: usize;
-        /// The most tokens of prompts that one step reads, which bounds how long the others wait. The default is 512.
+        /// The most tokens of prompts that one step reads, which bounds how long the others wait. A layer with a
+        /// sliding window keeps this many tokens more than that. The default is 512.
         chunk: usize;
         /// The format of the keys and values. The default is the activations' type, or `f16` for `f32`.
         cache: QuantFormat => Some;

@@ -12,7 +12,7 @@ use crate::{Error, Float, Result, Rng, Tensor};
 
 const OP: &str = "attention";
 const BACKWARD: &str = "attention backward";
-const MAX_HEAD: usize = 256;
+pub(crate) const MAX_HEAD: usize = 256;
 
 /// Settings for [`Tensor::attention`].
 #[derive(Debug, Clone, Copy, Default)]
