@@ -23,6 +23,7 @@ mod products;
 mod random_gguf;
 #[cfg(feature = "rl")]
 mod rl;
+mod runtime;
 #[cfg(feature = "sequence")]
 mod sequence;
 mod steps;
@@ -43,6 +44,7 @@ const FAMILIES: &[&[(&str, Setup)]] = &[
     models::WORKLOADS,
     tensor::WORKLOADS,
     convolutions::WORKLOADS,
+    runtime::WORKLOADS,
     #[cfg(feature = "llm")]
     llm::WORKLOADS,
     #[cfg(feature = "llm")]
