@@ -192,6 +192,8 @@ settings! {
         lanes_per_multiprocessor: usize,
         /// Where memory alone sets the time, more lanes keep more loads in flight.
         streaming_lanes_per_multiprocessor: usize,
+        /// Whether a model rounds its activations to bytes unless told not to, if the device has integer dots.
+        rounds_activations: bool,
         /// The rows of weights that share one rounding of the activations: 4, 8 or 16.
         rounded_columns: usize,
         /// More rows than this, up to 32, go to cooperative matrices, in workgroups of so many subgroups.

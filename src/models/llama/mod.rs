@@ -85,6 +85,8 @@ impl<T: Float> Llama<T> {
         reader.prefix.clear();
         let norm = reader.norm("model.norm", config.width)?;
         let output = if config.tied { embedding.clone() } else { reader.weight("lm_head", &table)? };
+        let device = embedding.device();
+        let rounds = device.tuning().quant_gemv.rounds_activations && device.info().has(Tier::IntegerDot);
         Ok(Self {
             head: Projection::new(Some(norm), &[(output, None)], &[])?.into(),
             layers: layers.into(),
@@ -95,16 +97,15 @@ impl<T: Float> Llama<T> {
             per_layer,
             generation: Arithmetic::Exact,
         }
-        .round_activations(true))
+        .round_activations(rounds))
     }
 
     /// Whether a decoder or a batch may round activations to bytes where the weights are packed, as llama.cpp does, so
-    /// that it multiplies integers. The default is `true`. It has no effect on [`forward`](Self::forward), on many rows at
-    /// once, or on a device without [`Tier::IntegerDot`].
+    /// that it multiplies integers. By default it does if the device has [`Tier::IntegerDot`] and its tuning profile
+    /// says so. It has no effect on [`forward`](Self::forward), or on rows that go to the tiles.
     #[must_use]
     pub fn round_activations(self, rounds: bool) -> Self {
-        let pays = rounds && self.device().info().has(Tier::IntegerDot);
-        Self { generation: if pays { Arithmetic::Rounded } else { Arithmetic::Exact }, ..self }
+        Self { generation: if rounds { Arithmetic::Rounded } else { Arithmetic::Exact }, ..self }
     }
 
     /// Its sizes.

@@ -101,20 +101,20 @@ fn a_large_batch_and_a_packed_cache_stay_close() {
 }
 
 #[test]
-fn a_step_rounds_its_activations_unless_told_not_to() {
-    on([both_modes()[0], gpu_tuned()], |device| {
-        if !device.info().has(Tier::IntegerDot) {
-            crate::common::skip("the device lacks the tier for integer dots");
-            return Ok(());
-        }
+fn a_step_rounds_its_activations_if_asked_or_by_the_profile() {
+    on([gpu_tuned()], |device| {
         let (ids, logits) = (ids("ids"), expected("gguf/logits").values);
         let step = |model: Llama<f32>| {
             let mut decoder = model.decoder(&[&ids[..9]], DecoderOptions::default().steps(1).cache(QuantFormat::F32))?;
             decoder.tokens().write(&[ids[9]])?;
             decoder.step().and_then(|()| decoder.logits().narrow(1, 0, KEPT))
         };
-        let rounded = step(Llama::load(device, model("llama.gguf"), LlamaOptions::default())?)?;
-        assert_ne!(rounded.to_vec()?, step(load(device, "gguf")?)?.to_vec()?);
+        let by_default = Llama::load(device, model("llama.gguf"), LlamaOptions::default())?;
+        let [exact, rounded] = [false, true].map(|rounds| step(by_default.clone().round_activations(rounds)));
+        let (exact, rounded) = (exact?, rounded?);
+        assert_ne!(rounded.to_vec()?, exact.to_vec()?);
+        let chosen = if device.info().has(Tier::IntegerDot) { &rounded } else { &exact };
+        assert_eq!(step(by_default)?.to_vec()?, chosen.to_vec()?);
         // Each of nine products rounds its input by up to 0.4% of a block's greatest.
         expect_near("the logits", &rounded, &logits[9 * KEPT..][..KEPT], 0.03)
     });

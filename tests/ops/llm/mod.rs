@@ -45,10 +45,10 @@ fn one_or_all(turn: usize) -> Vec<Run> {
     if is_software() { vec![all[turn * 5 % all.len()]] } else { all }
 }
 
-/// In `Audit`, with the GPUs' settings for packed products, and decoding the weights once from 40 rows.
+/// In `Audit`, with NVIDIA's settings for packed products, and decoding the weights once from 40 rows.
 fn gpu_tuned() -> &'static Device {
     static DEVICE: LazyLock<Device> = LazyLock::new(|| {
-        let profile: serde_json::Value = serde_json::from_str(include_str!("../../../tuning/gpu.json")).unwrap();
+        let profile: serde_json::Value = serde_json::from_str(include_str!("../../../tuning/nvidia.json")).unwrap();
         let mut own = profile["settings"]["quant_gemv"].clone();
         own["min_rows_to_decode"] = 40.into();
         let options = crate::common::options(vulkern::Mode::Audit).tuning(serde_json::json!({ "quant_gemv": own }));
