@@ -45,10 +45,10 @@ impl ThinTile {
         let workgroup = slices * x.device().info().subgroup_size as usize;
         // Longer runs must not leave lanes without one.
         let run = if columns * tile_k >= 32 * workgroup { pieces_in_a_run(weight) } else { 1 };
+        let x = &in_pieces(op, x)?;
         packed!(QuantThin {
-            x: &in_pieces(op, x)?,
             y: &y,
-            bias, residual, m, n, workgroup, slices, rows, columns, tile_k, run, gated, gating, limit_bits
+            x, bias, residual, m, n, workgroup, slices, rows, columns, tile_k, run, gated, gating, limit_bits
         } on weight)
         .launch_on(op, Tier::CooperativeMatrix)
         .map(|()| y)
