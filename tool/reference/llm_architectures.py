@@ -4,6 +4,7 @@ The argument is the folder of llama.cpp's programs. It must compute the logits o
 which shows that the file follows its conventions.
 """
 
+import copy
 import json
 import shutil
 import string
@@ -332,6 +333,23 @@ def pack_experts(model: Any) -> dict[str, torch.Tensor]:
     return packed
 
 
+def to_bytes(x: torch.Tensor) -> torch.Tensor:
+    """Each 32 values, rounded to multiples of a 127th of their greatest."""
+    blocks = x.unflatten(-1, (-1, 32))
+    step = blocks.abs().amax(-1, keepdim=True) / 127
+    return ((blocks / step).round() * step).flatten(-2)
+
+
+def rounding_for_experts(model: Any) -> Any:
+    """A copy of gpt-oss that rounds the inputs of its experts' products."""
+    model = copy.deepcopy(model)
+    for layer in model.model.layers:
+        experts = layer.mlp.experts
+        experts.register_forward_pre_hook(lambda _, inputs: (to_bytes(inputs[0]), *inputs[1:]))
+        experts._apply_gate = lambda x, gate=experts._apply_gate: to_bytes(gate(x))
+    return model
+
+
 def save_folder(model: Any, folder: Path, packed: dict[str, torch.Tensor]) -> None:
     """Under the names that published checkpoints have, which differ from those in memory for experts."""
     model.save_pretrained(folder)
@@ -370,6 +388,8 @@ def main() -> None:
         own = {"logits": model(ids[None]).logits[0].detach()}
         if name == "phi3":
             own["short"] = model(ids[None, :SHORT]).logits[0]
+        if name == "gpt_oss_mxfp4":
+            own["rounded"] = rounding_for_experts(model)(ids[None, :3]).logits[0, -1]
         if architecture:
             write_gguf(FOLDER / f"{name}.gguf", model, architecture, np.float16)
             errors[name] = llama_cpp_error(programs, model, architecture, ids, own["logits"][-1])

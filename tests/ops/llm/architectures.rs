@@ -101,15 +101,13 @@ architectures! {
 }
 
 #[test]
-fn experts_on_rounded_activations_stay_close() {
+fn experts_on_rounded_activations_match_transformers_on_the_same() {
     on([gpu_tuned()], |device| {
         let (model, ids) = (load::<f32>(device, path("gpt_oss_mxfp4"))?.round_activations(true), ids());
         let mut decoder = model.decoder(&[&ids[..2]; 2], DecoderOptions::default().steps(1).cache(QuantFormat::F32))?;
         decoder.tokens().write(&[ids[2]; 2])?;
         decoder.step()?;
-        // Each of four products rounds its input by up to 0.4% of a block's greatest.
-        let logits = expected("gpt_oss_mxfp4/logits")[2 * VOCABULARY..][..VOCABULARY].repeat(2);
-        expect_near("the logits", decoder.logits(), &logits, 0.01)
+        expect_near("the logits", decoder.logits(), &expected("gpt_oss_mxfp4/rounded").repeat(2), model_share::<f32>())
     });
 }
 

@@ -7,6 +7,10 @@ use super::architectures::{VOCABULARY, changed, expected, ids, path, some_device
 use super::{expect_near, model_share, names};
 use crate::harness::*;
 
+/// In the tiny Qwen3.5 and Gemma 4, PyTorch's own `f32` is up to 7e-6 from its `f64` on one token, five times as far as in
+/// Qwen2. Here both sides are in `f32`.
+const SENSITIVE: f64 = 3e-5;
+
 fn load<T: Float>(device: &Device, name: &str) -> Result<Llama<T>> {
     Llama::load(device, path(name), LlamaOptions::default())
 }
@@ -26,17 +30,17 @@ fn drawn<T: Float>(batch: &mut Batch<T>) -> Result<Vec<SequenceId>> {
 #[test]
 fn sequences_that_come_go_and_rewind_get_the_logits_that_they_get_alone() {
     // Audit would find two writers of a page.
-    come_go_and_rewind("qwen2_windowed", both_modes().into());
+    come_go_and_rewind("qwen2_windowed", both_modes().into(), model_share::<f32>());
 }
 
 #[test]
 fn so_do_those_with_recurrent_layers() {
-    come_go_and_rewind("qwen3_5", some_devices());
+    come_go_and_rewind("qwen3_5", some_devices(), SENSITIVE);
 }
 
 #[test]
 fn so_do_those_whose_layers_share_keys() {
-    come_go_and_rewind("gemma4", some_devices());
+    come_go_and_rewind("gemma4", some_devices(), SENSITIVE);
 }
 
 #[test]
@@ -62,7 +66,7 @@ fn a_windowed_layer_keeps_only_the_pages_near_its_window() -> Result<()> {
     Ok(())
 }
 
-fn come_go_and_rewind(name: &str, devices: Vec<&Device>) {
+fn come_go_and_rewind(name: &str, devices: Vec<&Device>, share: f64) {
     on(devices, |device| {
         let (model, text) = (load::<f32>(device, name)?, ids());
         let (mut batch, mut rng) = (model.batch(small(14))?, fastrand::Rng::with_seed(1));
@@ -99,7 +103,7 @@ fn come_go_and_rewind(name: &str, devices: Vec<&Device>) {
                 let padded = [&tokens[..], &text[tokens.len()..]].concat();
                 let alone =
                     model.forward(&Tensor::from_slice(device, &padded, [1, 24])?)?.narrow(1, tokens.len() - 1, 1)?;
-                expect_near("the logits", &drawn.logits, &Array::read(&alone)?.values, model_share::<f32>())?;
+                expect_near("the logits", &drawn.logits, &Array::read(&alone)?.values, share)?;
                 tokens.push(drawn.token);
                 checked += 1;
             }
