@@ -61,32 +61,29 @@ struct Job {
 
 impl Job {
     fn on(self, device: &Device) -> Result<Workload> {
-        let (file, shape) = self.model;
+        let (model, shape) = self.model;
         let experts = shape.experts.map(|_| [4, 2]);
         let tiny = Shape { layers: 2, width: 256, hidden: 256, heads: 4, kv_heads: 1, head_size: 64, vocabulary: 512, experts, ..shape };
-        let (file, shape) = sized(device, (format!("{file}.gguf"), shape), (format!("tiny-{file}.gguf"), tiny));
+        let (model, shape) = sized(device, (model.into(), shape), (format!("tiny-{model}"), tiny));
         let job = Self { prompt: sized(device, self.prompt, 4), steps: sized(device, self.steps, self.steps.min(4)), ..self };
 
         let scratch = tempfile::tempdir().expect("the models need a folder");
         let folder = std::env::var_os("VULKERN_BENCH_MODELS").map_or_else(|| scratch.path().into(), PathBuf::from);
-        job.write(&folder, &file, &shape).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
-        let path = folder.join(file);
+        let path = job.write(&folder, &model, &shape).unwrap_or_else(|error| panic!("{}: {error}", folder.display()));
         match device.info().has(Tier::Bfloat16) {
             true => job.workload(&Llama::<bf16>::load(device, path, LlamaOptions::default())?),
             false => job.workload(&Llama::<f16>::load(device, path, LlamaOptions::default())?),
         }
     }
 
-    fn write(&self, folder: &Path, file: &str, shape: &Shape) -> std::io::Result<()> {
+    /// Gives the model's first file.
+    fn write(&self, folder: &Path, model: &str, shape: &Shape) -> std::io::Result<PathBuf> {
         std::fs::create_dir_all(folder)?;
-        if !folder.join(file).exists() {
-            let partial = folder.join(format!("{file}.part"));
-            shape.write(&partial)?;
-            std::fs::rename(partial, folder.join(file))?;
-        }
+        let file = shape.write(folder, model)?;
         let Self { name, sequences, prompt, steps, .. } = self;
         let job = serde_json::json!({ "file": file, "sequences": sequences, "prompt": prompt, "steps": steps });
-        std::fs::write(folder.join(format!("{name}.json")), job.to_string())
+        std::fs::write(folder.join(format!("{name}.json")), job.to_string())?;
+        Ok(folder.join(file))
     }
 
     fn workload<T: Float>(&self, model: &Llama<T>) -> Result<Workload> {

@@ -3,12 +3,18 @@
 use std::fs::File;
 use std::io::{BufWriter, Result, Write};
 use std::path::Path;
+use std::thread;
 
 use vulkern::f16;
 
 /// A prime, so that the rows of a matrix differ although its blocks repeat.
 const DISTINCT_BLOCKS: usize = 4099;
 const ALIGNMENT: usize = 32;
+/// A model is split, since one file takes only one writer at a time.
+const SPLITS: usize = 8;
+
+/// A tensor's name, its shape and its format.
+type Entry = (String, Vec<usize>, Format);
 
 #[derive(Clone, Copy)]
 pub struct Shape {
@@ -73,13 +79,31 @@ impl Format {
 }
 
 impl Shape {
-    pub fn write(&self, path: &Path) -> Result<()> {
+    /// Writes the model's files unless they are there, and gives the name of the first.
+    pub fn write(&self, folder: &Path, model: &str) -> Result<String> {
+        let name = |split: usize| format!("{model}-{:05}-of-{SPLITS:05}.gguf", split + 1);
+        let write = |split| {
+            let (path, partial) = (folder.join(name(split)), folder.join(name(split) + ".part"));
+            if path.exists() {
+                return Ok(());
+            }
+            self.write_split(&partial, split).and_then(|()| std::fs::rename(partial, path))
+        };
+        thread::scope(|scope| {
+            let writers: Vec<_> = (0..SPLITS).map(|split| scope.spawn(move || write(split))).collect();
+            writers.into_iter().try_for_each(|writer| writer.join().expect("a writer does not panic"))
+        })?;
+        Ok(name(0))
+    }
+
+    fn write_split(&self, path: &Path, split: usize) -> Result<()> {
         let mut file = BufWriter::new(File::create(path)?);
-        let tensors = self.tensors();
-        file.write_all(&self.header(&tensors))?;
-        let mut rng = fastrand::Rng::with_seed(1);
+        let all = self.tensors();
+        let tensors = &all[split * all.len() / SPLITS..(split + 1) * all.len() / SPLITS];
+        file.write_all(&self.header(tensors, split, all.len()))?;
+        let mut rng = fastrand::Rng::with_seed(split as u64);
         let blocks = Format::ALL.map(|format| (0..DISTINCT_BLOCKS).flat_map(|_| format.block(&mut rng)).collect::<Vec<_>>());
-        for (_, shape, format) in &tensors {
+        for (_, shape, format) in tensors {
             let (blocks, bytes) = (&blocks[*format as usize], format.bytes(shape));
             let (mut start, mut left) = (rng.usize(..DISTINCT_BLOCKS) * format.layout().2, bytes);
             while left > 0 {
@@ -92,7 +116,7 @@ impl Shape {
         file.flush()
     }
 
-    fn tensors(&self) -> Vec<(String, Vec<usize>, Format)> {
+    fn tensors(&self) -> Vec<Entry> {
         let &Self { width, hidden, head_size, vocabulary, tied, usual, finer, .. } = self;
         let (queries, keys) = (self.heads * head_size, self.kv_heads * head_size);
         let mut all = vec![
@@ -125,11 +149,12 @@ impl Shape {
         all
     }
 
-    fn header(&self, tensors: &[(String, Vec<usize>, Format)]) -> Vec<u8> {
+    fn header(&self, tensors: &[Entry], split: usize, all_tensors: usize) -> Vec<u8> {
         let long = |value: usize| (value as u64).to_le_bytes().to_vec();
         let word = |value: u32| value.to_le_bytes().to_vec();
         let text = |text: &str| [long(text.len()), text.into()].concat();
-        let (whole_type, float_type, text_type) = (4, 6, 8);
+        let short = |value: usize| (value as u16).to_le_bytes().to_vec();
+        let (short_type, whole_type, signed_type, float_type, text_type) = (2, 4, 5, 6, 8);
         let architecture = if self.experts.is_some() { "qwen3moe" } else { "llama" };
         let own = |key: &str| text(&format!("{architecture}.{key}"));
         let mut counts = vec![
@@ -151,6 +176,9 @@ impl Shape {
             [text("general.architecture"), word(text_type), text(architecture)],
             [text("tokenizer.ggml.model"), word(text_type), text("none")],
             [own("attention.layer_norm_rms_epsilon"), word(float_type), word(1e-5f32.to_bits())],
+            [text("split.no"), word(short_type), short(split)],
+            [text("split.count"), word(short_type), short(SPLITS)],
+            [text("split.tensors.count"), word(signed_type), word(all_tensors as u32)],
         ];
         keys.extend(counts.into_iter().map(|(key, count)| [own(key), word(whole_type), word(count as u32)]));
 

@@ -29,6 +29,6 @@ pub use device::{
 };
 pub use faults::Verdict;
 pub use launch::capture::{id as capture_id, on_replay, refuse as refuse_in_capture};
-#[cfg(feature = "crypto")]
+#[cfg(any(feature = "crypto", feature = "llm"))]
 pub use memory::cores::on_cores;
 pub use pipelines::Compiled;

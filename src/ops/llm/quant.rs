@@ -5,11 +5,13 @@
 use std::fmt;
 
 use super::format::{DECODED_AT_ONCE, QuantFormat};
+use crate::runtime::on_cores;
 use crate::tensor::{Dims, Layout};
 use crate::{Device, Error, Float, Index, Result, Tensor, f16};
 
-/// Bytes that the host rearranges at a time.
-const CHUNK: usize = 4 << 20;
+/// Bytes that one core rearranges at a time, and how many such slices the host holds at once.
+const SLICE: usize = 2 << 20;
+const SLICES: usize = 16;
 /// Values that one launch packs, well within its 32-bit indices.
 const PACKED_AT_ONCE: usize = 1 << 29;
 
@@ -73,10 +75,8 @@ impl QuantTensor {
         if own.len() == run && pitch == row_bytes {
             return packed.body.storage().upload(OP, 0, bytes).map(|()| packed);
         }
-        let mut written = [0; 2];
-        for chunk in bytes.chunks(CHUNK.div_ceil(row_bytes) * row_bytes) {
-            let (mut body, mut rest) = (Vec::new(), Vec::new());
-            for row in chunk.chunks(row_bytes) {
+        let rearrange = |(rows, [body, rest]): (&[u8], &mut [Vec<u8>; 2])| {
+            for row in rows.chunks(row_bytes) {
                 for run in row.chunks(run) {
                     body.extend_from_slice(&run[own.clone()]);
                     rest.extend_from_slice(&run[..own.start]);
@@ -85,9 +85,18 @@ impl QuantTensor {
                 }
                 body.resize(body.len().next_multiple_of(pitch), 0);
             }
-            for ((part, bytes), at) in [(&packed.body, body), (&packed.rest, rest)].into_iter().zip(&mut written) {
-                part.storage().upload(OP, *at, &bytes)?;
-                *at += bytes.len() / 2;
+            Ok(())
+        };
+        let (slice_bytes, mut written) = (SLICE.next_multiple_of(row_bytes), [0; 2]);
+        let mut buffers: [[Vec<u8>; 2]; SLICES] = Default::default();
+        for chunk in bytes.chunks(SLICES * slice_bytes) {
+            on_cores(chunk.chunks(slice_bytes).zip(&mut buffers), rearrange)?;
+            for parts in &mut buffers[..chunk.len().div_ceil(slice_bytes)] {
+                for ((part, bytes), at) in [&packed.body, &packed.rest].into_iter().zip(parts).zip(&mut written) {
+                    part.storage().upload(OP, *at, bytes)?;
+                    *at += bytes.len() / 2;
+                    bytes.clear();
+                }
             }
         }
         Ok(packed)

@@ -35,7 +35,7 @@ impl<'a, T: Float> QuantOptions<'a, T> {
 impl<T: Float> Tensor<T> {
     /// x·weightᵀ over the last axis, for a packed `weight` of [outputs, inputs]. Only x has a gradient.
     ///
-    /// With more than 2 rows of halves it may run on tensor cores, which take the weights rounded to `T`.
+    /// With several rows of halves it may run on tensor cores, which take the weights rounded to `T`.
     ///
     /// # Errors
     /// [`Error::Shape`] unless `weight` has as many inputs as the last axis.

@@ -112,6 +112,22 @@ fn experts_on_rounded_activations_match_transformers_on_the_same() {
 }
 
 #[test]
+fn routed_and_recurrent_steps_are_clean_in_audit() {
+    on([gpu_tuned()], |device| {
+        for name in ["qwen3_5_moe", "gemma4_moe"] {
+            let (model, ids) = (load::<f32>(device, path(name))?, ids());
+            let options = DecoderOptions::default().steps(1).cache(QuantFormat::F32);
+            let mut decoder = model.decoder(&[&ids[..2]; 2], options)?;
+            decoder.tokens().write(&[ids[2]; 2])?;
+            decoder.step()?;
+            let logits = expected(&format!("{name}/logits"))[2 * VOCABULARY..][..VOCABULARY].repeat(2);
+            expect_near(name, decoder.logits(), &logits, model_share::<f32>())?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_packed_cache_takes_the_norms_of_its_heads() -> Result<()> {
     let (model, ids) = (load::<f32>(both_modes()[1], path("gemma4"))?, ids());
     let mut decoder = model.decoder(&[&ids[..7]], DecoderOptions::default().steps(1).cache(QuantFormat::Int8))?;
@@ -136,19 +152,29 @@ fn sinks_in_halves() {
 }
 
 #[test]
-fn gemma3s_decoder_loads_from_beside_its_vision_tower() -> Result<()> {
-    let (device, folder, weights) = (both_modes()[1], tempfile::tempdir().unwrap(), Weights::open(path("gemma3"))?);
-    let text: Json = serde_json::from_slice(&std::fs::read(path("gemma3/config.json")).unwrap()).unwrap();
-    let config = json!({ "model_type": "gemma3", "text_config": text, "eos_token_id": [2, 7] });
-    std::fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
-    let renamed = |name: &str| Ok((format!("language_model.{name}"), (&weights.tensor::<f16>(device, name)?).into()));
-    let vision =
-        ("vision_tower.vision_model.post_layernorm.weight".to_owned(), (&Tensor::<f16>::zeros(device, [4])?).into());
-    let tensors = weights.names().map(renamed).chain([Ok(vision)]).collect::<Result<vulkern::StateDict>>()?;
-    vulkern::io::save(folder.path().join("model.safetensors"), &tensors)?;
-    let model = load::<f32>(device, &folder)?;
-    assert_eq!(model.config().end_tokens, [2, 7]);
-    expect_near("the logits", &one_pass(&model, LENGTH)?, &expected("gemma3/logits"), model_share::<f32>())
+fn a_decoder_loads_from_beside_its_vision_tower() -> Result<()> {
+    for (name, model_type, prefix, vision) in [
+        ("gemma3", "gemma3", "language_model.model.", "vision_tower.vision_model.post_layernorm.weight"),
+        ("gemma4_moe", "gemma4", "model.language_model.", "model.embed_vision.embedding_projection.weight"),
+        ("qwen3_5_moe", "qwen3_5_moe", "model.language_model.", "model.visual.merger.norm.weight"),
+    ] {
+        let (device, folder, weights) = (both_modes()[1], tempfile::tempdir().unwrap(), Weights::open(path(name))?);
+        let text: Json = serde_json::from_slice(&std::fs::read(path(name).join("config.json")).unwrap()).unwrap();
+        let config = json!({ "model_type": model_type, "text_config": text, "eos_token_id": [2, 7] });
+        std::fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
+        let renamed = |name: &str| {
+            let stored = name.strip_prefix("model.").map(|own| own.trim_start_matches("language_model."));
+            let stored = stored.map_or(name.into(), |own| format!("{prefix}{own}"));
+            Ok((stored, (&weights.tensor::<f16>(device, name)?).into()))
+        };
+        let vision = (vision.to_owned(), (&Tensor::<f16>::zeros(device, [4])?).into());
+        let tensors = weights.names().map(renamed).chain([Ok(vision)]).collect::<Result<vulkern::StateDict>>()?;
+        vulkern::io::save(folder.path().join("model.safetensors"), &tensors)?;
+        let model = load::<f32>(device, &folder)?;
+        assert_eq!(model.config().end_tokens, [2, 7]);
+        expect_near(name, &one_pass(&model, LENGTH)?, &expected(&format!("{name}/logits")), model_share::<f32>())?;
+    }
+    Ok(())
 }
 
 #[test]

@@ -90,7 +90,7 @@ fn a_step_has_at_most_7_dispatches_a_layer() {
 fn a_large_batch_and_a_packed_cache_stay_close() {
     on([both_modes()[1]], |device| {
         let model = Llama::<f32>::load(device, model("llama"), LlamaOptions::default().quantize(QuantFormat::Q8_0))?;
-        let (ids, logits) = (ids("ids"), expected("folder/logits").values);
+        let (model, ids, logits) = (model.round_activations(false), ids("ids"), expected("folder/logits").values);
         let mut decoder =
             model.decoder(&[&ids[..2]; 33], DecoderOptions::default().steps(1).cache(QuantFormat::Int8))?;
         decoder.tokens().write(&[ids[2]; 33])?;
@@ -117,6 +117,20 @@ fn a_step_rounds_its_activations_if_asked_or_by_the_profile() {
         assert_eq!(step(by_default)?.to_vec()?, chosen.to_vec()?);
         // Each of nine products rounds its input by up to 0.4% of a block's greatest.
         expect_near("the logits", &rounded, &logits[9 * KEPT..][..KEPT], 0.03)
+    });
+}
+
+#[test]
+fn a_step_of_a_few_sequences_takes_the_thin_tiles() {
+    on([gpu_tuned()], |device| {
+        let (ids, logits) = (ids("ids"), expected("gguf/logits").values);
+        let mut decoder = load::<f16>(device, "gguf")?.decoder(&[&ids[..3]; 3], DecoderOptions::default().steps(1))?;
+        decoder.tokens().write(&[ids[3]; 3])?;
+        let ((), profile) = device.profile(|| decoder.step())?;
+        let is_thin = profile.to_string().contains("quant_thin");
+        assert_eq!(is_thin, device.info().has(Tier::CooperativeMatrix), "{profile}");
+        let wanted = logits[3 * KEPT..][..KEPT].repeat(3);
+        expect_near("the logits", &decoder.logits().narrow(1, 0, KEPT)?, &wanted, model_share::<f16>())
     });
 }
 

@@ -96,6 +96,15 @@ fn rows_of_any_width_keep_their_values() {
 }
 
 #[test]
+fn a_tensor_that_several_cores_rearrange_keeps_its_bytes() -> Result<()> {
+    let (format, shape) = (QuantFormat::Q6_K, [41_000, 1024]);
+    let mut bytes = vec![0; shape[0] * format.row_bytes(shape[1]).unwrap()];
+    fastrand::Rng::with_seed(1).fill(&mut bytes);
+    assert!(QuantTensor::from_bytes(both_modes()[1], format, shape, &bytes)?.to_bytes()? == bytes);
+    Ok(())
+}
+
+#[test]
 fn quant_embedding_gathers_rows() {
     let formats = QuantFormat::ALL.iter().rev().step_by(4);
     for (run, &format) in Run::all(both_modes(), &[Layout::Strided]).into_iter().zip(formats) {

@@ -167,7 +167,8 @@ fn integer_dot_rounds_the_activations_to_bytes() {
     let packed: Vec<_> = QuantFormat::ALL[3..].to_vec();
     let runs = Run::all(both_modes().into_iter().chain(devices().last()), &[Layout::Contiguous]);
     let cases = packed.iter().zip(runs.iter().cycle()).step_by(if is_software() { 4 } else { 1 });
-    for (&format, &run) in cases {
+    let tuned = Run { device: gpu_tuned(), dtype: DType::F16, layout: Layout::Contiguous };
+    for (&format, &run) in cases.chain([QuantFormat::Q4_K, QuantFormat::Q6_K].iter().zip([&tuned; 2])) {
         on_runs(vec![run], |run| {
             let (weight, values) = random(run.device, format, &[5, 256])?;
             with_float!(run.dtype, T => {
