@@ -99,7 +99,9 @@ def main() -> None:
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the times to FILE")
     parser.add_argument("--bandwidth", type=float, metavar="TB/S", help="the ceiling of memory (default: a CUDA copy)")
     parser.add_argument("--tflops", type=float, help="the ceiling of bf16 products (default: a large one in cuBLAS)")
-    parser.add_argument("--llama-cpp", type=Path, metavar="DIR", help="the folder of llama-bench and llama-batched-bench")
+    parser.add_argument(
+        "--llama-cpp", type=Path, metavar="DIR", help="the folder of llama-bench and llama-batched-bench"
+    )
     arguments = parser.parse_args()
     for program in ["llama-bench", "llama-batched-bench"] if arguments.llama_cpp else []:
         if not (arguments.llama_cpp / program).is_file():

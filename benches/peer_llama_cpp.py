@@ -26,7 +26,16 @@ def measure(programs: Path, job_file: Path) -> tuple[float, str]:
     sequences, prompt, steps = job["sequences"], job["prompt"], job["steps"]
     common = ["-m", job_file.resolve().with_name(job["file"]), "-ngl", 99, "-b", CHUNK, "-ub", CHUNK]
     if sequences > 1:
-        sizes = ["-c", 2 * sequences * (prompt + steps), "-npp", prompt, "-ntg", steps, "-npl", f"{sequences},{sequences}"]
+        sizes = [
+            "-c",
+            2 * sequences * (prompt + steps),
+            "-npp",
+            prompt,
+            "-ntg",
+            steps,
+            "-npl",
+            f"{sequences},{sequences}",
+        ]
         lines = output_of(programs / "llama-batched-bench", *common, "-fa", "on", *sizes, "--output-format", "jsonl")
         runs: list[Any] = [json.loads(line) for line in lines.splitlines() if line.startswith("{")]
         return 1e6 * min(run["t_tg"] for run in runs) / steps, ""

@@ -43,7 +43,16 @@ const EIGHT: Shape = Shape {
 const LLAMA_8B: (&str, Shape) = ("8b-q4_k_m", EIGHT);
 const LLAMA_1B: (&str, Shape) = (
     "1b-q8_0",
-    Shape { layers: 16, width: 2048, hidden: 8192, head_size: 64, tied: true, usual: Format::Q8_0, finer: Format::Q8_0, ..EIGHT },
+    Shape {
+        layers: 16,
+        width: 2048,
+        hidden: 8192,
+        head_size: 64,
+        tied: true,
+        usual: Format::Q8_0,
+        finer: Format::Q8_0,
+        ..EIGHT
+    },
 );
 const QWEN3_30B: (&str, Shape) = (
     "30b-a3b-q4_k_m",
@@ -63,9 +72,20 @@ impl Job {
     fn on(self, device: &Device) -> Result<Workload> {
         let (model, shape) = self.model;
         let experts = shape.experts.map(|_| [4, 2]);
-        let tiny = Shape { layers: 2, width: 256, hidden: 256, heads: 4, kv_heads: 1, head_size: 64, vocabulary: 512, experts, ..shape };
+        let tiny = Shape {
+            layers: 2,
+            width: 256,
+            hidden: 256,
+            heads: 4,
+            kv_heads: 1,
+            head_size: 64,
+            vocabulary: 512,
+            experts,
+            ..shape
+        };
         let (model, shape) = sized(device, (model.into(), shape), (format!("tiny-{model}"), tiny));
-        let job = Self { prompt: sized(device, self.prompt, 4), steps: sized(device, self.steps, self.steps.min(4)), ..self };
+        let job =
+            Self { prompt: sized(device, self.prompt, 4), steps: sized(device, self.steps, self.steps.min(4)), ..self };
 
         let scratch = tempfile::tempdir().expect("the models need a folder");
         let folder = std::env::var_os("VULKERN_BENCH_MODELS").map_or_else(|| scratch.path().into(), PathBuf::from);

@@ -102,7 +102,8 @@ impl Shape {
         let tensors = &all[split * all.len() / SPLITS..(split + 1) * all.len() / SPLITS];
         file.write_all(&self.header(tensors, split, all.len()))?;
         let mut rng = fastrand::Rng::with_seed(split as u64);
-        let blocks = Format::ALL.map(|format| (0..DISTINCT_BLOCKS).flat_map(|_| format.block(&mut rng)).collect::<Vec<_>>());
+        let blocks =
+            Format::ALL.map(|format| (0..DISTINCT_BLOCKS).flat_map(|_| format.block(&mut rng)).collect::<Vec<_>>());
         for (_, shape, format) in tensors {
             let (blocks, bytes) = (&blocks[*format as usize], format.bytes(shape));
             let (mut start, mut left) = (rng.usize(..DISTINCT_BLOCKS) * format.layout().2, bytes);
@@ -126,7 +127,8 @@ impl Shape {
         all.extend((!tied).then(|| ("output".into(), vec![vocabulary, width], finer)));
         for layer in 0..self.layers {
             let some = if layer % 2 == 1 { finer } else { usual };
-            let mut add = |name: &str, shape: &[usize], format| all.push((format!("blk.{layer}.{name}"), shape.into(), format));
+            let mut add =
+                |name: &str, shape: &[usize], format| all.push((format!("blk.{layer}.{name}"), shape.into(), format));
             add("attn_norm", &[width], Format::Ones);
             add("attn_q", &[queries, width], usual);
             add("attn_k", &[keys, width], usual);
@@ -182,7 +184,8 @@ impl Shape {
         ];
         keys.extend(counts.into_iter().map(|(key, count)| [own(key), word(whole_type), word(count as u32)]));
 
-        let mut header = [b"GGUF".into(), word(3), long(tensors.len()), long(keys.len()), keys.concat().concat()].concat();
+        let mut header =
+            [b"GGUF".into(), word(3), long(tensors.len()), long(keys.len()), keys.concat().concat()].concat();
         let mut offset = 0;
         for (name, shape, format) in tensors {
             header.extend([text(&format!("{name}.weight")), word(shape.len() as u32)].concat());

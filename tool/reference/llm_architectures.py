@@ -70,7 +70,12 @@ QWEN3_5 = {
     "linear_key_head_dim": 8,
     "linear_value_head_dim": 8,
 }
-UNEVEN = {"linear_num_key_heads": 1, "linear_num_value_heads": 1, "linear_key_head_dim": 10, "linear_value_head_dim": 35}
+UNEVEN = {
+    "linear_num_key_heads": 1,
+    "linear_num_value_heads": 1,
+    "linear_key_head_dim": 10,
+    "linear_value_head_dim": 35,
+}
 GEMMA4 = {
     "head_dim": 8,
     "global_head_dim": 16,
@@ -380,7 +385,9 @@ def main() -> None:
     ids = torch.cat([torch.tensor([1]), torch.randint(3, len(TOKENS), (LENGTH - 1,))])
     expected, errors = {"ids": ids.int()}, {}
     for name, model_type, settings, architecture in MODELS:
-        experts = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 8} if "moe" in model_type else {}
+        experts = (
+            {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 8} if "moe" in model_type else {}
+        )
         config = transformers.AutoConfig.for_model(model_type, **json.loads(json.dumps(SIZES | experts | settings)))
         options = {"attn_implementation": "eager", "experts_implementation": "eager"}
         model = scramble(transformers.AutoModelForCausalLM.from_config(config, **options))

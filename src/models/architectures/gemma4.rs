@@ -98,7 +98,8 @@ pub const GEMMA4_GGUF: Header = Header {
         let window = header.count("attention.sliding_window", None)?;
         let local_size = header.head_size("attention.key_length_swa", config.head_size)?;
         let local_base = header.positive("rope.freq_base_swa", 1e4)?;
-        let local = Rotary::new(header.head_size("rope.dimension_count_swa", local_size)?, local_base, RopePairing::Halves);
+        let local =
+            Rotary::new(header.head_size("rope.dimension_count_swa", local_size)?, local_base, RopePairing::Halves);
         let global = config.layer(0).attention.rotary.clone().expect("Llama's layer has one");
         let groups = header.counts("attention.head_count_kv", config.layers)?;
         let hidden = header.counts("feed_forward_length", config.layers)?;

@@ -93,8 +93,10 @@ fn of_gguf(header: &Settings, config: &mut LlamaConfig) -> Result<()> {
     let keys = [header.count("ssm.group_count", None)?, header.count("ssm.state_size", None)?];
     let heads = header.count("ssm.time_step_rank", None)?;
     let values = [heads, header.count("ssm.inner_size", None)? / heads];
-    let delta_net = DeltaNet { taps: header.count("ssm.conv_kernel", None)?, tiled: true, ..DeltaNet::new(keys, values) };
-    let listed = header.list("attention.recurrent_layers", "a flag for each layer", config.layers, |flag| flag.as_bool())?;
+    let delta_net =
+        DeltaNet { taps: header.count("ssm.conv_kernel", None)?, tiled: true, ..DeltaNet::new(keys, values) };
+    let listed =
+        header.list("attention.recurrent_layers", "a flag for each layer", config.layers, |flag| flag.as_bool())?;
     blocks(config, delta_net, listed, header.count("full_attention_interval", 4)?);
     Ok(())
 }

@@ -38,7 +38,8 @@ impl<T: Float> Adapters<T> {
         };
         let reordered = |x: &Tensor<T>| {
             let (rows, rank) = (x.shape()[0] - first, x.shape()[1]);
-            let blocks = x.narrow(0, first, rows)?.reshaped(OP, [rows / (outer * inner * size), outer, inner, size * rank])?;
+            let blocks =
+                x.narrow(0, first, rows)?.reshaped(OP, [rows / (outer * inner * size), outer, inner, size * rank])?;
             let moved = blocks.transposed(1, 2).reshaped(OP, [rows, rank])?;
             if first == 0 { Ok(moved) } else { Tensor::concat(&[x.narrow(0, 0, first)?, moved], 0) }
         };

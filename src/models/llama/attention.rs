@@ -81,7 +81,8 @@ impl<T: Float> Attention<T> {
             }
         }
         let scoring = Scoring { scale: Some(scale), window: settings.window, soft_cap: settings.soft_cap, sinks: None };
-        let sinks = settings.sinks.then(|| reader.tensor("self_attn.sinks", &[config.heads])?.dequantize()).transpose()?;
+        let sinks =
+            settings.sinks.then(|| reader.tensor("self_attn.sinks", &[config.heads])?.dequantize()).transpose()?;
         Ok(Self {
             qkv,
             output,

@@ -131,7 +131,8 @@ impl<T: Float> Llama<T> {
     ) -> Result<Tensor<T>> {
         caches.states.rewind(index, progress, start)?;
         let (mut last, mut length) = (None, start);
-        let (early, late) = prompt.split_at(if caches.states.is_empty() { 0 } else { prompt.len().saturating_sub(MARGIN) });
+        let (early, late) =
+            prompt.split_at(if caches.states.is_empty() { 0 } else { prompt.len().saturating_sub(MARGIN) });
         for part in [early, late] {
             if length - start == early.len() {
                 caches.states.checkpoint(index, progress)?;
@@ -139,7 +140,8 @@ impl<T: Float> Llama<T> {
             for chunk in part.chunks(CHUNK) {
                 let own = caches.for_prompt(&self.config, index, [length, length + chunk.len()])?;
                 progress.length = None;
-                let x = self.through_layers(&Tensor::from_slice(self.device(), chunk, [1, chunk.len()])?, Some(&own))?;
+                let x =
+                    self.through_layers(&Tensor::from_slice(self.device(), chunk, [1, chunk.len()])?, Some(&own))?;
                 length += chunk.len();
                 progress.length = Some(length);
                 caches.lengths.narrow(0, index, 1)?.write(&[length as u32])?;

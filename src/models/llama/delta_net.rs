@@ -37,7 +37,10 @@ impl<T: Float> DeltaNet<T> {
             rates: reader.tensor("linear_attn.A_log", &[heads])?.dequantize::<f32>()?.exp()?.neg()?,
             step_bias: reader.tensor("linear_attn.dt_bias", &[heads])?.dequantize()?,
             // This one is stored as it is, even where the others have an offset.
-            norm: Norm { gain: reader.weight("linear_attn.norm", &[value_size])?.dequantize()?, eps: reader.config.eps },
+            norm: Norm {
+                gain: reader.weight("linear_attn.norm", &[value_size])?.dequantize()?,
+                eps: reader.config.eps,
+            },
         })
     }
 

@@ -58,7 +58,8 @@ impl<T: Float> Affine<T> {
         let weight = QuantTensor::stacked(OP, &[first.weight.clone(), second.weight.clone()])?;
         let weight = weight.reshaped(&[2 * count, rows, width]);
         (first.weight, second.weight) = (weight.narrow(0, count), weight.narrow(count, count));
-        let bias = first.bias.as_ref().zip(second.bias.as_ref()).map(|(a, b)| Tensor::concat(&[a, b], 0)).transpose()?;
+        let bias =
+            first.bias.as_ref().zip(second.bias.as_ref()).map(|(a, b)| Tensor::concat(&[a, b], 0)).transpose()?;
         Ok(Some(Self { weight, bias }))
     }
 
@@ -146,7 +147,8 @@ impl<T: Float> Experts<T> {
         let options = router.scores.bias.iter().fold(QuantOptions::default(), QuantOptions::bias);
         let scores = own.cast::<f32>()?.quant_matmul_with(&router.scores.weight, options)?.softmax(1)?;
         let (_, chosen) = scores.detach().top_k(settings.active, 1, true)?;
-        let mut weights = if settings.normalize { scores.moe_route_weights(&chosen)? } else { scores.gather(1, &chosen)? };
+        let mut weights =
+            if settings.normalize { scores.moe_route_weights(&chosen)? } else { scores.gather(1, &chosen)? };
         if let Some(gains) = &router.gains {
             weights = weights.mul(gains.expand(scores.shape())?.gather(1, &chosen)?)?;
         }

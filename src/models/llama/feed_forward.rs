@@ -41,7 +41,8 @@ impl<T: Float> FeedForward<T> {
                 let router = Router::with_gains(reader, experts)?;
                 let own_norm = Some(reader.norm("pre_feedforward_layernorm_2", width)?);
                 let mixture = Mixture::read(reader, "experts", experts, own_norm, router)?;
-                let [first, second] = [1, 2].map(|part| reader.norm(&format!("post_feedforward_layernorm_{part}"), width));
+                let [first, second] =
+                    [1, 2].map(|part| reader.norm(&format!("post_feedforward_layernorm_{part}"), width));
                 Self::Both((Mlp::read(reader, mlp, norm)?, mixture, [first?, second?]).into())
             }
         })
@@ -54,7 +55,9 @@ impl<T: Float> FeedForward<T> {
             Self::Experts(mixture) => mixture.forward(x, residual, pass),
             Self::Both(both) => {
                 let (mlp, mixture, [first, second]) = &**both;
-                let y = first.forward(&mlp.forward(x, None, pass)?)?.add(second.forward(&mixture.forward(x, None, pass)?)?)?;
+                let y = first
+                    .forward(&mlp.forward(x, None, pass)?)?
+                    .add(second.forward(&mixture.forward(x, None, pass)?)?)?;
                 residual.into_iter().try_fold(y, |y, residual| y.add(residual))
             }
         }
@@ -67,7 +70,8 @@ impl<T: Float> FeedForward<T> {
             Self::Experts(mixture) => (None, Some(&mut **mixture)),
             Self::Both(both) => (Some(&mut both.0), Some(&mut both.1)),
         };
-        let (shared, weight) = mixture.and_then(|mixture| mixture.shared.as_mut()).map(|(mlp, weight)| (mlp, weight)).unzip();
+        let (shared, weight) =
+            mixture.and_then(|mixture| mixture.shared.as_mut()).map(|(mlp, weight)| (mlp, weight)).unzip();
         mlp.into_iter().chain(shared).flat_map(|mlp| [&mut mlp.gate_up, &mut mlp.down]).chain(weight).collect()
     }
 }

@@ -63,8 +63,10 @@ impl<'a> FolderTensors<'a> {
     pub fn expect_all_read(&self, config: &LlamaConfig) -> Result<()> {
         let unused = superseded(config).into_iter().chain(config.tied.then(|| HEAD.into()));
         let unused: HashSet<_> = unused.map(|name| self.stored_name(&name)).collect();
-        let is_beside = |name: &str| BESIDE_THE_DECODER.iter().any(|part| name.trim_start_matches("model.").starts_with(part));
-        let counts = |name: &&str| !(name.ends_with("rotary_emb.inv_freq") || unused.contains(*name) || is_beside(name));
+        let is_beside =
+            |name: &str| BESIDE_THE_DECODER.iter().any(|part| name.trim_start_matches("model.").starts_with(part));
+        let counts =
+            |name: &&str| !(name.ends_with("rotary_emb.inv_freq") || unused.contains(*name) || is_beside(name));
         self.taken.expect_all(self.weights.names().filter(counts))
     }
 
@@ -73,7 +75,9 @@ impl<'a> FolderTensors<'a> {
             Some((block, part)) if self.weights.shape(&format!("{block}.experts.down_proj_bias")).is_some() => {
                 self.joined_experts(block, part, shape)
             }
-            Some((block, part)) if self.weights.shape(&self.stored_name(&format!("{block}.experts.down_proj"))).is_some() => {
+            Some((block, part))
+                if self.weights.shape(&self.stored_name(&format!("{block}.experts.down_proj"))).is_some() =>
+            {
                 self.stacked_experts(block, part, shape)
             }
             Some((block, part)) => self.separate_experts(block, part, shape),
@@ -107,7 +111,8 @@ impl<'a> FolderTensors<'a> {
         let Some(half) = ["gate_proj.weight", "up_proj.weight"].iter().position(|&own| own == part) else {
             return self.plain(&format!("{block}.experts.{}", part.trim_end_matches(".weight")), shape);
         };
-        self.plain(&format!("{block}.experts.gate_up_proj"), &[shape[0], 2 * shape[1], shape[2]])?.half_of_each(OP, half)
+        self.plain(&format!("{block}.experts.gate_up_proj"), &[shape[0], 2 * shape[1], shape[2]])?
+            .half_of_each(OP, half)
     }
 
     /// gpt-oss has all experts in one tensor, whose outputs alternate between the gate and the up projection.

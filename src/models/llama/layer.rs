@@ -59,7 +59,8 @@ impl<T: Float> Layer<T> {
             Mixer::Attention(attention) => attention.forward(x, residual, at, pass),
             Mixer::DeltaNet(net) => net.forward(x, residual, at.batch, state, pass),
         })?;
-        let x = self.residual(&x, &self.after_feed_forward, |residual| self.feed_forward.forward(&x, residual, pass))?;
+        let x =
+            self.residual(&x, &self.after_feed_forward, |residual| self.feed_forward.forward(&x, residual, pass))?;
         let x = self.per_layer.iter().zip(own_input).try_fold(x, |x, (block, input)| block.forward(&x, input, pass))?;
         scaled(x, self.scalar)
     }

@@ -76,7 +76,8 @@ impl Linear {
         let (groups, head_size) = config.heads_of(layer);
         let (attended, keys) = (config.heads * head_size, groups * head_size);
         let queries = if layer.attention.gated { 2 * attended } else { attended };
-        let (channels, heads, values) = layer.delta_net.map_or((0, 0, 0), |net| (net.channels(), net.heads, net.widths()[2]));
+        let (channels, heads, values) =
+            layer.delta_net.map_or((0, 0, 0), |net| (net.channels(), net.heads, net.widths()[2]));
         let hidden = layer.feed_forward.mlp().and_then(|mlp| mlp.hidden).unwrap_or(config.hidden);
         let shared = layer.feed_forward.experts().and_then(|experts| experts.shared).unwrap_or(0);
         let per_layer = config.per_layer_width.unwrap_or(0);

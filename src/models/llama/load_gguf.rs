@@ -94,7 +94,8 @@ impl<T: Float> Llama<T> {
         // Where only some layers have a window, those have a rotary embedding of their own, which is not stretched.
         let global = config.pattern.iter().find(|layer| layer.attention.window.is_none());
         let all_slide = global.is_none();
-        let pairs = global.unwrap_or(config.layer(0)).attention.rotary.as_ref().map_or(0, |rotary| rotary.frequencies.len());
+        let pairs =
+            global.unwrap_or(config.layer(0)).attention.rotary.as_ref().map_or(0, |rotary| rotary.frequencies.len());
         let mut divisors = |name: &str| -> Result<Vec<f64>> {
             Ok(read(name, &[pairs])?.dequantize::<f32>()?.to_vec()?.into_iter().map(f64::from).collect())
         };
@@ -108,7 +109,9 @@ impl<T: Float> Llama<T> {
         config.each_layer(|index, layer| {
             if is_gemma4 {
                 layer.scalar = has(&format!("blk.{index}.layer_output_scale.weight"));
-                if layer.attention.keys_and_values == KeysAndValues::Separate && !has(&format!("blk.{index}.attn_v.weight")) {
+                if layer.attention.keys_and_values == KeysAndValues::Separate
+                    && !has(&format!("blk.{index}.attn_v.weight"))
+                {
                     layer.attention.keys_and_values = KeysAndValues::Tied;
                 }
             }
@@ -129,7 +132,8 @@ impl<T: Float> Llama<T> {
         // A file may count further layers, which only predict later tokens.
         let extra = model.config.layers..header.of_architecture().layers("block_count")?;
         let layer_of = |name: &str| name.strip_prefix("blk.")?.split('.').next()?.parse::<usize>().ok();
-        let counts = |name: &&str| !unused.contains(*name) && !layer_of(name).is_some_and(|index| extra.contains(&index));
+        let counts =
+            |name: &&str| !unused.contains(*name) && !layer_of(name).is_some_and(|index| extra.contains(&index));
         taken.expect_all(files.names().filter(counts)).map(|()| model)
     }
 }
@@ -151,7 +155,12 @@ fn tensor(device: &Device, files: &Splits, taken: &mut Taken, name: &str, shape:
     }
     // Axes of one element before the last may be left out.
     let squeezed = |shape: &[usize]| {
-        shape.iter().enumerate().filter(|&(axis, &size)| size != 1 || axis + 1 == shape.len()).map(|(_, &size)| size).collect::<Vec<_>>()
+        shape
+            .iter()
+            .enumerate()
+            .filter(|&(axis, &size)| size != 1 || axis + 1 == shape.len())
+            .map(|(_, &size)| size)
+            .collect::<Vec<_>>()
     };
     let stored = files.shape(name).filter(|stored| squeezed(stored) == squeezed(shape));
     Ok(take(name, stored.unwrap_or(shape))?.reshaped(shape))

@@ -176,7 +176,8 @@ impl<T: Float> Llama<T> {
         let config = &self.config;
         let mut lora = lora.clone();
         let fits = |(layer, linear, [a, b]): (_, Linear, &[Tensor<T>; 2])| {
-            Linear::of_layer(config, layer).contains(&linear) && [b.shape()[0], a.shape()[1]] == linear.shape(config, layer)
+            Linear::of_layer(config, layer).contains(&linear)
+                && [b.shape()[0], a.shape()[1]] == linear.shape(config, layer)
         };
         if lora.layers.len() != config.layers || !lora.pairs().all(fits) {
             return Err(Error::argument(

@@ -74,7 +74,8 @@ impl<T: Float> Llama<T> {
         };
         let table = [config.vocabulary, config.width];
         let embedding = read("model.embed_tokens.weight", &table)?;
-        let mut reader = Reader { config: &config, device: embedding.device(), prefix: String::new(), layer: 0, read: &mut read };
+        let mut reader =
+            Reader { config: &config, device: embedding.device(), prefix: String::new(), layer: 0, read: &mut read };
         let per_layer = config.per_layer_width.map(|width| PerLayerEmbedding::read(&mut reader, width).map(Arc::new));
         let per_layer = per_layer.transpose()?;
         let read_layer = |index| {

@@ -41,7 +41,8 @@ impl<T: Float> PerLayerEmbedding<T> {
     /// Each layer's input, from the tokens and their ordinary embeddings `x`.
     pub fn forward(&self, ids: &Tensor<i32>, x: &Tensor<T>, pass: Pass<T>) -> Result<Vec<Tensor<T>>> {
         let projected = scaled(self.projection.single(x, None, pass)?, (x.shape()[1] as f32).sqrt().recip())?;
-        let own = rows_of::<T>(&self.table, &ids.reshaped(OP, [ids.numel()])?, READ_AT_ONCE.div_ceil(self.table.width()))?;
+        let own =
+            rows_of::<T>(&self.table, &ids.reshaped(OP, [ids.numel()])?, READ_AT_ONCE.div_ceil(self.table.width()))?;
         let both = self.norm.forward(&projected)?.add(own.mul((self.width as f32).sqrt())?)?.mul(0.5f32.sqrt())?;
         both.split(vec![self.width; self.table.width() / self.width], 1)
     }
@@ -81,7 +82,8 @@ mod tests {
     #[test]
     fn a_table_is_read_in_stretches() -> Result<()> {
         let device = Device::new()?;
-        let table = Tensor::from_slice(&device, &[10f32, 11.0, 12.0, 13.0, 14.0], [5, 1])?.quantize(QuantFormat::F32)?;
+        let table =
+            Tensor::from_slice(&device, &[10f32, 11.0, 12.0, 13.0, 14.0], [5, 1])?.quantize(QuantFormat::F32)?;
         let ids = Tensor::from_slice(&device, &[4, 0, 2, 1, 3], [5])?;
         assert_eq!(rows_of::<f32>(&table, &ids, 2)?.to_vec()?, [14.0, 10.0, 12.0, 11.0, 13.0]);
         Ok(())

@@ -70,7 +70,9 @@ impl States {
 
     /// Takes over the slots of smaller states.
     pub fn starting_with(self, old: &Self) -> Result<Self> {
-        self.tensors().zip(old.tensors()).try_for_each(|(all, old)| all.narrow(0, 0, old.shape()[0])?.copy_from(old))?;
+        self.tensors()
+            .zip(old.tensors())
+            .try_for_each(|(all, old)| all.narrow(0, 0, old.shape()[0])?.copy_from(old))?;
         Ok(self)
     }
 

@@ -27,7 +27,8 @@ impl PageTable {
     pub fn for_prompt(mut self, pages: &[u32], [length, end]: [usize; 2], window: Option<usize>) -> Result<Self> {
         self.write(&[(length, pages)])?;
         let first = window.map_or(0, |window| (length + 1).saturating_sub(window));
-        let slot = |position: usize| pages[position / self.page_size] as usize * self.page_size + position % self.page_size;
+        let slot =
+            |position: usize| pages[position / self.page_size] as usize * self.page_size + position % self.page_size;
         let words: Vec<_> = (first..end).map(slot).chain([length - first]).map(|word| word as u32).collect();
         let words = Tensor::from_slice(self.words.device(), &words, [words.len()])?;
         self.paging.gathered = Some([words.narrow(0, 0, end - first)?, words.narrow(0, end - first, 1)?]);

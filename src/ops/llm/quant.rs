@@ -274,7 +274,8 @@ impl<T: Float> Tensor<T> {
         let span = PACKED_AT_ONCE.div_ceil(width);
         for start in (0..all).step_by(span) {
             let rows = span.min(all - start);
-            let (x, part) = (&matrix.narrow(0, start, rows)?, packed.clone().reshaped(&[all, width]).narrow(start, rows));
+            let (x, part) =
+                (&matrix.narrow(0, start, rows)?, packed.clone().reshaped(&[all, width]).narrow(start, rows));
             let peaks = (format == QuantFormat::Int8).then(|| x.abs()?.max(-1)).transpose()?;
             packed!(Quantize { x, peaks: peaks.as_ref(), rows, width } on &part).launch_as(OP)?;
         }

@@ -208,7 +208,8 @@ impl VectorWork {
             false => tuning.max_workgroup.min(128 / rows.div_ceil(4)),
         };
         // Each lane ends in a reduction, so there are only as many as fill the device.
-        let wanted = (filling * device.capabilities().multiprocessors).div_ceil(row_tiles * weight_rows.div_ceil(columns));
+        let wanted =
+            (filling * device.capabilities().multiprocessors).div_ceil(row_tiles * weight_rows.div_ceil(columns));
         let workgroup = (1 << wanted.ilog2()).min(pieces.div_ceil(run).next_power_of_two()).min(most).max(least);
         VectorTile { columns, workgroup, run }
     }

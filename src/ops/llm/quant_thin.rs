@@ -26,7 +26,8 @@ impl ThinTile {
         let matrix = capabilities.matrix;
         let rows = m.next_power_of_two().max(matrix.m as usize);
         // Wider tiles read x less often, but the device must still be filled.
-        let columns = if weight.rows() >= 2 * 32 * capabilities.multiprocessors { 32 } else { 16 }.max(matrix.n as usize);
+        let columns =
+            if weight.rows() >= 2 * 32 * capabilities.multiprocessors { 32 } else { 16 }.max(matrix.n as usize);
         let bytes = tuning.thin_shared_bytes.min(info.limits.shared_bytes as usize);
         let most_slices = ((info.limits.invocations / info.subgroup_size) as usize).min(bytes / (4 * rows * columns));
         let slices = 1 << tuning.thin_subgroups.min(most_slices).checked_ilog2()?;
@@ -36,7 +37,13 @@ impl ThinTile {
     }
 
     /// It takes the gating, the bias and the residual of `fused`.
-    pub fn run<T: Float>(self, op: &'static str, x: &Tensor<T>, weight: &QuantTensor, fused: Fused<T>) -> Result<Tensor<T>> {
+    pub fn run<T: Float>(
+        self,
+        op: &'static str,
+        x: &Tensor<T>,
+        weight: &QuantTensor,
+        fused: Fused<T>,
+    ) -> Result<Tensor<T>> {
         let Self { rows, columns, tile_k, slices } = self;
         let Fused { bias, residual, .. } = fused;
         let (gated, gating, limit_bits) = fused.gating_constants();

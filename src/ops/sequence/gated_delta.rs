@@ -44,7 +44,9 @@ impl<T: Float> Tensor<T> {
         Error::within(OP, key_size, MAX_DELTA_KEY, "elements in a key")?;
         expect(OP, "k", k, self.shape(), device)?;
         let [heads, value_size] = match *v.shape() {
-            [b, t, heads, size] if [b, t] == [batch, tokens] && heads % key_heads == 0 && v.numel() > 0 => [heads, size],
+            [b, t, heads, size] if [b, t] == [batch, tokens] && heads % key_heads == 0 && v.numel() > 0 => {
+                [heads, size]
+            }
             _ => {
                 let expected = format_args!("shape [{batch}, {tokens}, a multiple of {key_heads}, size]");
                 return Err(Error::shape(OP, "v", expected, v.shape()));

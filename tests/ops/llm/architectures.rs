@@ -194,7 +194,8 @@ fn longrope_takes_its_short_factors_for_a_short_text() {
 #[test]
 fn adapters_match_peft_and_merge() {
     on(some_devices(), |device| {
-        let models = [("phi3", ".gguf"), ("gemma2", ""), ("olmo2", ""), ("gpt_oss", ""), ("qwen3_5", ".gguf"), ("gemma4", "")];
+        let models =
+            [("phi3", ".gguf"), ("gemma2", ""), ("olmo2", ""), ("gpt_oss", ""), ("qwen3_5", ".gguf"), ("gemma4", "")];
         for (name, suffix) in models {
             let base = load::<f32>(device, path(&format!("{name}{suffix}")))?;
             let lora = Lora::load(&base, path(&format!("{name}_lora")))?;

@@ -105,7 +105,8 @@ fn a_step_rounds_its_activations_if_asked_or_by_the_profile() {
     on([gpu_tuned()], |device| {
         let (ids, logits) = (ids("ids"), expected("gguf/logits").values);
         let step = |model: Llama<f32>| {
-            let mut decoder = model.decoder(&[&ids[..9]], DecoderOptions::default().steps(1).cache(QuantFormat::F32))?;
+            let mut decoder =
+                model.decoder(&[&ids[..9]], DecoderOptions::default().steps(1).cache(QuantFormat::F32))?;
             decoder.tokens().write(&[ids[9]])?;
             decoder.step().and_then(|()| decoder.logits().narrow(1, 0, KEPT))
         };

@@ -34,12 +34,16 @@ fn rounded_activations_keep_the_perplexity() -> Result<()> {
         let model = Llama::<f32>::load(device, folder().join(file), LlamaOptions::default())?;
         let ids = model.tokenizer()?.encode(&text)?;
         let perplexity = |rounds| -> Result<f64> {
-            let mut decoder = model.clone().round_activations(rounds).decoder(&[&ids[..1]], DecoderOptions::default().steps(steps))?;
+            let mut decoder = model
+                .clone()
+                .round_activations(rounds)
+                .decoder(&[&ids[..1]], DecoderOptions::default().steps(steps))?;
             let mut loss = 0.0;
             for pair in ids[1..].windows(2).take(steps) {
                 decoder.tokens().write(&pair[..1])?;
                 decoder.step()?;
-                loss += f64::from(decoder.logits().cross_entropy(&Tensor::from_slice(device, &pair[1..], [1])?)?.item()?);
+                loss +=
+                    f64::from(decoder.logits().cross_entropy(&Tensor::from_slice(device, &pair[1..], [1])?)?.item()?);
             }
             Ok((loss / steps as f64).exp())
         };

@@ -122,7 +122,15 @@ impl<T: Float> Batch<T> {
         let id = SequenceId(self.joined);
         self.joined += 1;
         let (slot, progress) = (self.free_slots.pop().unwrap_or(self.sequences.len()), Progress::default());
-        let sequence = Sequence { tokens: prompt.into(), held: Held::default(), slot, progress, sampling, stop_tokens, running: true };
+        let sequence = Sequence {
+            tokens: prompt.into(),
+            held: Held::default(),
+            slot,
+            progress,
+            sampling,
+            stop_tokens,
+            running: true,
+        };
         self.sequences.insert(id, sequence);
         Ok(id)
     }

@@ -150,7 +150,8 @@ impl<T: Float> Batch<T> {
         let slots = self.sequences.len() + self.free_slots.len();
         if self.states.lack(slots) {
             self.graphs.clear();
-            self.states = States::new(&self.model.config, self.model.device(), padded(slots))?.starting_with(&self.states)?;
+            self.states =
+                States::new(&self.model.config, self.model.device(), padded(slots))?.starting_with(&self.states)?;
         }
         Ok(())
     }
@@ -181,7 +182,8 @@ impl<T: Float> Batch<T> {
         let mut latest: Vec<_> = sequences.iter().map(|own| own.tokens[own.held.length]).collect();
         latest.resize(rows, 0);
         step.tokens.write(&latest)?;
-        step.tables[0].write(&sequences.iter().map(|own| (own.held.length, &own.held.pages[..])).collect::<Vec<_>>())?;
+        step.tables[0]
+            .write(&sequences.iter().map(|own| (own.held.length, &own.held.pages[..])).collect::<Vec<_>>())?;
         if self.pages.window.is_some() {
             let frames: Vec<_> = sequences.iter().map(|own| (own.held.length, self.pages.frames(&own.held))).collect();
             step.tables[1].write(&frames.iter().map(|(length, frames)| (*length, &frames[..])).collect::<Vec<_>>())?;
