@@ -10,8 +10,15 @@ use crate::{Float, Result, Tensor};
 pub enum FeedForward<T: Float> {
     Mlp(Box<Mlp<T>>),
     Experts(Box<Mixture<T>>),
-    /// With the norms of their results.
-    Both(Box<(Mlp<T>, Mixture<T>, [Norm<T>; 2])>),
+    Both(Box<Both<T>>),
+}
+
+#[derive(Clone)]
+pub struct Both<T: Float> {
+    mlp: Mlp<T>,
+    mixture: Mixture<T>,
+    /// Those of their results.
+    norms: [Norm<T>; 2],
 }
 
 #[derive(Clone)]
@@ -43,7 +50,7 @@ impl<T: Float> FeedForward<T> {
                 let mixture = Mixture::read(reader, "experts", experts, own_norm, router)?;
                 let [first, second] =
                     [1, 2].map(|part| reader.norm(&format!("post_feedforward_layernorm_{part}"), width));
-                Self::Both((Mlp::read(reader, mlp, norm)?, mixture, [first?, second?]).into())
+                Self::Both(Both { mlp: Mlp::read(reader, mlp, norm)?, mixture, norms: [first?, second?] }.into())
             }
         })
     }
@@ -54,7 +61,7 @@ impl<T: Float> FeedForward<T> {
             Self::Mlp(mlp) => mlp.forward(x, residual, pass),
             Self::Experts(mixture) => mixture.forward(x, residual, pass),
             Self::Both(both) => {
-                let (mlp, mixture, [first, second]) = &**both;
+                let Both { mlp, mixture, norms: [first, second] } = &**both;
                 let y = first
                     .forward(&mlp.forward(x, None, pass)?)?
                     .add(second.forward(&mixture.forward(x, None, pass)?)?)?;
@@ -68,7 +75,7 @@ impl<T: Float> FeedForward<T> {
         let (mlp, mixture) = match self {
             Self::Mlp(mlp) => (Some(&mut **mlp), None),
             Self::Experts(mixture) => (None, Some(&mut **mixture)),
-            Self::Both(both) => (Some(&mut both.0), Some(&mut both.1)),
+            Self::Both(both) => (Some(&mut both.mlp), Some(&mut both.mixture)),
         };
         let (shared, weight) =
             mixture.and_then(|mixture| mixture.shared.as_mut()).map(|(mlp, weight)| (mlp, weight)).unzip();

@@ -54,7 +54,7 @@ impl<T: Float> Layer<T> {
         at: Sequences<T>,
         pass: Pass<T>,
     ) -> Result<Tensor<T>> {
-        let state = if let Some(Past::State(state)) = at.past { Some(state) } else { None };
+        let state = if let Some(Past::State(state)) = at.past { Some(&**state) } else { None };
         let x = self.residual(x, &self.after_mixer, |residual| match &self.mixer {
             Mixer::Attention(attention) => attention.forward(x, residual, at, pass),
             Mixer::DeltaNet(net) => net.forward(x, residual, at.batch, state, pass),

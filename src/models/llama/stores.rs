@@ -10,8 +10,8 @@ use crate::{DType, Float, KvCache, QuantFormat, Result};
 /// What one layer sees of the tokens before a pass.
 #[derive(Clone)]
 pub enum Past {
-    Keys(KvCache),
-    State(State),
+    Keys(Box<KvCache>),
+    State(Box<State>),
 }
 
 /// The caches of some layers, by their index.
@@ -66,9 +66,9 @@ impl Stores {
         let past = |index| {
             let owner = config.lender_to(index).unwrap_or(index);
             match (self.whole.get(&owner), self.windowed.get(&owner)) {
-                (Some(cache), _) => whole(cache).map(Past::Keys),
-                (_, Some(cache)) => Ok(Past::Keys(windowed(cache).expect("windowed layers have a page table"))),
-                _ => state(index).map(Past::State),
+                (Some(cache), _) => whole(cache).map(Box::new).map(Past::Keys),
+                (_, Some(cache)) => Ok(Past::Keys(windowed(cache).expect("windowed layers have a page table").into())),
+                _ => state(index).map(Box::new).map(Past::State),
             }
         };
         (0..config.layers).map(past).collect()

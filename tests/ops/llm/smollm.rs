@@ -24,7 +24,7 @@ fn logits_match_transformers() -> Result<()> {
     Ok(())
 }
 
-/// Step by step, on the first chunks. A software device needs about a second for each step.
+/// Step by step, from the start of the text. A software device needs about two seconds of a core for each step.
 #[test]
 #[ignore = "it needs VULKERN_TEST_SMOLLM, and minutes of a software device"]
 fn rounded_activations_keep_the_perplexity() -> Result<()> {
