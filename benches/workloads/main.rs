@@ -10,6 +10,8 @@ mod cases;
 mod convolutions;
 #[cfg(feature = "crypto")]
 mod crypto;
+#[cfg(feature = "llm")]
+mod decoders;
 #[cfg(feature = "image")]
 mod image;
 mod kernels;
@@ -19,6 +21,8 @@ mod linalg;
 mod llm;
 mod models;
 mod products;
+#[cfg(feature = "llm")]
+mod random_gguf;
 mod research;
 #[cfg(feature = "rl")]
 mod rl;
@@ -49,6 +53,8 @@ const FAMILIES: &[&[(&str, Setup)]] = &[
     linalg::WORKLOADS,
     #[cfg(feature = "llm")]
     llm::WORKLOADS,
+    #[cfg(feature = "llm")]
+    decoders::WORKLOADS,
     #[cfg(feature = "crypto")]
     crypto::WORKLOADS,
     #[cfg(feature = "image")]

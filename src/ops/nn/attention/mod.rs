@@ -17,7 +17,7 @@ const OP: &str = "attention";
 const BACKWARD: &str = "attention backward";
 const MAX_HEAD: usize = 512;
 /// The largest head whose results the flash kernels can hold in registers.
-const MAX_FLASH_HEAD: usize = 256;
+pub(crate) const MAX_FLASH_HEAD: usize = 256;
 
 /// Settings for [`Tensor::attention`].
 #[derive(Debug, Clone, Copy, Default)]
