@@ -1,0 +1,5 @@
+//! The file format.
+
+pub mod proto;
+pub mod save;
+pub mod tensors;
