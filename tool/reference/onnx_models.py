@@ -1,10 +1,12 @@
 """Whole ONNX models with onnxruntime's results, for the ignored tests of tests/ops/onnx/models.rs. See docs/onnx.md.
 
 `export FOLDER [NAME…]` writes NAME.onnx, and NAME.safetensors with inputs and outputs whose batch and length are not
-the export's. `trained FOLDER` checks the model that the training test has saved there.
+the export's. `trained FOLDER` checks the model that the training test has saved there. With LAYERS set, ViT, GPT-2 and
+Whisper keep only so many, which suits a software device.
 """
 
 import json
+import os
 import shutil
 import sys
 from collections.abc import Callable
@@ -72,17 +74,19 @@ def record(path: Path, tensors: Inputs) -> None:
     save_file(arrays | {f"out/{name}": y for name, y in run(path, inputs).items()}, path.with_suffix(".safetensors"))
 
 
-def export(model: torch.nn.Module, inputs: Inputs, path: Path, dynamo: bool) -> None:
+def export(model: torch.nn.Module, inputs: Inputs, path: Path, dynamo: bool, **settings: Any) -> None:
     axes = {name: {0: "batch"} | ({1: "length"} if x.dim() == 2 else {}) for name, x in inputs.items()}
     shapes = {"dynamic_shapes": list(axes.values())} if dynamo else {"dynamic_axes": axes | {"logits": {0: "batch"}}}
     names = {"input_names": list(inputs), "output_names": ["logits"]}
-    torch.onnx.export(model.eval(), tuple(inputs.values()), path, dynamo=dynamo, **names, **shapes)
+    torch.onnx.export(model.eval(), tuple(inputs.values()), path, dynamo=dynamo, **names, **shapes, **settings)
 
 
 def by_both_exporters(folder: Path, name: str) -> None:
     kind, weights, make, batch = EXPORTS[name]
     settings = {"use_cache": False} if name in ("gpt2", "whisper") else {}
-    model = Logits(getattr(tf, kind).from_pretrained(weights), list(make(1, 1)), settings)
+    depths = {"vit": ["num_hidden_layers"], "gpt2": ["n_layer"], "whisper": ["encoder_layers", "decoder_layers"]}
+    layers = {key: int(os.environ["LAYERS"]) for key in depths.get(name, []) if "LAYERS" in os.environ}
+    model = Logits(getattr(tf, kind).from_pretrained(weights, **layers), list(make(1, 1)), settings)
     for exporter in ("script", "dynamo"):
         path = folder / f"{name}-{exporter}.onnx"
         export(model, make(2, 8), path, exporter == "dynamo")
