@@ -1,9 +1,10 @@
 //! How an op reads its inputs and attributes. Whatever is missing, or has the wrong type, is an error.
 
+use super::file::tensors;
 use super::graph::{Attribute, Call, Graph};
 use super::host::{Host, Scalar, ensure, invalid};
 use super::value::{Value, joint_type, position, wrong_type};
-use crate::{AnyTensor, DType, Device, Element, Result, Tensor};
+use crate::{DType, Device, Element, Result, Tensor};
 
 /// A size, a count or a step. The limit keeps the product of two from overflowing.
 pub fn size(value: i64) -> Result<usize> {
@@ -56,6 +57,11 @@ impl Call<'_> {
         Ok(self.text(name)?.unwrap_or(default))
     }
 
+    /// An attribute that names a type. 0 leaves it open.
+    pub fn element_type(&self, name: &str) -> Result<Option<DType>> {
+        self.int(name)?.filter(|&code| code != 0).map(|code| tensors::dtype(code).map_err(invalid)).transpose()
+    }
+
     /// An attribute that is off by default.
     pub fn flag(&self, name: &str) -> Result<bool> {
         Ok(self.int_or(name, 0)? != 0)
@@ -97,10 +103,6 @@ impl Call<'_> {
     /// The type in which to work on those of these inputs that are there.
     pub fn dtype(&self, inputs: &[usize]) -> Result<DType> {
         joint_type(inputs.iter().filter_map(|&at| self.optional(at)))
-    }
-
-    pub fn any(&self, at: usize) -> Result<AnyTensor> {
-        self.input(at)?.to_device(self.device())
     }
 
     pub fn typed<T: Element>(&self, value: &Value) -> Result<Tensor<T>> {

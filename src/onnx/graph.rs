@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::host::{Host, ensure, invalid};
 use super::value::Value;
-use crate::{DType, Device, Error, QuantTensor, Result, Rng};
+use crate::{DType, Device, Error, Result, Rng};
 
 /// Names a value. No two are alike in a model, its subgraphs included.
 pub type Slot = usize;
@@ -79,7 +79,8 @@ pub enum Attribute {
     Tensor(Arc<Host>),
     Graph(Arc<Graph>),
     /// Weights that were repacked for a quantised kernel.
-    Packed(Arc<QuantTensor>),
+    #[cfg(feature = "llm")]
+    Packed(Arc<crate::QuantTensor>),
 }
 
 #[derive(Clone)]

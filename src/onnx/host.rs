@@ -8,7 +8,7 @@ pub const OP: &str = "onnx";
 pub const MAX_FOLDED: usize = 1024;
 
 /// One element of any type. A float is rounded to its type, and `bool` is 0 or 1.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub enum Scalar {
     Int(i64),
     Float(f64),
@@ -198,6 +198,8 @@ pub fn largest(dtype: DType) -> f64 {
 pub fn upload(device: &Device, dtype: DType, shape: &[usize], bytes: &[u8]) -> Result<AnyTensor> {
     fn plain<T: Element + bytemuck::Pod>(device: &Device, shape: &[usize], bytes: &[u8]) -> Result<AnyTensor> {
         match bytemuck::try_cast_slice::<u8, T>(bytes) {
+            // A fill fuses with what reads it.
+            _ if bytes.len() == size_of::<T>() => Tensor::<T>::full(device, shape, bytemuck::pod_read_unaligned(bytes)).map(Into::into),
             Ok(values) => Tensor::from_slice(device, values, shape).map(Into::into),
             Err(_) => Tensor::<T>::from_slice(device, &bytemuck::pod_collect_to_vec(bytes), shape).map(Into::into),
         }

@@ -271,9 +271,6 @@ impl<'a> Lowering<'a> {
             }
             lowered.attributes.extend(attribute.map(|attribute| (key, attribute)));
         }
-        if let Some(refused) = ops::refusal(&lowered) {
-            self.lacks(format!("{name} with {refused}"));
-        }
         nodes.push(lowered);
         Ok(())
     }

@@ -19,9 +19,9 @@ mod value;
 
 mod graph;
 
-mod call;
-
 mod file;
+
+mod call;
 
 mod ops;
 

@@ -10,7 +10,7 @@ use prost::bytes::Bytes;
 use super::file::proto::{self, Parsed, decode};
 use super::file::save::Skeleton;
 use super::file::tensors::{self, Folder, Stored};
-use super::fuse::fuse;
+use super::fuse::{fuse, recognised};
 use super::graph::{Constants, Frame, Graph, Slot};
 use super::host::{Host, OP, folds, upload};
 use super::lower::{Lowered, Lowering};
@@ -182,13 +182,20 @@ impl Model {
             initializers.map(|((name, slot), role)| Initializer { name, slot, role, dtype: stored[&slot].dtype }).collect();
         let roles: BTreeMap<Slot, Role> = initializers.iter().map(|each| (each.slot, each.role)).collect();
         let placed = |(slot, stored)| Ok((*slot, place(device, stored, *roles.get(slot).unwrap_or(&Role::Constant), options.dtype)?));
-        let constants: Constants = stored.iter().map(placed).collect::<Result<_>>()?;
+        let mut constants: Constants = stored.iter().map(placed).collect::<Result<_>>()?;
 
         // A rewrite must not rely on a value that the caller can replace.
         let mut fixed = constants.clone();
         optional_inputs.iter().for_each(|(_, slot)| drop(fixed.remove(slot)));
+        let graph = fuse(&graph, &fixed, device, options.dtype)?;
+        // What no node reads any more, such as repacked weights, is only kept for saving.
+        for (slot, value) in constants.iter_mut().filter(|(slot, _)| graph.captured.binary_search(slot).is_err()) {
+            if roles.get(slot).is_none_or(|&role| role == Role::Constant) {
+                *value = Value::Host(value.to_host()?);
+            }
+        }
         Ok(Self {
-            graph: fuse(&graph, &fixed, device, options.dtype)?,
+            graph,
             inputs,
             optional_inputs,
             outputs,
@@ -216,6 +223,11 @@ impl Model {
     /// How many nodes of each op the file has.
     pub fn ops(&self) -> &BTreeMap<String, usize> {
         &self.ops
+    }
+
+    /// How often each pattern that exporters spell out, such as `"attention"`, was recognised.
+    pub fn patterns(&self) -> BTreeMap<String, usize> {
+        recognised(&self.graph)
     }
 
     /// How many graphs [`run`](Self::run) holds: for each set of input shapes one, and more where sizes depend on data.

@@ -91,12 +91,6 @@ pub fn expect_shape(shape: &[usize]) -> Result<()> {
 }
 
 impl Value {
-    /// A constant that the caller has computed. It goes to the device if it is large.
-    pub fn constant(host: Host, device: &Device) -> Result<Self> {
-        expect_shape(&host.shape)?;
-        if folds(&host.shape) { Ok(host.into()) } else { host.upload(device).map(Self::Device) }
-    }
-
     pub fn dtype(&self) -> DType {
         match self {
             Self::Host(x) => x.dtype,
