@@ -13,12 +13,16 @@ mod crypto;
 #[cfg(feature = "image")]
 mod image;
 mod kernels;
+#[cfg(feature = "linalg")]
+mod linalg;
 #[cfg(feature = "llm")]
 mod llm;
 mod models;
 mod products;
+mod research;
 #[cfg(feature = "rl")]
 mod rl;
+mod runtime;
 #[cfg(feature = "sequence")]
 mod sequence;
 mod steps;
@@ -39,6 +43,10 @@ const FAMILIES: &[&[(&str, Setup)]] = &[
     models::WORKLOADS,
     tensor::WORKLOADS,
     convolutions::WORKLOADS,
+    runtime::WORKLOADS,
+    research::WORKLOADS,
+    #[cfg(feature = "linalg")]
+    linalg::WORKLOADS,
     #[cfg(feature = "llm")]
     llm::WORKLOADS,
     #[cfg(feature = "crypto")]

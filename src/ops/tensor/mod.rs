@@ -1,5 +1,7 @@
 //! The ops that any tensor library has.
 
+#[cfg(feature = "ndarray")]
+mod arrays;
 mod axes;
 mod backward;
 mod binary;
@@ -29,6 +31,7 @@ mod order_statistics;
 mod overloads;
 mod pad;
 mod pairwise;
+mod pending;
 mod pieces;
 pub(crate) mod places;
 mod radix_sort;
@@ -60,6 +63,7 @@ pub use einsum::einsum;
 pub use gradcheck::{GradcheckOptions, gradcheck};
 pub use operand::Operand;
 pub use pad::Padding;
+pub use pending::PendingRead;
 pub use random::Rng;
 pub use reduce::Axes;
 pub use sample::SampleOptions;
