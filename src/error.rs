@@ -101,6 +101,11 @@ pub enum Error {
     #[non_exhaustive]
     Weights { path: PathBuf, keys: Box<IncompatibleKeys> },
 
+    /// A node of an ONNX model could not run on its inputs.
+    #[error("the {op} node {name:?}: {error}")]
+    #[non_exhaustive]
+    Node { name: String, op: &'static str, error: Box<Error> },
+
     /// The driver reset the device or refused its work. Its tensors are gone; open a new one.
     #[error("the device was lost")]
     DeviceLost,

@@ -66,6 +66,9 @@ pub mod io;
 #[cfg(feature = "llm")]
 pub mod models;
 
+#[cfg(feature = "onnx")]
+pub mod onnx;
+
 #[cfg(feature = "crypto")]
 pub use ops::crypto;
 
@@ -128,6 +131,7 @@ pub mod __private {
     pub use crate::open::{cases, save_tuning};
     pub use crate::runtime::{Binding, Compiled, Item, SecretRows, launch};
     pub use crate::tuning::{profile_names, profile_settings};
+    pub use crate::tensor::Exhaustive;
     pub use crate::vulkan::survey;
 
     pub static KERNELS: &[&contract::Kernel] = crate::kernel::registry::ALL;

@@ -1,7 +1,7 @@
 //! Every workload of docs/performance.md, on random data. Each one that is code checks its result once first.
 //!
 //! `NAME@TIER` is the same work with all faster tiers switched off, and `NAME@MODE` the same in that mode.
-//! `NAME@unfused` has fusion off.
+//! `NAME@unfused` has fusion off, and `NAME@by-hand` is an imported model written with tensor ops.
 //! `NAME@one-core` is the same job on one CPU core, for a workload that PyTorch lacks.
 
 #[cfg(feature = "audio")]
@@ -18,6 +18,8 @@ mod linalg;
 #[cfg(feature = "llm")]
 mod llm;
 mod models;
+#[cfg(feature = "onnx")]
+mod onnx;
 mod products;
 mod research;
 #[cfg(feature = "rl")]
@@ -85,6 +87,10 @@ fn main() -> vulkern::Result<()> {
         bench(name, &setup, all());
     }
     for (name, setup) in models::ON_A_GPU.iter().filter(|_| info.kind != DeviceKind::Software) {
+        bench(name, setup, all());
+    }
+    #[cfg(feature = "onnx")]
+    for (name, setup) in onnx::ON_A_GPU.iter().filter(|_| info.kind != DeviceKind::Software) {
         bench(name, setup, all());
     }
     for case in cases::named(info.kind) {

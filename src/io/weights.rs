@@ -87,12 +87,16 @@ impl Weights {
         self.find(name).map(|(_, info)| &info.shape[..])
     }
 
+    /// The type of a tensor, if there is one of that name and vulkern has its type.
+    pub fn dtype(&self, name: &str) -> Option<DType> {
+        let (_, info) = self.find(name)?;
+        crate::tensor::Exhaustive::ALL.iter().copied().find(|&dtype| info.dtype == super::convert::stored_as(dtype))
+    }
+
     /// The narrowest float type that holds a tensor of floats as it is.
     #[cfg(feature = "llm")]
     pub(crate) fn float_type(&self, name: &str) -> crate::DType {
-        let stored =
-            |dtype: &_| self.find(name).is_some_and(|(_, info)| info.dtype == super::convert::stored_as(*dtype));
-        [crate::DType::F16, crate::DType::Bf16].into_iter().find(stored).unwrap_or(crate::DType::F32)
+        self.dtype(name).filter(|dtype| dtype.is_float()).unwrap_or(DType::F32)
     }
 
     /// Whether two tensors are both there, and have the same shape and the same bits as `dtype`.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use prost::bytes::Bytes;
@@ -120,6 +120,7 @@ struct Initializer {
 /// An ONNX model on a device. As a [`Module`], its parameters are its weights, under their names in the file.
 pub struct Model {
     graph: Graph,
+    files: Vec<PathBuf>,
     inputs: Vec<ValueInfo>,
     optional_inputs: Vec<(ValueInfo, Slot)>,
     outputs: Vec<ValueInfo>,
@@ -181,7 +182,7 @@ impl Model {
         let initializers: Vec<_> =
             initializers.map(|((name, slot), role)| Initializer { name, slot, role, dtype: stored[&slot].dtype }).collect();
         let roles: BTreeMap<Slot, Role> = initializers.iter().map(|each| (each.slot, each.role)).collect();
-        let placed = |(slot, stored)| Ok((*slot, place(device, stored, *roles.get(slot).unwrap_or(&Role::Constant), options.dtype)?));
+        let placed = |(slot, stored): (&Slot, &Stored)| Ok((*slot, place(device, stored, *roles.get(slot).unwrap_or(&Role::Constant), options.dtype)?));
         let mut constants: Constants = stored.iter().map(placed).collect::<Result<_>>()?;
 
         // A rewrite must not rely on a value that the caller can replace.
@@ -196,6 +197,7 @@ impl Model {
         }
         Ok(Self {
             graph,
+            files: folder.files(),
             inputs,
             optional_inputs,
             outputs,
@@ -218,6 +220,11 @@ impl Model {
     /// The outputs, in the file's order.
     pub fn outputs(&self) -> &[ValueInfo] {
         &self.outputs
+    }
+
+    /// The model's file, and then those of its external data.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
     }
 
     /// How many nodes of each op the file has.

@@ -52,6 +52,8 @@ macro_rules! exhaustive {
         }
 
         impl Exhaustive {
+            pub(crate) const ALL: &[DType] = &[$(DType::$variant),*];
+
             #[allow(missing_docs)]
             pub fn of(dtype: DType) -> Self {
                 match dtype {

@@ -2,6 +2,7 @@
 
 mod any;
 mod autograd;
+mod dispatch;
 mod element;
 mod gradients;
 mod layout;
@@ -14,6 +15,7 @@ pub use any::{AnyTensor, StateDict};
 pub(crate) use any::{Origin, with_float};
 pub(crate) use autograd::{Direction, Tape, Unwind, with_recording};
 pub use autograd::{Saved, no_grad};
+pub use dispatch::Exhaustive;
 pub use element::{Element, Float, Index, Integer, Number};
 pub(crate) use gradients::Scaling;
 pub use gradients::{Gradients, TensorId};

@@ -23,6 +23,8 @@ mod image;
 mod linalg;
 #[cfg(feature = "llm")]
 mod llm;
+#[cfg(feature = "onnx")]
+mod onnx;
 #[cfg(feature = "rl")]
 mod rl;
 #[cfg(feature = "sequence")]

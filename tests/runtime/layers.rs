@@ -7,7 +7,7 @@ use crate::common::skip;
 
 const CRATE: &[&str] = &[
     "error", "abi", "vulkan", "kernel", "tuning", "runtime", "tensor", "kernels", "ops", "open", "interop", "custom",
-    "wgsl", "nn", "optim", "io", "models",
+    "wgsl", "nn", "optim", "io", "models", "onnx",
 ];
 const RUNTIME: [&str; 10] =
     ["memory", "pipelines", "command", "faults", "record", "launch", "rewrite", "lower", "plan", "device"];

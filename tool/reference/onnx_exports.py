@@ -42,18 +42,21 @@ def shaken(model: nn.Module) -> nn.Module:
     return model.eval()
 
 
+def stripped(proto: onnx.ModelProto) -> onnx.ModelProto:
+    """Stack traces are most of a file."""
+    graph = proto.graph
+    del graph.value_info[:]
+    for part in [graph, *graph.node, *graph.input, *graph.output, *graph.initializer]:
+        del part.metadata_props[:]
+        part.doc_string = ""
+    return proto
+
+
 def write(name: str, model: nn.Module, example: Inputs, inputs: Inputs) -> None:
     for exporter, settings in [("script", {"opset_version": 14, "do_constant_folding": False}), ("dynamo", {})]:
         path = FOLDER / f"{name}-{exporter}.onnx"
         export(model, example, path, exporter == "dynamo", external_data=False, **settings)
-        # Stack traces are most of the file.
-        proto = onnx.load(path)
-        graph = proto.graph
-        del graph.value_info[:]
-        for part in [graph, *graph.node, *graph.input, *graph.output, *graph.initializer]:
-            del part.metadata_props[:]
-            part.doc_string = ""
-        onnx.save(proto, path)
+        onnx.save(stripped(onnx.load(path)), path)
         record(path, inputs)
 
 

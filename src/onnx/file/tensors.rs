@@ -80,6 +80,11 @@ impl Folder {
         Self { model: model.into(), unclaimed: RefCell::default() }
     }
 
+    /// The model's file, and those of the external data that has been met.
+    pub fn files(&self) -> Vec<PathBuf> {
+        [&self.model].into_iter().chain(self.unclaimed.borrow().keys()).cloned().collect()
+    }
+
     pub fn stored(&self, tensor: &proto::Tensor, dtype: DType) -> Parsed<Stored> {
         let fault = |reason: String| format!("has a tensor {:?} {reason}", tensor.name);
         let shape: Result<Vec<usize>, _> = tensor.dims.iter().map(|&size| usize::try_from(size)).collect();

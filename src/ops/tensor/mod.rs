@@ -2,6 +2,7 @@
 
 #[cfg(feature = "ndarray")]
 mod arrays;
+mod any;
 mod axes;
 mod backward;
 mod binary;
