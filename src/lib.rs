@@ -86,6 +86,10 @@ struct ComingFromPyTorch;
 #[doc = include_str!("../docs/autograd.md")]
 struct Autograd;
 
+#[cfg(all(doctest, feature = "onnx"))]
+#[doc = include_str!("../docs/onnx.md")]
+struct Onnx;
+
 #[cfg(doctest)]
 #[doc = include_str!("../tests/released.md")]
 struct ReleasedPrograms;

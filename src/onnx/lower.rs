@@ -306,7 +306,11 @@ impl<'a> Lowering<'a> {
     fn constant(&mut self, name: &str, value: proto::Attribute) -> Parsed<Option<Stored>> {
         use bytemuck::cast_slice as bytes;
         Ok(Some(match name {
-            "value" => return self.stored(&decode(&value.t.unwrap_or_default())?, false),
+            "value" => {
+                let tensor = decode(&value.t.unwrap_or_default())?;
+                let Some(number) = tensors::single_double(&tensor) else { return self.stored(&tensor, false) };
+                Stored::inline(DType::F32, &vec![1; tensor.dims.len()], bytes(&[number]).to_vec())
+            }
             "value_float" => Stored::inline(DType::F32, &[], bytes(&[value.f]).to_vec()),
             "value_int" => Stored::inline(DType::I64, &[], bytes(&[value.i]).to_vec()),
             "value_floats" => Stored::inline(DType::F32, &[value.floats.len()], bytes(&value.floats).to_vec()),

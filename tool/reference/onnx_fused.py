@@ -107,7 +107,7 @@ def attention() -> None:
     prompt = [normal(2, 4, 64), None, None, None, None, ints(3, 3), np.array(4, np.int32), *tables]
     graph.add("GroupQueryAttention", prompt, "ykv", local_window_size=2, **heads)
     token = [normal(2, 1, 32), normal(2, 1, 16), normal(2, 1, 16), normal(2, 1, 4, 16), normal(2, 1, 4, 16)]
-    graph.add("GroupQueryAttention", [*token, ints(4, 2), np.array(5, np.int32), *tables], "y", softcap=0.5, **heads)
+    graph.add("GroupQueryAttention", [*token, ints(4, 2), np.array(5, np.int32), *tables], "ykv", softcap=0.5, **heads)
     graph.write("fused-attention")
 
 

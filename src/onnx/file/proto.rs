@@ -146,6 +146,8 @@ pub struct Tensor {
     pub name: String,
     #[prost(bytes = "bytes", optional, tag = 9)]
     pub raw_data: Option<Bytes>,
+    #[prost(double, repeated, tag = 10)]
+    pub double_data: Vec<f64>,
     #[prost(uint64, repeated, tag = 11)]
     pub uint64_data: Vec<u64>,
     #[prost(bytes = "bytes", optional, tag = 12)]

@@ -63,3 +63,14 @@ pub fn all() -> impl Iterator<Item = Op> {
     ];
     groups.into_iter().flatten().copied()
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_manual_lists_every_op() {
+        let words: Vec<&str> = include_str!("../../../docs/onnx.md").split([' ', ',', '\n']).collect();
+        for op in super::all() {
+            assert!(words.contains(&op.name.trim_start_matches("com.microsoft.")), "{}", op.name);
+        }
+    }
+}

@@ -10,7 +10,7 @@ use vulkern::{Device, Result, Tensor};
 use super::{assert_near, tensors, tiny};
 use crate::common::both_modes;
 
-fn train(device: &Device, path: &Path, record: &Path, rate: f32, saved: &Path) -> Result<()> {
+fn train(device: &Device, path: &Path, record: &Path, rate: f64, saved: &Path) -> Result<()> {
     let (model, mut inputs) = (Model::load(device, path)?, tensors(device, record, "")?);
     let [labels, losses, logits] = ["labels", "losses", "logits"].map(|name| inputs.remove(name).unwrap());
     // This graph has to see the weights that the steps write.
