@@ -36,18 +36,23 @@ fn named_size(text: &str) -> Result<(String, usize), String> {
 }
 
 fn main() -> ExitCode {
-    run(&Args::parse()).inspect_err(|error| eprintln!("onnx: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    run(&Args::parse())
+        .inspect_err(|error| eprintln!("onnx: {error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
 fn run(args: &Args) -> Result<(), Box<dyn Error>> {
     let device = Device::new()?;
-    let dtype = [DType::F16, DType::Bf16].into_iter().find(|dtype| dtype.to_string() == args.dtype).unwrap_or(DType::F32);
+    let dtype =
+        [DType::F16, DType::Bf16].into_iter().find(|dtype| dtype.to_string() == args.dtype).unwrap_or(DType::F32);
     let model = Model::load_with(&device, &args.model, Options::default().dtype(dtype))?;
     let Some((inputs, output)) = args.inputs.as_ref().zip(args.output.as_ref()) else {
         describe(&model)?;
         return time(&device, &model, &args.size);
     };
-    if let Some(path) = model.files().iter().chain([inputs]).find(|path| same_file::is_same_file(path, output).unwrap_or(false)) {
+    if let Some(path) =
+        model.files().iter().chain([inputs]).find(|path| same_file::is_same_file(path, output).unwrap_or(false))
+    {
         return Err(format!("--output would overwrite {path:?}").into());
     }
     Ok(io::save(output, &model.run(read(&device, &model, inputs)?)?)?)
@@ -57,7 +62,8 @@ fn read(device: &Device, model: &Model, path: &Path) -> vulkern::Result<StateDic
     let file = Weights::open(path)?;
     let tensor = |name: &str| {
         let declared = model.inputs().iter().find(|input| input.name == name).and_then(|input| input.dtype);
-        let x = dispatch!(declared.or(file.dtype(name)).unwrap_or(DType::F32), T => file.tensor::<T>(device, name)?.into());
+        let x =
+            dispatch!(declared.or(file.dtype(name)).unwrap_or(DType::F32), T => file.tensor::<T>(device, name)?.into());
         Ok((name.to_owned(), x))
     };
     file.names().map(tensor).collect()
@@ -69,7 +75,9 @@ fn describe(model: &Model) -> std::io::Result<()> {
         writeln!(out, "{title}")?;
         values.iter().try_for_each(|value| writeln!(out, "  {value}"))?;
     }
-    for (title, counts) in [("ops", model.ops()), ("recognised", &model.patterns())].iter().filter(|(_, counts)| !counts.is_empty()) {
+    for (title, counts) in
+        [("ops", model.ops()), ("recognised", &model.patterns())].iter().filter(|(_, counts)| !counts.is_empty())
+    {
         writeln!(out, "{title}")?;
         counts.iter().try_for_each(|(name, count)| writeln!(out, "  {count:>5} {name}"))?;
     }
@@ -77,7 +85,13 @@ fn describe(model: &Model) -> std::io::Result<()> {
 }
 
 fn time(device: &Device, model: &Model, sizes: &[(String, usize)]) -> Result<(), Box<dyn Error>> {
-    let has_axis = |name: &str| model.inputs().iter().flat_map(|input| input.shape.iter().flatten()).any(|dim| *dim == Dim::Dynamic(name.into()));
+    let has_axis = |name: &str| {
+        model
+            .inputs()
+            .iter()
+            .flat_map(|input| input.shape.iter().flatten())
+            .any(|dim| *dim == Dim::Dynamic(name.into()))
+    };
     if let Some((name, _)) = sizes.iter().find(|(name, _)| !has_axis(name)) {
         return Err(format!("no input has an axis named {name:?}").into());
     }
@@ -96,7 +110,12 @@ fn time(device: &Device, model: &Model, sizes: &[(String, usize)]) -> Result<(),
     times.sort();
     let shapes: Vec<_> = inputs.iter().map(|(name, x)| format!("{} {:?}", name.escape_debug(), x.shape())).collect();
     let median = times[times.len() / 2];
-    Ok(writeln!(std::io::stdout(), "{} on {}: {median:.2?} a run, and {first:.2?} the first", shapes.join(", "), device.info().name)?)
+    Ok(writeln!(
+        std::io::stdout(),
+        "{} on {}: {median:.2?} a run, and {first:.2?} the first",
+        shapes.join(", "),
+        device.info().name
+    )?)
 }
 
 /// Integers are ones, which suit ids, masks and lengths alike.

@@ -134,8 +134,8 @@ pub mod __private {
     pub use crate::kernel::contract;
     pub use crate::open::{cases, save_tuning};
     pub use crate::runtime::{Binding, Compiled, Item, SecretRows, launch};
-    pub use crate::tuning::{profile_names, profile_settings};
     pub use crate::tensor::Exhaustive;
+    pub use crate::tuning::{profile_names, profile_settings};
     pub use crate::vulkan::survey;
 
     pub static KERNELS: &[&contract::Kernel] = crate::kernel::registry::ALL;

@@ -32,14 +32,16 @@ const VIT: Export = Export { file: include_bytes!("../onnx/vit.onnx"), weights: 
 
 fn inference(device: &Device, export: Export, is_by_hand: bool) -> Result<Workload> {
     let folder = tempfile::tempdir().expect("a temporary folder");
-    let (path, values) = (folder.path().join("model.onnx"), random::<f32>(device, 1, [export.weights])?.mul(0.03)?.to_vec()?);
+    let (path, values) =
+        (folder.path().join("model.onnx"), random::<f32>(device, 1, [export.weights])?.mul(0.03)?.to_vec()?);
     std::fs::write(&path, export.file).expect("room for the model");
     std::fs::write(folder.path().join("weights"), bytemuck::cast_slice(&values)).expect("room for the weights");
     let model = Model::load_with(device, path, Options::default().dtype(DType::Bf16))?;
 
     let images = random::<f32>(device, 2, [BATCH, 3, 224, 224])?;
     // A convolution's weights go channels last, as in `nn::Conv2d`.
-    let own = |x: Half| if x.rank() == 4 { x.permute([0, 2, 3, 1])?.contiguous()?.permute([0, 3, 1, 2]) } else { Ok(x) };
+    let own =
+        |x: Half| if x.rank() == 4 { x.permute([0, 2, 3, 1])?.contiguous()?.permute([0, 3, 1, 2]) } else { Ok(x) };
     let all = model.state_dict().values().map(|x| own(x.to_typed()?.detach())).collect::<Result<_>>()?;
     let weights = Weights { all, next: Cell::new(0) };
     let graph = device.capture(|| no_grad(|| (export.by_hand)(&weights, &images.cast()?)?.cast::<f32>()))?;
@@ -78,7 +80,8 @@ impl Weights {
 }
 
 fn resnet50(weights: &Weights, images: &Half) -> Result<Half> {
-    let mut x = weights.conv(images, 2)?.relu()?.max_pool2d([3, 3], Pool2dOptions::default().stride([2, 2]).padding([1, 1]))?;
+    let mut x =
+        weights.conv(images, 2)?.relu()?.max_pool2d([3, 3], Pool2dOptions::default().stride([2, 2]).padding([1, 1]))?;
     for (stage, blocks) in [3, 4, 6, 3].into_iter().enumerate() {
         for block in 0..blocks {
             let stride = if block == 0 && stage > 0 { 2 } else { 1 };

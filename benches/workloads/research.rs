@@ -31,11 +31,17 @@ fn grid_sample(device: &Device) -> Result<Workload> {
 
     let last_point = |x: &Tensor<f32>, axes: [isize; 3]| axes.into_iter().try_fold(x.clone(), |x, axis| last(&x, axis));
     let point = host(&last_point(&grid, [0, 1, 2])?)?;
-    let tent = |axis: usize, pixel: usize| (1.0 - ((point[axis] + 1.0) * side as f64 / 2.0 - 0.5 - pixel as f64).abs()).max(0.0);
+    let tent = |axis: usize, pixel: usize| {
+        (1.0 - ((point[axis] + 1.0) * side as f64 / 2.0 - 0.5 - pixel as f64).abs()).max(0.0)
+    };
     let weights: Vec<f64> = (0..side * side).map(|at| tent(0, at % side) * tent(1, at / side)).collect();
     let planes = host(&last(&x, 0)?)?;
     let work = move || x.grid_sample(&grid, GridSampleOptions::default());
-    check(&host(&last_point(&work()?, [0, 2, 3])?)?, planes.chunks(side * side).map(|plane| dot(plane, &weights)), 1e-4);
+    check(
+        &host(&last_point(&work()?, [0, 2, 3])?)?,
+        planes.chunks(side * side).map(|plane| dot(plane, &weights)),
+        1e-4,
+    );
     Ok(on_device(device, work))
 }
 
@@ -59,7 +65,8 @@ fn window(device: &Device) -> Result<Workload> {
     let (query, keys, values) = (tail(&q, 1)?, tail(&k, window)?, tail(&v, window)?);
     let powers: Vec<f64> = keys.chunks(size).map(|key| (dot(&query, key) / (size as f64).sqrt()).exp()).collect();
     let total: f64 = powers.iter().sum();
-    let mix = |column: usize| powers.iter().zip(values.chunks(size)).map(|(power, row)| power / total * row[column]).sum();
+    let mix =
+        |column: usize| powers.iter().zip(values.chunks(size)).map(|(power, row)| power / total * row[column]).sum();
     let work = move || q.attention(&k, &v, AttentionOptions::default().causal(true).window(window));
     check(&tail(&work()?, 1)?, (0..size).map(mix), 8e-3);
     Ok(on_device(device, work))

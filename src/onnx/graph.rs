@@ -42,7 +42,12 @@ pub struct Op {
 pub const ANY: usize = usize::MAX;
 
 impl Op {
-    pub const fn one(name: &'static str, inputs: usize, attributes: &'static str, run: fn(&Call) -> Result<Value>) -> Self {
+    pub const fn one(
+        name: &'static str,
+        inputs: usize,
+        attributes: &'static str,
+        run: fn(&Call) -> Result<Value>,
+    ) -> Self {
         Self { name, run: Run::One(run), inputs, outputs: 1, attributes, without: &[], settings: &[], since: 7 }
     }
 
@@ -190,7 +195,11 @@ impl Frame<'_> {
     /// After an error, the node can be run again.
     pub fn step(&self, node: &Node) -> Result<()> {
         let outputs = self.outputs_of(node).map_err(|error| match error {
-            Error::Shape { .. } | Error::Axis { .. } | Error::Argument { .. } | Error::Limit { .. } | Error::Unsupported { .. } => {
+            Error::Shape { .. }
+            | Error::Axis { .. }
+            | Error::Argument { .. }
+            | Error::Limit { .. }
+            | Error::Unsupported { .. } => {
                 Error::Node { name: node.name.clone(), op: node.op.name, error: Box::new(error) }
             }
             other => other,
@@ -214,12 +223,22 @@ impl Frame<'_> {
 
     /// Runs a whole graph, and leaves none of its values behind.
     pub fn call(&self, graph: &Graph, inputs: Vec<Value>) -> Result<Vec<Value>> {
-        ensure!(inputs.len() == graph.inputs.len(), "its graph takes {} inputs, not {}", graph.inputs.len(), inputs.len());
+        ensure!(
+            inputs.len() == graph.inputs.len(),
+            "its graph takes {} inputs, not {}",
+            graph.inputs.len(),
+            inputs.len()
+        );
         self.values.borrow_mut().extend(graph.inputs.iter().copied().zip(inputs));
         let ran = graph.nodes.iter().try_for_each(|node| self.step(node));
         let outputs = ran.and_then(|()| graph.outputs.iter().map(|&slot| self.get(slot)).collect());
         let mut values = self.values.borrow_mut();
-        graph.nodes.iter().flat_map(Node::writes).chain(graph.inputs.iter().copied()).for_each(|slot| drop(values.remove(&slot)));
+        graph
+            .nodes
+            .iter()
+            .flat_map(Node::writes)
+            .chain(graph.inputs.iter().copied())
+            .for_each(|slot| drop(values.remove(&slot)));
         outputs
     }
 }

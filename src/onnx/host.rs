@@ -157,7 +157,8 @@ impl Host {
     /// `shape` is one to which this broadcasts.
     pub fn expanded(&self, shape: &[usize]) -> Self {
         let strides = self.strides();
-        let steps: Vec<_> = self.shape.iter().zip(strides).map(|(&size, stride)| stride * usize::from(size > 1)).collect();
+        let steps: Vec<_> =
+            self.shape.iter().zip(strides).map(|(&size, stride)| stride * usize::from(size > 1)).collect();
         self.picked(shape, |index| dot(&index[shape.len() - steps.len()..], &steps))
     }
 
@@ -165,7 +166,9 @@ impl Host {
     pub fn selected(&self, axis: usize, chosen: &[usize]) -> Self {
         let (mut shape, strides) = (self.shape.clone(), self.strides());
         shape[axis] = chosen.len();
-        self.picked(&shape, |index| dot(index, &strides) - index[axis] * strides[axis] + chosen[index[axis]] * strides[axis])
+        self.picked(&shape, |index| {
+            dot(index, &strides) - index[axis] * strides[axis] + chosen[index[axis]] * strides[axis]
+        })
     }
 
     /// `function` of the operands' elements, broadcast. `None` if the result is too large, or if `function` declines.
@@ -174,7 +177,8 @@ impl Host {
         dtype: DType,
         function: impl Fn([Scalar; N]) -> Option<Scalar>,
     ) -> Option<Self> {
-        let shape = operands.iter().try_fold(Vec::new(), |shape, x| Some(broadcast_shape(&shape, &x.shape)?.to_vec()))?;
+        let shape =
+            operands.iter().try_fold(Vec::new(), |shape, x| Some(broadcast_shape(&shape, &x.shape)?.to_vec()))?;
         let full = folds(&shape).then(|| operands.map(|x| x.expanded(&shape)))?;
         let values = (0..count(&shape)).map(|at| function(full.each_ref().map(|x| x.get(at))));
         Some(Self::new(dtype, &shape, values.collect::<Option<Vec<_>>>()?))
@@ -199,7 +203,9 @@ pub fn upload(device: &Device, dtype: DType, shape: &[usize], bytes: &[u8]) -> R
     fn plain<T: Element + bytemuck::Pod>(device: &Device, shape: &[usize], bytes: &[u8]) -> Result<AnyTensor> {
         match bytemuck::try_cast_slice::<u8, T>(bytes) {
             // A fill fuses with what reads it.
-            _ if bytes.len() == size_of::<T>() => Tensor::<T>::full(device, shape, bytemuck::pod_read_unaligned(bytes)).map(Into::into),
+            _ if bytes.len() == size_of::<T>() => {
+                Tensor::<T>::full(device, shape, bytemuck::pod_read_unaligned(bytes)).map(Into::into)
+            }
             Ok(values) => Tensor::from_slice(device, values, shape).map(Into::into),
             Err(_) => Tensor::<T>::from_slice(device, &bytemuck::pod_collect_to_vec(bytes), shape).map(Into::into),
         }

@@ -148,7 +148,12 @@ impl<'a> Lowering<'a> {
     fn value_info(&mut self, bytes: &Bytes) -> Parsed<proto::ValueInfo> {
         let info: proto::ValueInfo = decode(bytes)?;
         let kind = info.kind.clone().unwrap_or_default();
-        let others = [(kind.sequence_type, "sequence"), (kind.map_type, "map"), (kind.optional_type, "optional"), (kind.sparse_tensor_type, "sparse tensor")];
+        let others = [
+            (kind.sequence_type, "sequence"),
+            (kind.map_type, "map"),
+            (kind.optional_type, "optional"),
+            (kind.sparse_tensor_type, "sparse tensor"),
+        ];
         others.iter().filter(|(field, _)| field.is_some()).for_each(|(_, name)| self.lacks(format!("type {name}")));
         if let Some(tensor) = kind.tensor_type.filter(|tensor| tensor.elem_type != 0) {
             self.dtype(tensor.elem_type.into());
@@ -157,9 +162,13 @@ impl<'a> Lowering<'a> {
     }
 
     fn graph(&mut self, graph: &proto::Graph, outer: &Scope) -> Parsed<Lowered> {
-        self.spend(graph.initializer.len() + graph.input.len() + graph.output.len() + graph.sparse_initializer.len(), 0)?;
+        self.spend(
+            graph.initializer.len() + graph.input.len() + graph.output.len() + graph.sparse_initializer.len(),
+            0,
+        )?;
         let (arguments, is_main) = (outer.arguments.clone(), outer.depth == 0);
-        let mut scope = Scope { outer: Some(outer), arguments, opset: outer.opset, depth: outer.depth + 1, ..Scope::default() };
+        let mut scope =
+            Scope { outer: Some(outer), arguments, opset: outer.opset, depth: outer.depth + 1, ..Scope::default() };
         graph.sparse_initializer.iter().for_each(|_| self.lacks("type sparse tensor".into()));
         let mut initializers = Vec::new();
         for bytes in &graph.initializer {
@@ -221,7 +230,8 @@ impl<'a> Lowering<'a> {
                 argument => scope.arguments.get(argument).cloned(),
             };
             if let Some(value) = value {
-                let data = [&value.s, &value.t].into_iter().flatten().chain(&value.strings).map(|bytes| bytes.len() + 1);
+                let data =
+                    [&value.s, &value.t].into_iter().flatten().chain(&value.strings).map(|bytes| bytes.len() + 1);
                 self.spend(0, name.len() + value.ints.len() + value.floats.len() + data.sum::<usize>())?;
                 if given.insert(name.clone(), value).is_some() {
                     return Err(format!("gives the attribute {name:?} twice"));
@@ -231,8 +241,14 @@ impl<'a> Lowering<'a> {
         let label = if node.name.is_empty() { node.output.first().cloned().unwrap_or_default() } else { node.name };
         let is_standard = matches!(&*node.domain, "" | "ai.onnx");
         let name = if is_standard { node.op_type.clone() } else { format!("{}.{}", node.domain, node.op_type) };
-        let blank = |op, inputs, outputs| {
-            Node { name: label.clone(), op, opset: scope.opset, inputs, outputs, attributes: BTreeMap::new(), frees: Vec::new() }
+        let blank = |op, inputs, outputs| Node {
+            name: label.clone(),
+            op,
+            opset: scope.opset,
+            inputs,
+            outputs,
+            attributes: BTreeMap::new(),
+            frees: Vec::new(),
         };
         if let Some(function) = self.functions.get(&[node.domain, node.op_type, node.overload]).cloned() {
             let results = self.inline(&function, &inputs, given, scope, nodes)?;
@@ -256,7 +272,8 @@ impl<'a> Lowering<'a> {
                 let extra = |slots: &[Option<Slot>], most: usize, without: &[usize]| {
                     (0..slots.len()).find(|at| slots[*at].is_some() && (*at >= most || without.contains(at)))
                 };
-                let lacked = [("input", extra(&inputs, op.inputs, op.without)), ("output", extra(&outputs, op.outputs, &[]))];
+                let lacked =
+                    [("input", extra(&inputs, op.inputs, op.without)), ("output", extra(&outputs, op.outputs, &[]))];
                 for (side, at) in lacked {
                     at.into_iter().for_each(|at| self.lacks(format!("{name} with {side} {at}")));
                 }
@@ -270,6 +287,9 @@ impl<'a> Lowering<'a> {
                 self.lacks(format!("{name} with {refused}"));
             }
             lowered.attributes.extend(attribute.map(|attribute| (key, attribute)));
+        }
+        if let Some(refused) = ops::refusal(&lowered) {
+            self.lacks(format!("{name} with {refused}"));
         }
         nodes.push(lowered);
         Ok(())
@@ -334,13 +354,16 @@ impl<'a> Lowering<'a> {
             1 => Some(Attribute::Float(value.f)),
             2 => Some(Attribute::Int(value.i)),
             3 => Some(Attribute::Text(text(&value.s.unwrap_or_default()))),
-            4 => match self.stored(&decode(&value.t.unwrap_or_default())?, false)?.filter(|stored| folds(&stored.shape)) {
-                Some(stored) => {
-                    let bytes = stored.bytes().map_err(|error| format!("has a tensor in {error}"))?.to_vec();
-                    Some(Attribute::Tensor(Arc::new(Host { dtype: stored.dtype, shape: stored.shape, bytes })))
+            4 => {
+                match self.stored(&decode(&value.t.unwrap_or_default())?, false)?.filter(|stored| folds(&stored.shape))
+                {
+                    Some(stored) => {
+                        let bytes = stored.bytes().map_err(|error| format!("has a tensor in {error}"))?.to_vec();
+                        Some(Attribute::Tensor(Arc::new(Host { dtype: stored.dtype, shape: stored.shape, bytes })))
+                    }
+                    None => None,
                 }
-                None => None,
-            },
+            }
             5 => Some(Attribute::Graph(Arc::new(self.graph(&decode(&value.g.unwrap_or_default())?, scope)?.graph))),
             6 => Some(Attribute::Floats(value.floats)),
             7 => Some(Attribute::Ints(value.ints)),
@@ -353,7 +376,9 @@ impl<'a> Lowering<'a> {
 /// What of an attribute `op` does not implement.
 fn refusal(op: Op, name: &str, value: Option<&Attribute>) -> Option<String> {
     let mut known = op.attributes.split_whitespace().map(|entry| entry.split_once('=').unwrap_or((entry, "")));
-    let (Some((_, choices)), Some(value)) = (known.find(|&(own, _)| own == name), value) else { return Some(name.into()) };
+    let (Some((_, choices)), Some(value)) = (known.find(|&(own, _)| own == name), value) else {
+        return Some(name.into());
+    };
     let texts = match value {
         _ if choices.is_empty() => return None,
         Attribute::Int(value) => vec![value.to_string()],
@@ -385,5 +410,8 @@ fn sorted(nodes: Vec<Node>) -> Parsed<Vec<Node>> {
             ready.extend((waiting[reader] == 0).then_some(Reverse(reader)));
         }
     }
-    left.iter().flatten().next().map_or(Ok(order), |node| Err(format!("has a cycle, at or before the node {:?}", node.name)))
+    left.iter()
+        .flatten()
+        .next()
+        .map_or(Ok(order), |node| Err(format!("has a cycle, at or before the node {:?}", node.name)))
 }

@@ -104,8 +104,14 @@ impl fmt::Display for ValueInfo {
             Dim::Dynamic(name) if name.is_empty() => "?".into(),
             Dim::Dynamic(name) => name.escape_debug().to_string(),
         };
-        let shape = self.shape.as_ref().map_or("…".into(), |shape| shape.iter().map(dim).collect::<Vec<_>>().join(", "));
-        write!(f, "{}: {} [{shape}]", self.name.escape_debug(), self.dtype.map_or("?".into(), |dtype| dtype.to_string()))
+        let shape =
+            self.shape.as_ref().map_or("…".into(), |shape| shape.iter().map(dim).collect::<Vec<_>>().join(", "));
+        write!(
+            f,
+            "{}: {} [{shape}]",
+            self.name.escape_debug(),
+            self.dtype.map_or("?".into(), |dtype| dtype.to_string())
+        )
     }
 }
 
@@ -155,7 +161,8 @@ impl Model {
         let damaged = |reason| failure(path, reason);
         let file = read(path)?;
         let model: proto::Model = decode(&file).map_err(damaged)?;
-        let main = model.graph.as_ref().ok_or_else(|| failure(path, "is cut short, or is no ONNX model: it has no graph"))?;
+        let main =
+            model.graph.as_ref().ok_or_else(|| failure(path, "is cut short, or is no ONNX model: it has no graph"))?;
         let main: proto::Graph = decode(main).map_err(damaged)?;
 
         let folder = Folder::of(path);
@@ -179,10 +186,13 @@ impl Model {
         let data = inputs.iter().zip(&graph.inputs).filter(|(info, _)| info.dtype.is_none_or(DType::is_float));
         let roles = roles(&graph, data.map(|(_, &slot)| slot), &initializers, stored);
         let initializers = initializers.into_iter().zip(roles);
-        let initializers: Vec<_> =
-            initializers.map(|((name, slot), role)| Initializer { name, slot, role, dtype: stored[&slot].dtype }).collect();
+        let initializers: Vec<_> = initializers
+            .map(|((name, slot), role)| Initializer { name, slot, role, dtype: stored[&slot].dtype })
+            .collect();
         let roles: BTreeMap<Slot, Role> = initializers.iter().map(|each| (each.slot, each.role)).collect();
-        let placed = |(slot, stored): (&Slot, &Stored)| Ok((*slot, place(device, stored, *roles.get(slot).unwrap_or(&Role::Constant), options.dtype)?));
+        let placed = |(slot, stored): (&Slot, &Stored)| {
+            Ok((*slot, place(device, stored, *roles.get(slot).unwrap_or(&Role::Constant), options.dtype)?))
+        };
         let mut constants: Constants = stored.iter().map(placed).collect::<Result<_>>()?;
 
         // A rewrite must not rely on a value that the caller can replace.
@@ -203,7 +213,10 @@ impl Model {
             outputs,
             initializers,
             constants,
-            skeleton: (!lowering.has_inner_external).then(|| Skeleton::of(&model, &main)).transpose().map_err(damaged)?,
+            skeleton: (!lowering.has_inner_external)
+                .then(|| Skeleton::of(&model, &main))
+                .transpose()
+                .map_err(damaged)?,
             ops: lowering.counts,
             options,
             mode: TrainingMode::default(),
@@ -253,7 +266,10 @@ impl Model {
     /// # Errors
     /// [`Error::Argument`] for an input that is missing, unknown or not as declared, and [`Error::Node`] for a node that
     /// cannot take its inputs. A bad index gives [`Error::Index`] when a result is read.
-    pub fn run<N: AsRef<str>, X: Into<AnyTensor>>(&self, inputs: impl IntoIterator<Item = (N, X)>) -> Result<StateDict> {
+    pub fn run<N: AsRef<str>, X: Into<AnyTensor>>(
+        &self,
+        inputs: impl IntoIterator<Item = (N, X)>,
+    ) -> Result<StateDict> {
         let inputs = named(inputs);
         no_grad(|| {
             let frame = self.frame(inputs, false)?;
@@ -263,14 +279,19 @@ impl Model {
                 Some(segments) => segments.run(&frame, &self.graph.nodes)?,
                 None => self.graph.nodes.iter().try_for_each(|node| frame.step(node))?,
             }
-            let own = |(name, y): (String, AnyTensor)| Ok((name, dispatch!(y.dtype(), T => y.to_typed::<T>()?.deep_clone()?.into())));
+            let own = |(name, y): (String, AnyTensor)| {
+                Ok((name, dispatch!(y.dtype(), T => y.to_typed::<T>()?.deep_clone()?.into())))
+            };
             self.results(&frame)?.into_iter().map(own).collect()
         })
     }
 
     /// As [`run`](Self::run), op by op and on the tape, for training. A whole step can be [captured](Device::capture),
     /// unless the model has sizes that depend on data.
-    pub fn forward<N: AsRef<str>, X: Into<AnyTensor>>(&self, inputs: impl IntoIterator<Item = (N, X)>) -> Result<StateDict> {
+    pub fn forward<N: AsRef<str>, X: Into<AnyTensor>>(
+        &self,
+        inputs: impl IntoIterator<Item = (N, X)>,
+    ) -> Result<StateDict> {
         let frame = self.frame(named(inputs), true)?;
         self.graph.nodes.iter().try_for_each(|node| frame.step(node))?;
         self.results(&frame)
@@ -373,7 +394,9 @@ impl Module for Model {
     fn members(&self, members: &mut Members) {
         for Initializer { name, slot, role, .. } in &self.initializers {
             match (role, &self.constants[slot]) {
-                (Role::Parameter, Value::Device(x)) => with_float!(x.dtype(), T => members.parameter(name, &x.typed::<T>())),
+                (Role::Parameter, Value::Device(x)) => {
+                    with_float!(x.dtype(), T => members.parameter(name, &x.typed::<T>()))
+                }
                 (Role::Buffer, Value::Device(x)) => with_float!(x.dtype(), T => members.buffer(name, &x.typed::<T>())),
                 _ => members,
             };

@@ -72,7 +72,12 @@ impl Segments {
     }
 }
 
-fn capture(frame: &Frame, values: &BTreeMap<Slot, Value>, nodes: &[Node], start: usize) -> Result<(Inputs, Graph<Segment>)> {
+fn capture(
+    frame: &Frame,
+    values: &BTreeMap<Slot, Value>,
+    nodes: &[Node],
+    start: usize,
+) -> Result<(Inputs, Graph<Segment>)> {
     let mut inputs = Inputs::new();
     for (&slot, value) in values {
         if let Value::Device(x) = value {

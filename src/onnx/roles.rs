@@ -14,8 +14,16 @@ pub enum Role {
 }
 
 /// The ops whose later inputs are weights, even of one element.
-const LAYERS: [&str; 8] =
-    ["Conv", "ConvTranspose", "Gemm", "MatMul", "PRelu", "BatchNormalization", "InstanceNormalization", "LayerNormalization"];
+const LAYERS: [&str; 8] = [
+    "Conv",
+    "ConvTranspose",
+    "Gemm",
+    "MatMul",
+    "PRelu",
+    "BatchNormalization",
+    "InstanceNormalization",
+    "LayerNormalization",
+];
 
 /// The role of each of `initializers`. `data` is the model's float inputs.
 pub fn roles(
@@ -26,7 +34,8 @@ pub fn roles(
 ) -> Vec<Role> {
     let mut nodes = Vec::new();
     graph.each_node(&mut |node| nodes.push(node));
-    let (mut fixed, mut statistics, mut weights) = (frequencies(&nodes, data, stored), BTreeSet::new(), BTreeSet::new());
+    let (mut fixed, mut statistics, mut weights) =
+        (frequencies(&nodes, data, stored), BTreeSet::new(), BTreeSet::new());
     for node in &nodes {
         fixed.extend(node.op.settings.iter().filter_map(|&at| node.input(at)));
         if LAYERS.contains(&node.op.name) {
@@ -48,7 +57,9 @@ pub fn roles(
         let Stored { dtype, shape, .. } = &stored[slot];
         let is_weight = weights.contains(slot) || name.contains("weight") || name.contains("bias");
         match shape.iter().product::<usize>() {
-            _ if !dtype.is_float() || fixed.contains(slot) || graph.captured.binary_search(slot).is_err() => Role::Constant,
+            _ if !dtype.is_float() || fixed.contains(slot) || graph.captured.binary_search(slot).is_err() => {
+                Role::Constant
+            }
             _ if statistics.contains(slot) => Role::Buffer,
             0 => Role::Constant,
             1 if !is_weight => Role::Constant,
@@ -61,7 +72,8 @@ pub fn roles(
 /// What goes into a sine or a cosine of positions alone: the frequencies of a rotary or a sinusoidal embedding.
 fn frequencies(nodes: &[&Node], data: impl Iterator<Item = Slot>, stored: &BTreeMap<Slot, Stored>) -> BTreeSet<Slot> {
     let is_matrix = |x: &Stored| x.dtype.is_float() && x.shape.iter().filter(|&&size| size > 1).count() > 1;
-    let mut active: BTreeSet<Slot> = stored.iter().filter(|(_, x)| is_matrix(x)).map(|(&slot, _)| slot).chain(data).collect();
+    let mut active: BTreeSet<Slot> =
+        stored.iter().filter(|(_, x)| is_matrix(x)).map(|(&slot, _)| slot).chain(data).collect();
     active.extend(nodes.iter().flat_map(|node| node.subgraphs()).flat_map(|graph| &graph.inputs));
     let carrying = || nodes.iter().filter(|node| !matches!(node.op.name, "Shape" | "Size"));
     for node in carrying() {

@@ -203,7 +203,11 @@ impl Value {
             Self::Device(x) => {
                 let (first, last) = (start.min(index(len - 1)) as isize, start.max(index(len - 1)) as isize);
                 let y = x.slice(axis as isize, first..=last, step.unsigned_abs())?;
-                Ok(if step > 0 { y.into() } else { dispatch!(y.dtype(), T => y.to_typed::<T>()?.flip(axis as isize)?.into()) })
+                Ok(if step > 0 {
+                    y.into()
+                } else {
+                    dispatch!(y.dtype(), T => y.to_typed::<T>()?.flip(axis as isize)?.into())
+                })
             }
         }
     }

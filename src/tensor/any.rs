@@ -64,7 +64,8 @@ impl AnyTensor {
 
     /// As [`downcast`](Self::downcast), with an error for another type.
     pub fn to_typed<T: Element>(&self) -> crate::Result<Tensor<T>> {
-        self.downcast().ok_or_else(|| crate::Error::argument("to_typed", "self", format_args!("a tensor of {}", T::DTYPE), self))
+        self.downcast()
+            .ok_or_else(|| crate::Error::argument("to_typed", "self", format_args!("a tensor of {}", T::DTYPE), self))
     }
 
     pub(crate) fn with_origin(self, origin: Origin) -> Self {

@@ -56,7 +56,8 @@ impl Tokenizer {
     }
 
     fn of_folder(folder: &Folder) -> Result<Self> {
-        let vocabulary = if folder.optional("tokenizer.json")?.is_none() { folder.optional("vocab.txt")? } else { None };
+        let vocabulary =
+            if folder.optional("tokenizer.json")?.is_none() { folder.optional("vocab.txt")? } else { None };
         let mut tokenizer = match vocabulary {
             Some(path) => Self::parse(&path, &word_piece::read(folder, &path)?)?,
             None => folder.file("tokenizer.json").and_then(|path| Self::parse(&path, &read_text(&path)?))?,

@@ -12,7 +12,8 @@ use crate::models::settings::Settings;
 use crate::models::source::Folder;
 
 /// The models with BERT's tokenizer. Others have a `vocab.txt` too, and split text by other rules.
-const MODELS: [&str; 8] = ["bert", "distilbert", "electra", "mobilebert", "squeezebert", "convbert", "layoutlm", "ernie"];
+const MODELS: [&str; 8] =
+    ["bert", "distilbert", "electra", "mobilebert", "squeezebert", "convbert", "layoutlm", "ernie"];
 const SPECIAL: [(&str, &str); 5] = [
     ("unk_token", "[UNK]"),
     ("cls_token", "[CLS]"),
@@ -30,7 +31,8 @@ pub fn read(folder: &Folder, path: &Path) -> Result<String> {
     let vocab: BTreeMap<&str, usize> = text.lines().zip(0..).collect();
     // A token is a text or an object.
     let spelt = |token: &Value| token.as_str().or(token["content"].as_str()).map(String::from);
-    let special = SPECIAL.map(|(key, usual)| spelt(settings.get(key)).or(spelt(names.get(key))).unwrap_or(usual.into()));
+    let special =
+        SPECIAL.map(|(key, usual)| spelt(settings.get(key)).or(spelt(names.get(key))).unwrap_or(usual.into()));
     let [unknown, first, last, ..] = &special;
     let known = |token: &str| {
         let missing = || failure(path, format_args!("has no line {token:?}, which a WordPiece vocabulary needs"));

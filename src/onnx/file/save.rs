@@ -54,7 +54,8 @@ impl Skeleton {
 
         let total: usize = values.iter().map(|(dtype, value)| value.numel() * dtype.bytes()).sum();
         let is_external = self.was_external || total + self.bytes.len() > MAX_INLINE;
-        let name = path.file_name().and_then(|name| name.to_str()).ok_or_else(|| failure(path, "has no name in UTF-8"))?;
+        let name =
+            path.file_name().and_then(|name| name.to_str()).ok_or_else(|| failure(path, "has no name in UTF-8"))?;
         let location = format!("{name}.data");
         let mut fill = |sink: &mut dyn FnMut(&[u8]) -> Result<()>| {
             let mut end = 0usize;
@@ -65,8 +66,13 @@ impl Skeleton {
                     let start = end.next_multiple_of(ALIGNMENT);
                     sink(&[0; ALIGNMENT][..start - end]).and_then(|()| sink(&data))?;
                     end = start + data.len();
-                    let entries = [("location", location.clone()), ("offset", start.to_string()), ("length", data.len().to_string())];
-                    tensor.external_data = entries.map(|(key, value)| encode(&proto::Entry { key: key.into(), value })).into();
+                    let entries = [
+                        ("location", location.clone()),
+                        ("offset", start.to_string()),
+                        ("length", data.len().to_string()),
+                    ];
+                    tensor.external_data =
+                        entries.map(|(key, value)| encode(&proto::Entry { key: key.into(), value })).into();
                     tensor.data_location = EXTERNAL;
                 } else {
                     tensor.raw_data = Some(data.into());

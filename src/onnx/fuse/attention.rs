@@ -55,15 +55,16 @@ pub fn ending_at(graph: &Matcher, y: Slot) -> Option<Found> {
         Some([scaled(graph, queries), scaled(graph, keys), [None, factor, divisor]].concat())
     };
     let filled = |slot| match graph.of(slot, "Where") {
-        Some([condition, a, b]) => {
-            product(b).map(|inputs| (inputs, [Some(condition), Some(a), None])).or_else(|| Some((product(a)?, [Some(condition), None, Some(b)])))
-        }
+        Some([condition, a, b]) => product(b)
+            .map(|inputs| (inputs, [Some(condition), Some(a), None]))
+            .or_else(|| Some((product(a)?, [Some(condition), None, Some(b)]))),
         None => Some((product(slot)?, [None; 3])),
     };
     let scores = uncast(graph, softmax.input(0)?);
     let biased = graph.either(scores, "Add", |scores, bias| Some((filled(scores)?, Some(bias))));
     let ((inputs, fill), bias) = biased.or_else(|| Some((filled(scores)?, None)))?;
-    let found = Found::new(Op::one("attention", FILL + 3, "", attend), [&inputs[..], &[Some(values), bias], &fill].concat());
+    let found =
+        Found::new(Op::one("attention", FILL + 3, "", attend), [&inputs[..], &[Some(values), bias], &fill].concat());
     Some(found.with("axis", Attribute::Int(int(softmax, "axis").unwrap_or(if softmax.opset < 13 { 1 } else { -1 }))))
 }
 
@@ -95,7 +96,8 @@ fn attend(call: &Call) -> Result<Value> {
             number => scale *= number.flatten().unwrap_or(1.0).powi(power),
         }
     }
-    let is_plain = (2..=4).contains(&rank) && [&k, v].iter().all(|x| x.rank() == rank && x.shape()[..rank - 2] == q.shape()[..rank - 2]);
+    let is_plain = (2..=4).contains(&rank)
+        && [&k, v].iter().all(|x| x.rank() == rank && x.shape()[..rank - 2] == q.shape()[..rank - 2]);
     if !is_plain || ![-1, rank as i64 - 1].contains(&call.int_or("axis", -1)?) || k.numel() == 0 {
         return as_spelt(call);
     }
@@ -156,8 +158,15 @@ pub fn rotary(graph: &Matcher, node: &Node) -> Option<Found> {
 fn rotate(call: &Call) -> Result<Value> {
     let (half, axis) = (call.input(3)?, call.int_or("axis", -1)?);
     let width = half.shape().last().map(|pairs| 2 * pairs);
-    let fits = (0..3).all(|at| call.optional(at).is_some_and(|x| x.dtype().is_float() && x.rank() < 8 && x.shape().last().copied() == width));
-    if !fits || width.is_none() || half.rank() == 8 || half.shape() != call.input(4)?.shape() || ![-1, half.rank() as i64 - 1].contains(&axis) {
+    let fits = (0..3).all(|at| {
+        call.optional(at).is_some_and(|x| x.dtype().is_float() && x.rank() < 8 && x.shape().last().copied() == width)
+    });
+    if !fits
+        || width.is_none()
+        || half.rank() == 8
+        || half.shape() != call.input(4)?.shape()
+        || ![-1, half.rank() as i64 - 1].contains(&axis)
+    {
         return as_spelt(call);
     }
     let [x, cos, sin, first, second] = [(0, 2), (1, 2), (2, 2), (3, 1), (4, 1)].map(|(at, halves)| {

@@ -27,7 +27,8 @@ fn standardised(graph: &Matcher, slot: Slot) -> Option<Found> {
         let quotient = graph.of(slot, "Div").and_then(|[one, root]| graph.is(one, 1.0).map(|()| root));
         quotient.or(graph.of(slot, "Reciprocal").map(|[root]| root))
     };
-    let [x, root] = graph.of(slot, "Div").or_else(|| graph.either(slot, "Mul", |x, factor| Some([x, inverse(factor)?])))?;
+    let [x, root] =
+        graph.of(slot, "Div").or_else(|| graph.either(slot, "Mul", |x, factor| Some([x, inverse(factor)?])))?;
     let [sum] = graph.of(root, "Sqrt")?;
     let ((squares, axis), eps) = graph.either(sum, "Add", |spread, eps| mean(graph, spread).zip(graph.number(eps)))?;
     (graph.base(squares, 2)? == x).then_some(())?;
@@ -51,7 +52,10 @@ pub fn row_norm(graph: &Matcher, node: &Node) -> Option<Found> {
     };
     let scaled = |slot| graph.either(slot, "Mul", |y, weight| Some(extended(standardised(graph, y)?, weight)));
     let y = node.output(0)?;
-    graph.either(y, "Add", |y, bias| Some(extended(scaled(y)?, bias))).or_else(|| scaled(y)).or_else(|| standardised(graph, y))
+    graph
+        .either(y, "Add", |y, bias| Some(extended(scaled(y)?, bias)))
+        .or_else(|| scaled(y))
+        .or_else(|| standardised(graph, y))
 }
 
 /// A constant of one axis would give that to a result without any.
@@ -70,7 +74,8 @@ pub fn gelu(graph: &Matcher, node: &Node) -> Option<Found> {
     let approximate = |curve| {
         let [scaled] = graph.of(curve, "Tanh")?;
         let sum = graph.beside(scaled, "Mul", FRAC_2_PI.sqrt())?;
-        let x = graph.either(sum, "Add", |x, cubic| (graph.base(graph.beside(cubic, "Mul", 0.044715)?, 3)? == x).then_some(x))?;
+        let x = graph
+            .either(sum, "Add", |x, cubic| (graph.base(graph.beside(cubic, "Mul", 0.044715)?, 3)? == x).then_some(x))?;
         Some((x, Op::one("GELU", 1, "", |call| elementwise(call, |call| float_op(call, Curve::GeluTanh)))))
     };
     graph.either(node.output(0)?, "Mul", |product, third| {
@@ -80,7 +85,9 @@ pub fn gelu(graph: &Matcher, node: &Node) -> Option<Found> {
             let curve = graph.beside(factors[at], "Add", 1.0)?;
             let (x, op) = exact(curve).or_else(|| approximate(curve))?;
             let others = [factors[(at + 1) % 3], factors[(at + 2) % 3]];
-            (0..2).find_map(|half| graph.is(others[half], 0.5).filter(|()| others[1 - half] == x)).map(|()| Found::new(op, [x]))
+            (0..2)
+                .find_map(|half| graph.is(others[half], 0.5).filter(|()| others[1 - half] == x))
+                .map(|()| Found::new(op, [x]))
         })
     })
 }
@@ -109,12 +116,15 @@ pub fn silu(graph: &Matcher, node: &Node) -> Option<Found> {
 
 pub fn linear(graph: &Matcher, node: &Node) -> Option<Found> {
     let op = Op::one("linear", 3, "", |call| match call.dtype(&[0, 1, 2])? {
-        dtype if dtype.is_float() => for_floats!(dtype, T => Ok(affine::<T>(&call.tensor(0)?, &call.tensor(1)?, Some(&call.tensor(2)?))?.into())),
+        dtype if dtype.is_float() => {
+            for_floats!(dtype, T => Ok(affine::<T>(&call.tensor(0)?, &call.tensor(1)?, Some(&call.tensor(2)?))?.into()))
+        }
         _ => as_spelt(call),
     });
     graph.either(node.output(0)?, "Add", |product, bias| {
         // The product may be the end of an attention.
-        let [x, weight] = graph.of(product, "MatMul").filter(|_| super::attention::ending_at(graph, product).is_none())?;
+        let [x, weight] =
+            graph.of(product, "MatMul").filter(|_| super::attention::ending_at(graph, product).is_none())?;
         Some(Found::new(op, [x, weight, bias]))
     })
 }
@@ -128,7 +138,10 @@ pub fn normalised_convolution(graph: &Matcher, node: &Node) -> Option<Found> {
             Ok(convolve(call, &call.tensor(0)?, &weight, Some(&bias))?.into())
         })
     });
-    let mut found = Found::new(op, [0, 1, 2].map(|at| convolution.input(at)).into_iter().chain([gain, shift, mean, variance].map(Some)));
+    let mut found = Found::new(
+        op,
+        [0, 1, 2].map(|at| convolution.input(at)).into_iter().chain([gain, shift, mean, variance].map(Some)),
+    );
     found.attributes = convolution.attributes.clone().into_iter().chain(node.attributes.clone()).collect();
     Some(found)
 }

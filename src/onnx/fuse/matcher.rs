@@ -55,7 +55,8 @@ impl<'a> Matcher<'a> {
 
     /// The nodes from `inputs` to `last`, unless some other node reads a value between them.
     pub fn covered(&self, last: usize, inputs: &[Option<Slot>]) -> Option<BTreeSet<usize>> {
-        let (mut covered, mut open, mut reads) = (BTreeSet::from([last]), vec![last], FxHashMap::<Slot, usize>::default());
+        let (mut covered, mut open, mut reads) =
+            (BTreeSet::from([last]), vec![last], FxHashMap::<Slot, usize>::default());
         while let Some(at) = open.pop() {
             for slot in self.nodes[at].reads().filter(|&slot| !inputs.contains(&Some(slot))) {
                 *reads.entry(slot).or_default() += 1;
@@ -66,7 +67,8 @@ impl<'a> Matcher<'a> {
             }
         }
         let mut inner = covered.iter().filter(|&&at| at != last).flat_map(|&at| self.nodes[at].writes());
-        (self.nodes[last].writes().count() == 1 && inner.all(|slot| reads.get(&slot) == self.reads.get(&slot))).then_some(covered)
+        (self.nodes[last].writes().count() == 1 && inner.all(|slot| reads.get(&slot) == self.reads.get(&slot)))
+            .then_some(covered)
     }
 
     /// The node that gives `slot`, if it is an `op`.

@@ -43,7 +43,10 @@ pub fn fuse(graph: &Graph, constants: &Constants, device: &Device, working: DTyp
         match PATTERNS.iter().find_map(|pattern| pattern(&matcher, &node).and_then(whole)) {
             Some((covered, Found { op, inputs, mut attributes })) => {
                 let spelt = covered.iter().map(|&at| graph.nodes[at].clone()).collect();
-                attributes.insert(SPELT.into(), Attribute::Graph(Arc::new(Graph::new(Vec::new(), node.writes().collect(), spelt))));
+                attributes.insert(
+                    SPELT.into(),
+                    Attribute::Graph(Arc::new(Graph::new(Vec::new(), node.writes().collect(), spelt))),
+                );
                 node = Node { op, inputs, attributes, ..node };
                 absorbed.extend(covered);
             }

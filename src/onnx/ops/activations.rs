@@ -16,12 +16,17 @@ pub const OPS: &[Op] = &[
     Op::one("HardSwish", 1, "", |call| map_floats!(call, x => x.hardswish()?)),
     Op::one("LeakyRelu", 1, "alpha", |call| map_floats!(call, x => x.leaky_relu(call.float_or("alpha", 0.01)?)?)),
     Op::one("Elu", 1, "alpha", |call| map_floats!(call, x => x.elu(call.float_or("alpha", 1.0)?)?)),
-    Op::one("Gelu", 1, "approximate=none|tanh", |call| {
-        map_floats!(call, x => if is_tanh(call)? { x.gelu_tanh()? } else { x.gelu()? })
-    }),
+    Op::one(
+        "Gelu",
+        1,
+        "approximate=none|tanh",
+        |call| map_floats!(call, x => if is_tanh(call)? { x.gelu_tanh()? } else { x.gelu()? }),
+    ),
     Op::one("Swish", 1, "alpha", |call| call.in_f32(|x| swish(&x, call.float_or("alpha", 1.0)?))),
     Op::one("SwiGLU", 2, "alpha", |call| gated(call, |x| swish(&x, call.float_or("alpha", 1.0)?))),
-    Op::one("GeGLU", 2, "approximate=none|tanh", |call| gated(call, |x| if is_tanh(call)? { x.gelu_tanh() } else { x.gelu() })),
+    Op::one("GeGLU", 2, "approximate=none|tanh", |call| {
+        gated(call, |x| if is_tanh(call)? { x.gelu_tanh() } else { x.gelu() })
+    }),
     Op::one("Selu", 1, "alpha gamma", |call| {
         call.in_f32(|x| x.elu(call.float_or("alpha", 1.673_263_2)?)?.mul(call.float_or("gamma", 1.050_701)?))
     }),
@@ -33,7 +38,9 @@ pub const OPS: &[Op] = &[
         call.in_f32(|x| x.mul(call.float_or("alpha", 0.2)?)?.add(call.float_or("beta", 0.5)?)?.clamp(0.0, 1.0))
     }),
     Op::one("Softsign", 1, "", |call| call.in_f32(|x| x.div(x.abs()?.add(1)?))),
-    Op::one("ThresholdedRelu", 1, "alpha", |call| call.in_f32(|x| x.gt(call.float_or("alpha", 1.0)?)?.where_cond(&x, 0))),
+    Op::one("ThresholdedRelu", 1, "alpha", |call| {
+        call.in_f32(|x| x.gt(call.float_or("alpha", 1.0)?)?.where_cond(&x, 0))
+    }),
     Op::one("Shrink", 1, "bias lambd", |call| {
         let (bias, lambda) = (call.float_or("bias", 0.0)?, call.float_or("lambd", 0.5)?);
         call.in_f32(|x| x.lt(-lambda)?.where_cond(x.add(bias)?, x.gt(lambda)?.where_cond::<f32>(x.sub(bias)?, 0)?))
@@ -48,7 +55,7 @@ pub const OPS: &[Op] = &[
         lines(call, |x, axis| for_floats!(x.dtype(), T => Ok(call.typed::<T>(x)?.softmax(axis as isize)?.into())))
     }),
     Op::one("LogSoftmax", 1, "axis", |call| {
-        lines(call, |x, axis| for_floats!(x.dtype(), T => Ok(call.typed::<T>(x)?.log_softmax(axis as isize)?.into())))
+        lines(call, |x, axis| Value::from(log_softmax(&call.typed(x)?, axis as isize)?).cast(x.dtype()))
     }),
     Op::one("Hardmax", 1, "axis", |call| {
         lines(call, |x, axis| {
@@ -64,6 +71,14 @@ fn is_tanh(call: &Call) -> Result<bool> {
 
 pub fn swish(x: &Tensor<f32>, alpha: f32) -> Result<Tensor<f32>> {
     if alpha == 1.0 { x.silu() } else { x.mul(x.mul(alpha)?.sigmoid()?) }
+}
+
+/// Accurate near 0 too: a class that is nearly certain gets log(1 − the other classes' probabilities).
+pub fn log_softmax(x: &Tensor<f32>, axis: isize) -> Result<Tensor<f32>> {
+    let y = x.log_softmax(axis)?;
+    let is_likely = y.gt(-0.1)?;
+    let others = is_likely.where_cond::<f32>(0, y.exp()?)?.sum_keepdim(axis)?;
+    is_likely.where_cond(others.clamp(None, 0.5)?.neg()?.log1p()?, y)
 }
 
 fn gated(call: &Call, activation: impl Fn(Tensor<f32>) -> Result<Tensor<f32>>) -> Result<Value> {

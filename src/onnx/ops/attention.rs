@@ -37,7 +37,16 @@ pub struct Scoring<T: Float> {
 
 impl<T: Float> Default for Scoring<T> {
     fn default() -> Self {
-        Self { scale: None, soft_cap: None, offset: Offset::All(0), left: None, right: None, mask: None, bias: None, sinks: None }
+        Self {
+            scale: None,
+            soft_cap: None,
+            offset: Offset::All(0),
+            left: None,
+            right: None,
+            mask: None,
+            bias: None,
+            sinks: None,
+        }
     }
 }
 
@@ -71,7 +80,9 @@ impl<T: Float> Scoring<T> {
             (_, None, None) => {}
             (Offset::All(offset), None, Some(_)) if offset + 1 >= keys => {}
             // The kernels skip the tiles that these hide.
-            (Offset::All(0), left, Some(0)) => options = left.into_iter().fold(options.causal(true), |options, left| options.window(left + 1)),
+            (Offset::All(0), left, Some(0)) => {
+                options = left.into_iter().fold(options.causal(true), |options, left| options.window(left + 1))
+            }
             _ => self.spell_window(call, queries, keys)?,
         }
         options = self.scale.into_iter().fold(options, AttentionOptions::scale);
@@ -119,7 +130,8 @@ fn attention<T: Float>(call: &Call) -> Result<Vec<Value>> {
     let k = after_past(call, 4, in_heads(call, call.tensor::<T>(1)?, "kv_num_heads")?)?;
     let v = after_past(call, 5, in_heads(call, call.tensor::<T>(2)?, "kv_num_heads")?)?;
     let (queries, keys) = (q.shape()[2], k.shape()[2]);
-    let side = |name| Some(call.int_or(name, -1)).filter(|side| !matches!(side, Ok(-1))).map(|side| size(side?)).transpose();
+    let side =
+        |name| Some(call.int_or(name, -1)).filter(|side| !matches!(side, Ok(-1))).map(|side| size(side?)).transpose();
     let mut scoring = Scoring {
         scale: call.float("scale")?,
         soft_cap: call.float("softcap")?.filter(|&cap| cap != 0.0),
@@ -145,7 +157,10 @@ fn attention<T: Float>(call: &Call) -> Result<Vec<Value>> {
             scoring.offset = Offset::Each(lengths.sub(queries as i64)?);
         }
     }
-    let scores = call.wants(3).then(|| scoring.scores(call, &q, &k, call.int_or("qk_matmul_output_mode", 0)?)?.cast::<T>()).transpose()?;
+    let scores = call
+        .wants(3)
+        .then(|| scoring.scores(call, &q, &k, call.int_or("qk_matmul_output_mode", 0)?)?.cast::<T>())
+        .transpose()?;
     let y = scoring.attend(call, [&q, &k, &v])?;
     let y = if call.input(0)?.rank() == 3 { y.merge_heads()? } else { y };
     Ok([y, k, v].into_iter().chain(scores).map(Value::from).collect())

@@ -72,11 +72,15 @@ fn run_loop(call: &Call) -> Result<Vec<Value>> {
 }
 
 fn scan(call: &Call) -> Result<Vec<Value>> {
-    let (body, mut state, scanned) = (required(call.subgraph("body")?, "body")?, call.rest(0)?, call.count("num_scan_inputs")?);
+    let (body, mut state, scanned) =
+        (required(call.subgraph("body")?, "body")?, call.rest(0)?, call.count("num_scan_inputs")?);
     ensure!(scanned <= state.len(), "it has fewer than {scanned} inputs");
     let inputs = state.split_off(state.len() - scanned);
-    let entry = |name: &str, at: usize| call.ints(name)?.map_or(Ok(0), |values| required(values.get(at).copied(), name));
-    let axes = (0..scanned).map(|at| position(entry("scan_input_axes", at)?, inputs[at].rank())).collect::<Result<Vec<_>>>()?;
+    let entry =
+        |name: &str, at: usize| call.ints(name)?.map_or(Ok(0), |values| required(values.get(at).copied(), name));
+    let axes = (0..scanned)
+        .map(|at| position(entry("scan_input_axes", at)?, inputs[at].rank()))
+        .collect::<Result<Vec<_>>>()?;
     let len = inputs[0].shape()[axes[0]];
     ensure!((0..scanned).all(|at| inputs[at].shape()[axes[at]] == len), "its inputs differ in length");
     let mut trips = Vec::new();
@@ -95,7 +99,13 @@ fn scan(call: &Call) -> Result<Vec<Value>> {
         trips.push(rest);
     }
     for output in 0..trips[0].len() {
-        let (y, axis) = stacked(call, &trips, output, entry("scan_output_axes", output)?, entry("scan_output_directions", output)? != 0)?;
+        let (y, axis) = stacked(
+            call,
+            &trips,
+            output,
+            entry("scan_output_axes", output)?,
+            entry("scan_output_directions", output)? != 0,
+        )?;
         state.push(y.narrow(axis, 0, len)?);
     }
     Ok(state)

@@ -22,9 +22,12 @@ pub const OPS: &[Op] = &[
         "auto_pad=NOTSET|VALID|SAME_UPPER|SAME_LOWER dilations group kernel_shape pads strides output_padding output_shape",
         |call| for_floats!(call.dtype(&[0, 1])?, T => transposed::<T>(call)),
     ),
-    Op::many("CausalConvWithState", [4, 2], "activation=none|silu|swish dilation", |call| {
-        for_floats!(call.dtype(&[0, 1])?, T => causal::<T>(call))
-    }),
+    Op::many(
+        "CausalConvWithState",
+        [4, 2],
+        "activation=none|silu|swish dilation",
+        |call| for_floats!(call.dtype(&[0, 1])?, T => causal::<T>(call)),
+    ),
 ];
 
 fn too_many(axes: usize) -> crate::Error {
@@ -32,7 +35,12 @@ fn too_many(axes: usize) -> crate::Error {
 }
 
 /// With the attributes of `Conv`.
-pub fn convolve<T: Float>(call: &Call, x: &Tensor<T>, weight: &Tensor<T>, bias: Option<&Tensor<T>>) -> Result<Tensor<T>> {
+pub fn convolve<T: Float>(
+    call: &Call,
+    x: &Tensor<T>,
+    weight: &Tensor<T>,
+    bias: Option<&Tensor<T>>,
+) -> Result<Tensor<T>> {
     let windows = Window::sliding(call, spatial(x.shape())?, spatial(weight.shape())?)?;
     let groups = size(call.int_or("group", 1)?)?;
     macro_rules! options {
@@ -75,11 +83,18 @@ fn transposed<T: Float>(call: &Call) -> Result<Value> {
     }
     // The kernels crop both ends alike.
     let is_even = amounts.iter().all(|pair| pair[0] == pair[1]);
-    windows.iter_mut().zip(&amounts[2..]).for_each(|(window, pair)| window.before = if is_even { pair[0].unsigned_abs() } else { 0 });
+    windows
+        .iter_mut()
+        .zip(&amounts[2..])
+        .for_each(|(window, pair)| window.before = if is_even { pair[0].unsigned_abs() } else { 0 });
     let (own_bias, groups) = (bias.as_ref().filter(|_| is_even), size(call.int_or("group", 1)?)?);
     macro_rules! options {
         ($options:ident, $pick:expr) => {
-            $options::default().groups(groups).stride($pick(|w| w.stride)).dilation($pick(|w| w.dilation)).padding($pick(|w| w.before))
+            $options::default()
+                .groups(groups)
+                .stride($pick(|w| w.stride))
+                .dilation($pick(|w| w.dilation))
+                .padding($pick(|w| w.before))
         };
     }
     let y = match rank {

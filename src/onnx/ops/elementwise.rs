@@ -15,7 +15,9 @@ fn folded<const N: usize>(values: [&Value; N], dtype: DType, fold: fn([Scalar; N
 
 /// A float that can stand for `value` beside `other`. It keeps its precision beside halves, and needs no tensor.
 pub fn number_beside(value: &Value, other: &Value) -> Option<f64> {
-    value.known_number().filter(|_| value.dtype().is_float() && other.dtype().is_float() && value.rank() <= other.rank())
+    value
+        .known_number()
+        .filter(|_| value.dtype().is_float() && other.dtype().is_float() && value.rank() <= other.rank())
 }
 
 macro_rules! binary {
@@ -142,7 +144,7 @@ pub const OPS: &[Op] = &[
     logic!("And", logical_and, &),
     logic!("Or", logical_or, |),
     logic!("Xor", ne, ^),
-    unary!("Not", logical_not, dispatch, |[x]| Some((x.int() == 0).into())),
+    unary!("Not", logical_not, dispatch, |[x]| Some((x.int() == 0).into())).since(1),
     unary!("BitwiseNot", bitwise_not, for_integers, |_| None),
     unary!("Neg", neg, for_numbers, |x| number(x, i64::wrapping_neg, |x| -x)),
     unary!("Abs", abs, for_numbers, |x| number(x, i64::wrapping_abs, f64::abs)),
@@ -222,7 +224,8 @@ fn clip(call: &Call) -> Result<Value> {
     };
     let bounds = [bound(1, "min")?, bound(2, "max")?];
     // `clamp` passes the whole gradient at a bound, as PyTorch's does.
-    let known = bounds.each_ref().map(|bound| bound.as_ref().map_or(Some(None), |bound| number_beside(bound, x).map(Some)));
+    let known =
+        bounds.each_ref().map(|bound| bound.as_ref().map_or(Some(None), |bound| number_beside(bound, x).map(Some)));
     if let ([Some(least), Some(most)], None, true) = (known, x.as_host(), bounds.iter().any(Option::is_some)) {
         return map_floats!(call, x => x.clamp(least, most)?);
     }

@@ -47,7 +47,10 @@ fn dropout(call: &Call) -> Result<Vec<Value>> {
     let trains = call.frame.training && call.host_scalar(2)?.is_some_and(|mode| mode.int() != 0);
     let ratio = if trains { call.host_scalar(1)?.map_or(0.5, Scalar::float) as f32 } else { 0.0 };
     if ratio == 0.0 {
-        return Ok(vec![x.clone(), Value::from(Host::scalar(DType::Bool, true.into())).expand(x.shape(), call.device())?]);
+        return Ok(vec![
+            x.clone(),
+            Value::from(Host::scalar(DType::Bool, true.into())).expand(x.shape(), call.device())?,
+        ]);
     }
     if !call.wants(1) {
         return Ok(vec![map_floats!(call, x => x.dropout(ratio, call.frame.rng)?)?]);

@@ -33,7 +33,8 @@ pub const OPS: &[Op] = &[
     }),
     Op::one("Compress", 2, "axis", |call| {
         let x = call.input(0)?;
-        let (x, axis) = if call.int("axis")?.is_some() { (x.clone(), call.axis_or(0)?) } else { (x.reshape(&[x.numel()])?, 0) };
+        let (x, axis) =
+            if call.int("axis")?.is_some() { (x.clone(), call.axis_or(0)?) } else { (x.reshape(&[x.numel()])?, 0) };
         call.input(1)?.dims::<1>()?;
         taken(call, &x, axis, &call.tensor::<bool>(1)?.nonzero()?.squeeze(1)?)
     }),
@@ -113,12 +114,25 @@ fn scatter_nd(call: &Call) -> Result<Value> {
 }
 
 /// `cache` with each sample's `update` along `axis`, from its entry of `starts`.
-pub fn write_at(call: &Call, cache: &Value, update: &Value, axis: usize, starts: &Tensor<i32>, wraps: bool) -> Result<Value> {
+pub fn write_at(
+    call: &Call,
+    cache: &Value,
+    update: &Value,
+    axis: usize,
+    starts: &Tensor<i32>,
+    wraps: bool,
+) -> Result<Value> {
     let rank = cache.rank();
-    ensure!(axis > 0 && update.rank() == rank, "{:?} cannot go into axis {axis} of {:?}", update.shape(), cache.shape());
+    ensure!(
+        axis > 0 && update.rank() == rank,
+        "{:?} cannot go into axis {axis} of {:?}",
+        update.shape(),
+        cache.shape()
+    );
     let starts = starts.reshape([&[starts.numel()][..], &vec![1; rank - 1]].concat())?;
     let places = starts.add(call.positions(update.shape()[axis], rank - axis)?)?;
-    let places = if wraps { places.remainder(cache.shape()[axis].max(1) as i64)? } else { places }.expand(update.shape())?;
+    let places =
+        if wraps { places.remainder(cache.shape()[axis].max(1) as i64)? } else { places }.expand(update.shape())?;
     dispatch!(update.dtype(), T => Ok(call.typed::<T>(cache)?.scatter(axis as isize, &places, &call.typed(update)?)?.into()))
 }
 
@@ -126,7 +140,9 @@ fn one_hot(call: &Call) -> Result<Value> {
     let (ids, depth, values) = (call.input(0)?, size(call.host_int(1)?)?, call.input(2)?);
     let axis = position(call.int_or("axis", -1)?, ids.rank() + 1)?;
     let ids = if ids.dtype().is_float() { call.converted(0)? } else { call.indices(0)? };
-    let hot = from_start(ids, depth)?.unsqueeze(axis as isize)?.eq(call.positions(depth, call.input(0)?.rank() + 1 - axis)?)?;
+    let hot = from_start(ids, depth)?
+        .unsqueeze(axis as isize)?
+        .eq(call.positions(depth, call.input(0)?.rank() + 1 - axis)?)?;
     let values = values.reshape(&[2])?;
     select(call, &hot.into(), &values.select(0, 1)?, &values.select(0, 0)?)
 }
@@ -143,8 +159,10 @@ fn reverse_sequence(call: &Call) -> Result<Value> {
 fn unique(call: &Call) -> Result<Vec<Value>> {
     let x = call.input(0)?;
     let x = x.reshape(&[x.numel()])?;
-    let (mut inverse, mut counts) = dispatch!(x.dtype(), T => call.typed::<T>(&x)?.unique().map(|(_, inverse, counts)| (inverse, counts))?);
-    let mut firsts = counts.scatter_reduce(0, &inverse, &call.positions(x.numel(), 1)?, ScatterReduction::Min, false)?;
+    let (mut inverse, mut counts) =
+        dispatch!(x.dtype(), T => call.typed::<T>(&x)?.unique().map(|(_, inverse, counts)| (inverse, counts))?);
+    let mut firsts =
+        counts.scatter_reduce(0, &inverse, &call.positions(x.numel(), 1)?, ScatterReduction::Min, false)?;
     if call.int_or("sorted", 1)? == 0 {
         let order;
         (firsts, order) = firsts.sort(0, false)?;

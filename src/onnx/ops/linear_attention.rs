@@ -17,8 +17,12 @@ pub const OPS: &[Op] = &[Op::many(
 fn linear_attention(call: &Call) -> Result<Vec<Value>> {
     let rule = call.text_or("update_rule", "gated_delta")?;
     let given = [4, 5].map(|at| call.optional(at).is_some());
-    ensure!(given == [rule.contains("gated"), rule.contains("delta")], "its decay and beta do not suit the rule `{rule}`");
-    let ([batch, tokens, _], query_heads, key_heads) = (call.input(0)?.dims()?, call.count("q_num_heads")?, call.count("kv_num_heads")?);
+    ensure!(
+        given == [rule.contains("gated"), rule.contains("delta")],
+        "its decay and beta do not suit the rule `{rule}`"
+    );
+    let ([batch, tokens, _], query_heads, key_heads) =
+        (call.input(0)?.dims()?, call.count("q_num_heads")?, call.count("kv_num_heads")?);
     let heads = Some(size(call.int_or("v_num_heads", 0)?)?).filter(|&heads| heads > 0).unwrap_or(key_heads);
     // [batch, tokens, `count`, size], with each head repeated until there are at least `heads`.
     let in_heads = |at: usize, count: usize| {
@@ -31,7 +35,9 @@ fn linear_attention(call: &Call) -> Result<Vec<Value>> {
     let q = q.reshape([batch, tokens, heads, output_heads / heads, key_size])?;
     let decay = given[0].then(|| in_heads(4, heads)?.exp()).transpose()?;
     let beta = call.optional_tensor::<f32>(5)?;
-    let mut state = call.optional_tensor(3)?.map_or_else(|| Tensor::<f32>::zeros(call.device(), [batch, heads, key_size, value_size]), Ok)?;
+    let mut state = call
+        .optional_tensor(3)?
+        .map_or_else(|| Tensor::<f32>::zeros(call.device(), [batch, heads, key_size, value_size]), Ok)?;
     let mut outputs = vec![Tensor::zeros(call.device(), [batch, 0, output_heads * value_size])?];
     let mut states = vec![Tensor::zeros(call.device(), [batch, 0, heads, key_size, value_size])?];
     for token in 0..tokens as isize {
@@ -40,7 +46,9 @@ fn linear_attention(call: &Call) -> Result<Vec<Value>> {
             state = state.mul(decay.select(1, token)?.unsqueeze(3)?)?;
         }
         if let Some(beta) = &beta {
-            update = update.sub(state.mul(&key)?.sum_keepdim(2)?)?.mul(beta.select(1, token)?.unsqueeze(2)?.unsqueeze(3)?)?;
+            update = update
+                .sub(state.mul(&key)?.sum_keepdim(2)?)?
+                .mul(beta.select(1, token)?.unsqueeze(2)?.unsqueeze(3)?)?;
         }
         state = state.add(key.mul(update)?)?;
         outputs.push(q.select(1, token)?.matmul(&state)?.reshape([batch, 1, output_heads * value_size])?);
@@ -48,6 +56,10 @@ fn linear_attention(call: &Call) -> Result<Vec<Value>> {
     }
     let scale = call.float("scale")?.filter(|&scale| scale != 0.0).unwrap_or((key_size as f32).sqrt().recip());
     let (dtype, state_type) = (call.input(0)?.dtype(), call.optional(3).unwrap_or(call.input(0)?).dtype());
-    let results = [(Tensor::concat(&outputs, 1)?.mul(scale)?, dtype), (state, state_type), (Tensor::concat(&states, 1)?, state_type)];
+    let results = [
+        (Tensor::concat(&outputs, 1)?.mul(scale)?, dtype),
+        (state, state_type),
+        (Tensor::concat(&states, 1)?, state_type),
+    ];
     results.into_iter().map(|(y, dtype)| Value::from(y).cast(dtype)).collect()
 }

@@ -1,5 +1,6 @@
 //! Classification losses, for [batch, classes, …] scores.
 
+use super::activations::log_softmax;
 use crate::onnx::graph::{Call, Op};
 use crate::onnx::host::invalid;
 use crate::onnx::value::Value;
@@ -10,7 +11,7 @@ const ATTRIBUTES: &str = "ignore_index reduction=none|sum|mean";
 pub const OPS: &[Op] = &[
     Op::one("NegativeLogLikelihoodLoss", 3, ATTRIBUTES, |call| call.in_f32(|x| loss(call, &x))).settings(&[2]),
     Op::many("SoftmaxCrossEntropyLoss", [3, 2], ATTRIBUTES, |call| {
-        let (logarithms, dtype) = (call.tensor::<f32>(0)?.log_softmax(1)?, call.input(0)?.dtype());
+        let (logarithms, dtype) = (log_softmax(&call.tensor(0)?, 1)?, call.input(0)?.dtype());
         [loss(call, &logarithms)?, logarithms].map(|y| Value::from(y).cast(dtype)).into_iter().collect()
     })
     .settings(&[2]),

@@ -15,15 +15,31 @@ const EPSILON: f32 = 1e-12;
 
 pub const OPS: &[Op] = &[
     Op::one("com.microsoft.Gelu", 1, "", |call| map_floats!(call, x => x.gelu()?)),
-    Op::one("com.microsoft.BiasGelu", 2, "", |call| for_floats!(call.dtype(&[0, 1])?, T => Ok(biased::<T>(call)?.gelu()?.into()))),
-    Op::one("com.microsoft.FastGelu", 2, "", |call| for_floats!(call.dtype(&[0, 1])?, T => Ok(biased::<T>(call)?.gelu_tanh()?.into()))),
+    Op::one(
+        "com.microsoft.BiasGelu",
+        2,
+        "",
+        |call| for_floats!(call.dtype(&[0, 1])?, T => Ok(biased::<T>(call)?.gelu()?.into())),
+    ),
+    Op::one(
+        "com.microsoft.FastGelu",
+        2,
+        "",
+        |call| for_floats!(call.dtype(&[0, 1])?, T => Ok(biased::<T>(call)?.gelu_tanh()?.into())),
+    ),
     Op::one("com.microsoft.QuickGelu", 1, "alpha", |call| call.in_f32(|x| swish(&x, call.float_or("alpha", 1.702)?))),
-    Op::one("com.microsoft.FusedMatMul", 2, "alpha transA transB transBatchA=0 transBatchB=0", |call| {
-        for_floats!(call.dtype(&[0, 1])?, T => gemm::<T>(call))
-    }),
-    Op::one("com.microsoft.FusedGemm", 3, "alpha beta transA transB activation=Relu|Sigmoid|Tanh", |call| {
-        for_floats!(call.dtype(&[0, 1])?, T => activated(call, call.typed::<T>(&gemm::<T>(call)?)?))
-    }),
+    Op::one(
+        "com.microsoft.FusedMatMul",
+        2,
+        "alpha transA transB transBatchA=0 transBatchB=0",
+        |call| for_floats!(call.dtype(&[0, 1])?, T => gemm::<T>(call)),
+    ),
+    Op::one(
+        "com.microsoft.FusedGemm",
+        3,
+        "alpha beta transA transB activation=Relu|Sigmoid|Tanh",
+        |call| for_floats!(call.dtype(&[0, 1])?, T => activated(call, call.typed::<T>(&gemm::<T>(call)?)?)),
+    ),
     Op::one(
         "com.microsoft.FusedConv",
         4,
@@ -46,7 +62,9 @@ fn biased<T: Float>(call: &Call) -> Result<Tensor<T>> {
 }
 
 fn activated<T: Float>(call: &Call, x: Tensor<T>) -> Result<Value> {
-    let parameter = |at: usize| required(call.floats("activation_params")?.and_then(|all| all.get(at).copied()), "activation_params");
+    let parameter = |at: usize| {
+        required(call.floats("activation_params")?.and_then(|all| all.get(at).copied()), "activation_params")
+    };
     Ok(Value::from(match call.text_or("activation", "")? {
         "Relu" => x.relu()?,
         "Sigmoid" => x.sigmoid()?,
@@ -68,7 +86,9 @@ fn skip_norm(call: &Call, centres: bool) -> Result<Vec<Value>> {
 
 fn embed_norm(call: &Call) -> Result<Vec<Value>> {
     let [batch, tokens] = call.input(0)?.dims()?;
-    let rows = |table: usize, ids: &Tensor<i32>| call.input(table).and_then(|table| table.dims::<2>().and_then(|_| taken(call, table, 0, ids)));
+    let rows = |table: usize, ids: &Tensor<i32>| {
+        call.input(table).and_then(|table| table.dims::<2>().and_then(|_| taken(call, table, 0, ids)))
+    };
     let places = if call.optional(8).is_some() { call.indices(8)? } else { call.positions(tokens, 1)? };
     let mut sum = add(call, &rows(2, &call.indices(0)?)?, &rows(3, &places)?)?;
     if call.optional(1).is_some() {
@@ -78,6 +98,12 @@ fn embed_norm(call: &Call) -> Result<Vec<Value>> {
         Some(_) => call.indices(7)?.eq(1)?.cast::<i32>()?.sum(1)?,
         None => Tensor::zeros(call.device(), [batch])?,
     };
-    let norm = RowNorm { axis: 2, centres: true, eps: call.float_or("epsilon", EPSILON)?, weight: call.optional(5), bias: call.optional(6) };
+    let norm = RowNorm {
+        axis: 2,
+        centres: true,
+        eps: call.float_or("epsilon", EPSILON)?,
+        weight: call.optional(5),
+        bias: call.optional(6),
+    };
     Ok(vec![norm.apply(call, &sum)?, lengths.into(), sum])
 }

@@ -84,7 +84,10 @@ fn multi_head<T: Float>(call: &Call) -> Result<Vec<Value>> {
     let [q, k, v] = [0, 1, 2].map(|at| {
         let x = call.tensor::<T>(at)?;
         // Keys and values that come in heads have had their bias.
-        let own = bias.iter().filter(|_| x.rank() == 3).try_fold(x.clone(), |x, bias| x.add(bias.narrow(0, at * width, x.shape()[2])?))?;
+        let own = bias
+            .iter()
+            .filter(|_| x.rank() == 3)
+            .try_fold(x.clone(), |x, bias| x.add(bias.narrow(0, at * width, x.shape()[2])?))?;
         in_heads(call, own, "num_heads")
     });
     let (k, v) = (k?, after_past(call, 7, v?)?);
@@ -94,10 +97,15 @@ fn multi_head<T: Float>(call: &Call) -> Result<Vec<Value>> {
 }
 
 fn group_query<T: Float>(call: &Call) -> Result<Vec<Value>> {
-    let ([_, new, _], heads, kv_heads) = (call.input(0)?.dims()?, call.count("num_heads")?, call.count("kv_num_heads")?);
+    let ([_, new, _], heads, kv_heads) =
+        (call.input(0)?.dims()?, call.count("num_heads")?, call.count("kv_num_heads")?);
     let mut parts = match call.optional(1) {
         None => call.tensor::<T>(0)?.split_heads(heads + 2 * kv_heads)?.split([heads, kv_heads, kv_heads], 1)?,
-        Some(_) => [heads, kv_heads, kv_heads].iter().enumerate().map(|(at, &heads)| call.tensor::<T>(at)?.split_heads(heads)).collect::<Result<_>>()?,
+        Some(_) => [heads, kv_heads, kv_heads]
+            .iter()
+            .enumerate()
+            .map(|(at, &heads)| call.tensor::<T>(at)?.split_heads(heads))
+            .collect::<Result<_>>()?,
     };
     let (total, lengths) = (size(call.host_int(6)?)?, call.indices(5)?.add(1)?);
     // A first prompt starts at 0, however much of it is padding.
@@ -156,7 +164,12 @@ fn packed<T: Float>(call: &Call) -> Result<Value> {
         bias: call.optional_tensor(5)?,
         ..Scoring::default()
     };
-    Ok(scoring.attend(call, [&q, &k, &v])?.merge_heads()?.flatten(0, 1)?.index_select(0, &places(call, 3, tokens)?)?.into())
+    Ok(scoring
+        .attend(call, [&q, &k, &v])?
+        .merge_heads()?
+        .flatten(0, 1)?
+        .index_select(0, &places(call, 3, tokens)?)?
+        .into())
 }
 
 fn remove_padding(call: &Call) -> Result<Vec<Value>> {

@@ -35,6 +35,7 @@ mod vision;
 mod window;
 
 use super::graph::Op;
+pub use pooling::refusal;
 
 pub fn all() -> impl Iterator<Item = Op> {
     let groups = [

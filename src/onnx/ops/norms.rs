@@ -11,11 +11,17 @@ pub const OPS: &[Op] = &[
     Op::many("RMSNormalization", [2, 1], "axis epsilon stash_type=1", |call| stated(call, false)),
     // onnxruntime puts this one in ONNX's own domain.
     Op::many("SimplifiedLayerNormalization", [2, 1], "axis epsilon stash_type=1", |call| stated(call, false)),
-    Op::many("BatchNormalization", [5, 3], "epsilon momentum training_mode spatial=1", |call| {
-        for_floats!(call.dtype(&[0, 1])?, T => batch_norm::<T>(call))
-    }),
+    Op::many(
+        "BatchNormalization",
+        [5, 3],
+        "epsilon momentum training_mode spatial=1",
+        |call| for_floats!(call.dtype(&[0, 1])?, T => batch_norm::<T>(call)),
+    ),
     Op::one("InstanceNormalization", 3, "epsilon", |call| group_norm(call, call.input(1)?.numel())),
-    Op::one("GroupNormalization", 3, "epsilon num_groups stash_type=1", |call| group_norm(call, call.count("num_groups")?)).since(21),
+    Op::one("GroupNormalization", 3, "epsilon num_groups stash_type=1", |call| {
+        group_norm(call, call.count("num_groups")?)
+    })
+    .since(21),
     Op::one("LpNormalization", 1, "axis p=1|2", |call| {
         call.in_f32(|x| {
             let length = x.norm_keepdim(call.int_or("p", 2)? as f32, call.axis_or(-1)? as isize)?;
@@ -45,7 +51,11 @@ impl RowNorm<'_> {
     pub fn apply(&self, call: &Call, x: &Value) -> Result<Value> {
         let (outer, inner) = x.shape().split_at(self.axis);
         let width = count(inner);
-        let fits = |factor: &Value| factor.numel() == width && factor.rank() <= x.rank() && inner.ends_with(&factor.shape()[factor.rank().saturating_sub(inner.len())..]);
+        let fits = |factor: &Value| {
+            factor.numel() == width
+                && factor.rank() <= x.rank()
+                && inner.ends_with(&factor.shape()[factor.rank().saturating_sub(inner.len())..])
+        };
         let in_kernel = self.weight.is_none_or(fits) && self.bias.is_none_or(|bias| self.centres && fits(bias));
         for_floats!(joint_type([Some(x), self.weight, self.bias].into_iter().flatten())?, T => {
             let rows = call.typed::<T>(&x.reshape(&[outer, &[width]].concat())?)?;
@@ -84,7 +94,10 @@ fn batch_norm<T: Float>(call: &Call) -> Result<Vec<Value>> {
     let (x, weight, bias) = (call.tensor::<T>(0)?, call.tensor::<T>(1)?, call.tensor::<T>(2)?);
     let running = [call.tensor::<f32>(3)?.contiguous()?, call.tensor::<f32>(4)?.contiguous()?];
     let options = BatchNormOptions::default().weight(&weight).bias(&bias).eps(call.float_or("epsilon", 1e-5)?);
-    ensure!(call.flag("training_mode")? || !call.wants(1) && !call.wants(2), "it has statistics as outputs without `training_mode`");
+    ensure!(
+        call.flag("training_mode")? || !call.wants(1) && !call.wants(2),
+        "it has statistics as outputs without `training_mode`"
+    );
     if !(call.flag("training_mode")? && call.frame.training) {
         let y = x.batch_norm(options.training(false).running(running.each_ref()))?;
         return Ok(vec![y.into(), call.input(3)?.clone(), call.input(4)?.clone()]);
@@ -94,8 +107,10 @@ fn batch_norm<T: Float>(call: &Call) -> Result<Vec<Value>> {
         let (x, axes) = (x.cast::<f32>()?, &(0..x.rank() as isize).filter(|&axis| axis != 1).collect::<Vec<_>>()[..]);
         for (at, current) in [x.mean(axes)?, x.var(axes, 0)?].into_iter().enumerate() {
             let stored = call.input(3 + at)?;
-            let next = Value::from(current.lerp(&running[at], call.float_or("momentum", 0.9)?)?).cast(stored.dtype())?;
-            if call.frame.learns && call.node.input(3 + at).is_some_and(|slot| call.frame.constants.contains_key(&slot)) {
+            let next =
+                Value::from(current.lerp(&running[at], call.float_or("momentum", 0.9)?)?).cast(stored.dtype())?;
+            if call.frame.learns && call.node.input(3 + at).is_some_and(|slot| call.frame.constants.contains_key(&slot))
+            {
                 for_floats!(stored.dtype(), U => call.typed::<U>(stored)?.copy_from(&call.typed(&next)?)?);
             }
             outputs.push(next);
@@ -105,7 +120,12 @@ fn batch_norm<T: Float>(call: &Call) -> Result<Vec<Value>> {
 }
 
 /// The weight and the bias of a convolution that does an inference batch norm too. `at` is the norm's first parameter.
-pub fn folded_into<T: Float>(call: &Call, at: usize, weight: &Tensor<T>, bias: Option<Tensor<f32>>) -> Result<[Tensor<T>; 2]> {
+pub fn folded_into<T: Float>(
+    call: &Call,
+    at: usize,
+    weight: &Tensor<T>,
+    bias: Option<Tensor<f32>>,
+) -> Result<[Tensor<T>; 2]> {
     let [gain, shift, mean, variance] = [0, 1, 2, 3].map(|offset| call.tensor::<f32>(at + offset));
     let scale = gain?.mul(variance?.add(call.float_or("epsilon", 1e-5)?)?.rsqrt()?)?;
     let centre = bias.iter().try_fold(mean?, |mean, bias| mean.sub(bias))?;
@@ -129,7 +149,8 @@ fn local_response(call: &Call) -> Result<Value> {
         let squares = squares.pad([before as isize, after as isize], Padding::Constant(0.0))?;
         let first = squares.narrow(-1, 0, channels)?;
         let sums = (1..=before + after).try_fold(first, |sum, start| sum.add(squares.narrow(-1, start, channels)?))?;
-        let base = sums.movedim(-1, 1)?.mul(call.float_or("alpha", 1e-4)? / size as f32)?.add(call.float_or("bias", 1.0)?)?;
+        let base =
+            sums.movedim(-1, 1)?.mul(call.float_or("alpha", 1e-4)? / size as f32)?.add(call.float_or("bias", 1.0)?)?;
         x.div(base.pow(call.float_or("beta", 0.75)?)?)
     })
 }

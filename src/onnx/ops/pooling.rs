@@ -4,7 +4,7 @@ use super::reductions::{Kind, reduced};
 use super::shapes::padded;
 use super::window::{Window, each, spatial};
 use crate::onnx::call::{required, sizes};
-use crate::onnx::graph::{Call, Op};
+use crate::onnx::graph::{Attribute, Call, Node, Op};
 use crate::onnx::host::{count, ensure};
 use crate::onnx::value::{Value, expect_shape, for_floats};
 use crate::{DType, Element, Float, Padding, Pool1dOptions, Pool2dOptions, Pool3dOptions, Result, Tensor};
@@ -30,6 +30,15 @@ pub const OPS: &[Op] = &[
     Op::one("MaxUnpool", 3, "kernel_shape pads strides", max_unpool),
 ];
 
+/// onnxruntime and ONNX's own reference divide the last window of such a pool by different counts.
+pub fn refusal(node: &Node) -> Option<&'static str> {
+    let is_on = |name| matches!(node.attributes.get(name), Some(Attribute::Int(1..)));
+    let dilates =
+        matches!(node.attributes.get("dilations"), Some(Attribute::Ints(steps)) if steps.iter().any(|&step| step > 1));
+    (dilates && is_on("ceil_mode") && is_on("count_include_pad"))
+        .then_some("ceil_mode, count_include_pad and dilations")
+}
+
 fn global(call: &Call, kind: Kind) -> Result<Value> {
     let x = call.input(0)?;
     reduced(call, x, &(2..x.rank()).collect::<Vec<_>>(), kind)
@@ -52,7 +61,9 @@ impl<'a> Pool<'a> {
     /// `None` if no kernel takes these settings.
     fn by_kernel<T: Float>(&self, is_max: bool) -> Result<Option<Value>> {
         let Self { call, windows, ceil } = self;
-        if windows.len() > 3 || windows.iter().any(|w| w.before != w.after || w.before > w.taps / 2 || !is_max && w.dilation > 1) {
+        if windows.len() > 3
+            || windows.iter().any(|w| w.before != w.after || w.before > w.taps / 2 || !is_max && w.dilation > 1)
+        {
             return Ok(None);
         }
         let (x, counts_padding) = (call.tensor::<T>(0)?, is_max || call.flag("count_include_pad")?);
@@ -75,12 +86,19 @@ impl<'a> Pool<'a> {
     fn taps<T: Element>(&self, x: &Tensor<T>, at: usize, fill: f64) -> Result<Vec<Tensor<T>>> {
         let (window, axis) = (self.windows[at], at + 2);
         let outputs = window.outputs(self.ceil)?;
-        ensure!(outputs > 0 && window.taps <= 2 * window.input + 1024, "a window of {} does not suit an axis of {}", window.taps, window.input);
+        ensure!(
+            outputs > 0 && window.taps <= 2 * window.input + 1024,
+            "a window of {} does not suit an axis of {}",
+            window.taps,
+            window.input
+        );
         let mut amounts = vec![[0; 2]; x.rank()];
         let needed = (outputs - 1) * window.stride + window.reach();
         amounts[axis] = [window.before as isize, needed.saturating_sub(window.before + window.input) as isize];
         let x = padded(self.call, &x.clone().into(), &amounts, Padding::Constant(fill))?;
-        (0..window.taps).map(|tap| self.call.typed(&x.strided(axis, tap * window.dilation, outputs, window.stride as isize)?)).collect()
+        (0..window.taps)
+            .map(|tap| self.call.typed(&x.strided(axis, tap * window.dilation, outputs, window.stride as isize)?))
+            .collect()
     }
 
     fn sums(&self, x: Tensor<f32>) -> Result<Tensor<f32>> {
@@ -99,7 +117,11 @@ fn average_pool(call: &Call) -> Result<Value> {
     call.in_f32(|x| {
         let mut y = pool.sums(x)?;
         for (at, window) in pool.windows.iter().enumerate() {
-            let counted = if call.flag("count_include_pad")? { 0..window.padded() } else { window.before..window.before + window.input };
+            let counted = if call.flag("count_include_pad")? {
+                0..window.padded()
+            } else {
+                window.before..window.before + window.input
+            };
             let starts = call.positions(y.shape()[at + 2], 2)?.mul(window.stride as i64)?;
             let places = starts.add(call.positions(window.taps, 1)?.mul(window.dilation as i64)?)?;
             let inside = places.ge(counted.start as i64)?.logical_and(&places.lt(counted.end as i64)?)?;
@@ -113,14 +135,18 @@ fn average_pool(call: &Call) -> Result<Value> {
 fn max_pool(call: &Call) -> Result<Vec<Value>> {
     let (pool, x) = (Pool::of(call)?, call.input(0)?);
     ensure!(x.dtype().is_float() || x.dtype().bytes() == 1, "it takes floats or bytes, not {}", x.dtype());
-    if x.dtype().is_float() && !call.wants(1) && let Some(y) = for_floats!(x.dtype(), T => pool.by_kernel::<T>(true)?) {
+    if x.dtype().is_float()
+        && !call.wants(1)
+        && let Some(y) = for_floats!(x.dtype(), T => pool.by_kernel::<T>(true)?)
+    {
         return Ok(vec![y]);
     }
     let mut order: Vec<usize> = (0..x.rank()).collect();
     if call.flag("storage_order")? {
         order[2..].reverse();
     }
-    let places = Value::from(call.positions(x.numel(), 1)?).reshape(&order.iter().map(|&axis| x.shape()[axis]).collect::<Vec<_>>())?;
+    let places = Value::from(call.positions(x.numel(), 1)?)
+        .reshape(&order.iter().map(|&axis| x.shape()[axis]).collect::<Vec<_>>())?;
     let (mut best, mut place) = (call.converted::<f32>(0)?, call.typed::<i32>(&places.permute(&order)?)?);
     // With the last axis first, a tie goes to the first place in row-major order.
     for at in (0..pool.windows.len()).rev() {

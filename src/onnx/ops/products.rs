@@ -9,7 +9,9 @@ use crate::{Float, Result, Tensor, einsum};
 
 pub const OPS: &[Op] = &[
     Op::one("MatMul", 2, "", |call| match call.dtype(&[0, 1])? {
-        dtype if dtype.is_float() => for_floats!(dtype, T => Ok(affine::<T>(&call.tensor(0)?, &call.tensor(1)?, None)?.into())),
+        dtype if dtype.is_float() => {
+            for_floats!(dtype, T => Ok(affine::<T>(&call.tensor(0)?, &call.tensor(1)?, None)?.into()))
+        }
         _ => integer_matmul(call),
     }),
     Op::one("Gemm", 3, "alpha beta transA transB", |call| for_floats!(call.dtype(&[0, 1, 2])?, T => gemm::<T>(call))),
@@ -52,7 +54,8 @@ pub fn gemm<T: Float>(call: &Call) -> Result<Value> {
 }
 
 fn grouped<T: Float>(call: &Call) -> Result<Value> {
-    let ([tokens, width], [groups, ..], [_, choices]) = (call.input(0)?.dims()?, call.input(1)?.dims::<3>()?, call.input(2)?.dims()?);
+    let ([tokens, width], [groups, ..], [_, choices]) =
+        (call.input(0)?.dims()?, call.input(1)?.dims::<3>()?, call.input(2)?.dims()?);
     let (weights, rows) = (operand::<T>(call, 1, "transB")?.transpose(1, 2)?, tokens.saturating_mul(choices));
     let shape = [tokens, choices, weights.shape()[1]];
     if rows == 0 {

@@ -38,15 +38,21 @@ pub const OPS: &[Op] = &[
     Op::one("MatMulInteger", 4, "", |call| Ok(byte_matmul(call, [0, 2], [1, 3])?.into())),
     Op::one("QLinearMatMul", 8, "", |call| {
         let scale = per_row(call.converted(1)?)?.mul(call.converted::<f32>(4)?)?.div(call.converted::<f32>(6)?)?;
-        quantized(byte_matmul(call, [0, 2], [3, 5])?.cast::<f32>()?.mul(scale)?, zero_point(call, 7)?, call.input(7)?.dtype())
+        quantized(
+            byte_matmul(call, [0, 2], [3, 5])?.cast::<f32>()?.mul(scale)?,
+            zero_point(call, 7)?,
+            call.input(7)?.dtype(),
+        )
     })
     .settings(&[1, 4, 6]),
     Op::one("ConvInteger", 4, convolution::ATTRIBUTES, |call| Ok(byte_convolution(call, [0, 2], [1, 3])?.into())),
     Op::one("QLinearConv", 9, convolution::ATTRIBUTES, |call| {
         let sums = byte_convolution(call, [0, 2], [3, 5])?;
         let rank = sums.rank();
-        let sums = call.optional_tensor::<i32>(8)?.iter().try_fold(sums, |sums, bias| sums.add(per_channel(bias, rank)?))?;
-        let scale = per_channel(&call.tensor::<f32>(4)?, rank)?.mul(call.tensor::<f32>(1)?)?.div(call.tensor::<f32>(6)?)?;
+        let sums =
+            call.optional_tensor::<i32>(8)?.iter().try_fold(sums, |sums, bias| sums.add(per_channel(bias, rank)?))?;
+        let scale =
+            per_channel(&call.tensor::<f32>(4)?, rank)?.mul(call.tensor::<f32>(1)?)?.div(call.tensor::<f32>(6)?)?;
         quantized(sums.cast::<f32>()?.mul(scale)?, zero_point(call, 7)?, call.input(7)?.dtype())
     })
     .settings(&[1, 4, 6]),
@@ -81,7 +87,11 @@ fn spread(call: &Call, values: Single) -> Result<Single> {
     let (x, axis) = (call.input(0)?, call.axis_or(1)?);
     match size(call.int_or("block_size", 0)?)? {
         0 => per_channel(&values, x.rank() + 1 - axis),
-        block => values.repeat_interleave(block.min(x.shape()[axis]), axis as isize)?.narrow(axis as isize, 0, x.shape()[axis]),
+        block => values.repeat_interleave(block.min(x.shape()[axis]), axis as isize)?.narrow(
+            axis as isize,
+            0,
+            x.shape()[axis],
+        ),
     }
 }
 
@@ -97,8 +107,14 @@ fn exact_sum(len: usize, run: usize, part: impl Fn(usize, usize) -> Result<Singl
 
 /// Each operand is the places of its bytes and of its zero point.
 fn byte_matmul(call: &Call, a: [usize; 2], b: [usize; 2]) -> Result<Tensor<i32>> {
-    ensure!([a[0], b[0]].iter().all(|&at| call.optional(at).is_some_and(|x| x.dtype().bytes() == 1 && x.rank() > 0)), "it takes matrices of bytes");
-    let (a, b) = (centred(call, a[0], zero_point(call, a[1])?.map(per_row).transpose()?)?, centred(call, b[0], zero_point(call, b[1])?)?);
+    ensure!(
+        [a[0], b[0]].iter().all(|&at| call.optional(at).is_some_and(|x| x.dtype().bytes() == 1 && x.rank() > 0)),
+        "it takes matrices of bytes"
+    );
+    let (a, b) = (
+        centred(call, a[0], zero_point(call, a[1])?.map(per_row).transpose()?)?,
+        centred(call, b[0], zero_point(call, b[1])?)?,
+    );
     let (len, inner) = (a.shape()[a.rank() - 1], b.rank().saturating_sub(2));
     ensure!(b.shape()[inner] == len, "{:?} and {:?} cannot be multiplied", a.shape(), b.shape());
     exact_sum(len, EXACT_TERMS, |start, len| a.narrow(-1, start, len)?.matmul(&b.narrow(inner as isize, start, len)?))
@@ -112,7 +128,9 @@ fn byte_convolution(call: &Call, x: [usize; 2], weight: [usize; 2]) -> Result<Te
     let (channels, run) = (weight.shape()[1], EXACT_TERMS / count(&weight.shape()[2..]).max(1));
     ensure!(run > 0, "a window of integers has at most {EXACT_TERMS} taps");
     let x = x.reshape([&[x.shape()[0], groups, channels], &x.shape()[2..]].concat())?;
-    exact_sum(channels, run, |start, len| convolve(call, &x.narrow(2, start, len)?.flatten(1, 2)?, &weight.narrow(1, start, len)?, None))
+    exact_sum(channels, run, |start, len| {
+        convolve(call, &x.narrow(2, start, len)?.flatten(1, 2)?, &weight.narrow(1, start, len)?, None)
+    })
 }
 
 /// `MatMul` of wide integers, which no matrix kernel takes: a sum of stored products.
@@ -128,7 +146,8 @@ fn n_bits(call: &Call) -> Result<Value> {
     let (bits, blocks) = (size(call.int_or("bits", 4)?)?, inputs.div_ceil(block));
     // The `len` levels of each row, lowest bits first, as [outputs, blocks, …].
     let levels = |at: usize, len: usize| {
-        let bytes = call.typed::<u8>(&call.input(at)?.reshape(&[outputs, (len * bits).div_ceil(8), 1])?)?.cast::<f32>()?;
+        let bytes =
+            call.typed::<u8>(&call.input(at)?.reshape(&[outputs, (len * bits).div_ceil(8), 1])?)?.cast::<f32>()?;
         let places = call.positions(8 / bits, 1)?.cast::<f32>()?.mul(-(bits as f64))?.exp2()?;
         let shifted = bytes.mul(places)?.floor()?;
         let levels = shifted.sub(shifted.mul(0.5f64.powi(bits as i32))?.floor()?.mul(1 << bits)?)?;

@@ -16,7 +16,10 @@ enum Cell {
 
 macro_rules! attributes {
     ($own:literal) => {
-        concat!("activations=Sigmoid|Tanh|Relu clip direction=forward|reverse|bidirectional hidden_size layout=0|1 ", $own)
+        concat!(
+            "activations=Sigmoid|Tanh|Relu clip direction=forward|reverse|bidirectional hidden_size layout=0|1 ",
+            $own
+        )
     };
 }
 
@@ -65,11 +68,16 @@ fn layer(call: &Call, cell: Cell) -> Result<Vec<Value>> {
     ensure!(directions == 1 + usize::from(direction == "bidirectional"), "its weights have {directions} directions");
     ensure!(call.int_or("hidden_size", hidden as i64)? == hidden as i64, "`hidden_size` is not the weights' {hidden}");
     let (per_direction, rows) = (cell.activations().len(), cell.gates().len() * hidden);
-    let names = call.texts("activations")?.map_or(cell.activations().repeat(2), |names| names.iter().map(String::as_str).collect());
+    let names = call
+        .texts("activations")?
+        .map_or(cell.activations().repeat(2), |names| names.iter().map(String::as_str).collect());
     ensure!(names.len() >= directions * per_direction, "it has too few activations");
     let reordered = |x: Single| {
         ensure!(x.shape().first() == Some(&rows), "a weight or a bias does not have {rows} rows");
-        Tensor::concat(&cell.gates().iter().map(|gate| x.narrow(0, gate * hidden, hidden)).collect::<Result<Vec<_>>>()?, 0)
+        Tensor::concat(
+            &cell.gates().iter().map(|gate| x.narrow(0, gate * hidden, hidden)).collect::<Result<Vec<_>>>()?,
+            0,
+        )
     };
     let mut results = [Vec::new(), Vec::new(), Vec::new()];
     for at in 0..directions {
@@ -84,7 +92,10 @@ fn layer(call: &Call, cell: Cell) -> Result<Vec<Value>> {
             cell,
             reverses: at == 1 || direction == "reverse",
             activations: names[at * per_direction..][..per_direction].to_vec(),
-            weights: [reordered(call.tensor::<f32>(1)?.select(0, at as isize)?)?, reordered(call.tensor::<f32>(2)?.select(0, at as isize)?)?],
+            weights: [
+                reordered(call.tensor::<f32>(1)?.select(0, at as isize)?)?,
+                reordered(call.tensor::<f32>(2)?.select(0, at as isize)?)?,
+            ],
             biases: [reordered(bias.select(0, 0)?)?, reordered(bias.select(0, 1)?)?],
             peepholes: own(7)?.map(|all| all.reshape([3, hidden])?.unbind(0)).transpose()?,
         };
@@ -100,12 +111,14 @@ impl Direction<'_> {
     /// Every step's h as [batch, steps, hidden], and the last h and c.
     fn run(&self, x: &Single, h: Single, c: Single) -> Result<[Single; 3]> {
         let Self { call, cell, .. } = *self;
-        let is_usual = self.activations == cell.activations() && (cell != Cell::Gru || call.flag("linear_before_reset")?);
+        let is_usual =
+            self.activations == cell.activations() && (cell != Cell::Gru || call.flag("linear_before_reset")?);
         if !is_usual || self.peepholes.is_some() || call.float("clip")?.is_some() || call.optional(4).is_some() {
             return self.stepwise(x, h, c);
         }
         let turned = |x: &Single| if self.reverses { x.flip(1) } else { Ok(x.clone()) };
-        let weights = RecurrentWeights::new(&self.weights[0], &self.weights[1]).bias_ih(&self.biases[0]).bias_hh(&self.biases[1]);
+        let weights =
+            RecurrentWeights::new(&self.weights[0], &self.weights[1]).bias_ih(&self.biases[0]).bias_hh(&self.biases[1]);
         let (y, (h, c)) = match cell {
             Cell::Rnn => turned(x)?.rnn_scan(weights, &h, RnnActivation::Tanh).map(|(y, h)| (y, (h, c)))?,
             Cell::Gru => turned(x)?.gru_scan(weights, &h).map(|(y, h)| (y, (h, c)))?,
@@ -121,7 +134,9 @@ impl Direction<'_> {
         for step in (0..steps).map(|step| if self.reverses { steps - 1 - step } else { step }) {
             let (next_h, next_c) = self.step(&inputs.select(1, step as isize)?, &h, &c)?;
             (outputs[step], h, c) = match lengths.as_ref().map(|lengths| lengths.gt(step as i64)).transpose()? {
-                Some(live) => (live.where_cond(&next_h, 0)?, live.where_cond(&next_h, &h)?, live.where_cond(&next_c, &c)?),
+                Some(live) => {
+                    (live.where_cond(&next_h, 0)?, live.where_cond(&next_h, &h)?, live.where_cond(&next_c, &c)?)
+                }
                 None => (next_h.clone(), next_h, next_c),
             };
         }
@@ -155,7 +170,10 @@ impl Direction<'_> {
             }
             Cell::Lstm => {
                 let gate = |gate, peephole: usize, c: &Single| {
-                    self.activated(0, self.peepholes.iter().try_fold(sum(gate)?, |sum, all| sum.add(c.mul(&all[peephole])?))?)
+                    self.activated(
+                        0,
+                        self.peepholes.iter().try_fold(sum(gate)?, |sum, all| sum.add(c.mul(&all[peephole])?))?,
+                    )
                 };
                 let c = gate(1, 2, c)?.mul(c)?.add(gate(0, 0, c)?.mul(self.activated(1, sum(2)?)?)?)?;
                 Ok((gate(3, 1, &c)?.mul(self.activated(2, c.clone())?)?, c))

@@ -40,12 +40,23 @@ pub const OPS: &[Op] = &[
     reduce!("ReduceLogSumExp", LogSumExp),
     Op::one("ArgMax", 1, "axis keepdims select_last_index", |call| extreme_index(call, true)),
     Op::one("ArgMin", 1, "axis keepdims select_last_index", |call| extreme_index(call, false)),
-    Op::one("CumSum", 2, "exclusive reverse", |call| for_numbers!(call.input(0)?.dtype(), T => scan::<T>(call, 0.0, Tensor::cumsum))),
-    Op::one("CumProd", 2, "exclusive reverse", |call| for_numbers!(call.input(0)?.dtype(), T => scan::<T>(call, 1.0, Tensor::cumprod))),
+    Op::one(
+        "CumSum",
+        2,
+        "exclusive reverse",
+        |call| for_numbers!(call.input(0)?.dtype(), T => scan::<T>(call, 0.0, Tensor::cumsum)),
+    ),
+    Op::one(
+        "CumProd",
+        2,
+        "exclusive reverse",
+        |call| for_numbers!(call.input(0)?.dtype(), T => scan::<T>(call, 1.0, Tensor::cumprod)),
+    ),
     Op::one("LogCumSumExp", 1, "axis", |call| call.in_f32(|x| x.logcumsumexp(call.axis_or(0)? as isize))),
     // Unsorted results may come in any order, so ours serve.
     Op::many("TopK", [2, 2], "axis largest sorted", |call| {
-        let (k, axis, largest) = (size(call.host_int(1)?)?, call.axis_or(-1)? as isize, call.int_or("largest", 1)? != 0);
+        let (k, axis, largest) =
+            (size(call.host_int(1)?)?, call.axis_or(-1)? as isize, call.int_or("largest", 1)? != 0);
         for_numbers!(call.input(0)?.dtype(), T => {
             let (values, indices) = call.tensor::<T>(0)?.top_k(k, axis, largest)?;
             Ok(vec![values.into(), indices.cast::<i64>()?.into()])
@@ -74,7 +85,12 @@ pub fn reduced(call: &Call, x: &Value, axes: &[usize], kind: Kind) -> Result<Val
         return Value::from(Host::scalar(dtype, of_nothing(kind, dtype))).expand(&shape, call.device());
     }
     if let (Some(host), true) = (x.as_host(), !dtype.is_float() && dtype != DType::Bool && axes.len() == x.rank()) {
-        let pairs = [(Kind::Sum, add as fn(&Call, &Value, &Value) -> _), (Kind::Product, mul), (Kind::Max, maximum), (Kind::Min, minimum)];
+        let pairs = [
+            (Kind::Sum, add as fn(&Call, &Value, &Value) -> _),
+            (Kind::Product, mul),
+            (Kind::Max, maximum),
+            (Kind::Min, minimum),
+        ];
         if let Some((_, op)) = pairs.into_iter().find(|(own, _)| *own == kind) {
             let element = |at| Value::from(Host::scalar(dtype, host.get(at)));
             return (1..host.len()).try_fold(element(0), |y, at| op(call, &y, &element(at)))?.reshape(&shape);
@@ -91,7 +107,9 @@ pub fn reduced(call: &Call, x: &Value, axes: &[usize], kind: Kind) -> Result<Val
         Kind::Mean | Kind::L1 | Kind::SumSquare if !dtype.is_float() => {
             let x = call.typed::<i64>(&x.cast(DType::I64)?)?;
             match kind {
-                Kind::Mean => x.sum_keepdim(along)?.div(axes.iter().map(|&axis| x.shape()[axis] as i64).product::<i64>())?,
+                Kind::Mean => {
+                    x.sum_keepdim(along)?.div(axes.iter().map(|&axis| x.shape()[axis] as i64).product::<i64>())?
+                }
                 Kind::L1 => x.abs()?.sum_keepdim(along)?,
                 _ => x.square()?.sum_keepdim(along)?,
             }

@@ -44,7 +44,8 @@ struct Filter<'a> {
 fn resized_axes(call: &Call) -> Result<Vec<Axis>> {
     let x = call.input(0)?;
     let axes = call.ints("axes")?.map_or(Ok((0..x.rank()).collect()), |axes| positions(axes, x.rank()))?;
-    let floats = |at| Ok::<Vec<f64>, Error>(call.host_values(at)?.unwrap_or_default().into_iter().map(Scalar::float).collect());
+    let floats =
+        |at| Ok::<Vec<f64>, Error>(call.host_values(at)?.unwrap_or_default().into_iter().map(Scalar::float).collect());
     let (roi, mut scales, wanted) = (floats(1)?, floats(2)?, sizes(&call.host_ints(3)?.unwrap_or_default())?);
     ensure!(scales.is_empty() != wanted.is_empty(), "it takes either scales or sizes");
     ensure!(scales.len() + wanted.len() == axes.len(), "it needs a scale or a size for each of {} axes", axes.len());
@@ -52,7 +53,11 @@ fn resized_axes(call: &Call) -> Result<Vec<Axis>> {
     let inputs: Vec<usize> = axes.iter().map(|&axis| x.shape()[axis]).collect();
     let mut rounding = 0.0;
     if scales.is_empty() {
-        scales = wanted.iter().zip(&inputs).map(|(&output, &input)| if input == output { 1.0 } else { output as f64 / input as f64 }).collect();
+        scales = wanted
+            .iter()
+            .zip(&inputs)
+            .map(|(&output, &input)| if input == output { 1.0 } else { output as f64 / input as f64 })
+            .collect();
         let common = match call.text_or("keep_aspect_ratio_policy", "stretch")? {
             "not_larger" => scales.iter().copied().reduce(f64::min),
             "not_smaller" => scales.iter().copied().reduce(f64::max),
@@ -96,7 +101,10 @@ fn resize(call: &Call) -> Result<Value> {
         y = filter.along(call, &y, axis)?;
     }
     if filter.mode != "nearest" && !x.dtype().is_float() {
-        let (least, most) = (x.dtype() == DType::U8).then_some((0.0, 255.0)).or((x.dtype() == DType::I8).then_some((-128.0, 127.0))).unzip();
+        let (least, most) = (x.dtype() == DType::U8)
+            .then_some((0.0, 255.0))
+            .or((x.dtype() == DType::I8).then_some((-128.0, 127.0)))
+            .unzip();
         let rounded = call.typed::<f32>(&y)?.round()?;
         y = if least.is_some() { rounded.clamp(least, most)? } else { rounded }.into();
     }
@@ -105,7 +113,9 @@ fn resize(call: &Call) -> Result<Value> {
 
 impl Filter<'_> {
     fn kernel(&self, axes: &[Axis]) -> Option<Interpolation> {
-        let is_plain = |axis: &Axis| axis.at >= 2 && axis.output > 1 && (axis.scale * axis.input as f64 - axis.output as f64).abs() < 1e-9;
+        let is_plain = |axis: &Axis| {
+            axis.at >= 2 && axis.output > 1 && (axis.scale * axis.input as f64 - axis.output as f64).abs() < 1e-9
+        };
         if !axes.iter().all(is_plain) || self.antialiases || self.excludes_outside {
             return None;
         }
@@ -170,12 +180,17 @@ impl Filter<'_> {
         let places = Tensor::from_slice(device, &places, [axis.output, taps])?;
         let mut y = taken(call, &x.reshape(&[outer, axis.input, inner])?, 1, &places)?;
         if self.mode != "nearest" {
-            y = call.typed::<f32>(&y)?.mul(Tensor::from_slice(device, &weights, [axis.output, taps, 1])?)?.sum_keepdim(2)?.into();
+            y = call
+                .typed::<f32>(&y)?
+                .mul(Tensor::from_slice(device, &weights, [axis.output, taps, 1])?)?
+                .sum_keepdim(2)?
+                .into();
         }
         if self.coordinates == "tf_crop_and_resize" {
             let inside: Vec<bool> = sources.iter().map(|source| (0.0..=last).contains(source)).collect();
             let inside = Tensor::from_slice(device, &inside, [axis.output, 1, 1])?;
-            let outside = Value::from(Tensor::full(device, [], call.float_or("extrapolation_value", 0.0)?)?).cast(y.dtype())?;
+            let outside =
+                Value::from(Tensor::full(device, [], call.float_or("extrapolation_value", 0.0)?)?).cast(y.dtype())?;
             y = super::elementwise::select(call, &inside.into(), &y, &outside)?;
         }
         y.reshape(&[&x.shape()[..axis.at], &[axis.output], &x.shape()[axis.at + 1..]].concat())

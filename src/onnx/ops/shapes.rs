@@ -16,7 +16,8 @@ pub const OPS: &[Op] = &[
     }),
     Op::one("Flatten", 1, "axis", |call| {
         let (x, axis) = (call.input(0)?, call.int_or("axis", 1)?);
-        let (outer, inner) = x.shape().split_at(if axis == x.rank() as i64 { x.rank() } else { position(axis, x.rank())? });
+        let (outer, inner) =
+            x.shape().split_at(if axis == x.rank() as i64 { x.rank() } else { position(axis, x.rank())? });
         x.reshape(&[count(outer), count(inner)])
     }),
     Op::one("Squeeze", 2, "axes", squeeze),
@@ -34,7 +35,9 @@ pub const OPS: &[Op] = &[
         x.permute(&order)
     }),
     Op::one("Expand", 2, "", |call| call.input(0)?.expand(&call.host_sizes(1)?, call.device())),
-    Op::one("Concat", ANY, "axis", |call| Value::concat(&call.rest(0)?, required(call.int("axis")?, "axis")?, call.device())),
+    Op::one("Concat", ANY, "axis", |call| {
+        Value::concat(&call.rest(0)?, required(call.int("axis")?, "axis")?, call.device())
+    }),
     Op::many("Split", [2, ANY], "axis split num_outputs", split),
     Op::one("Slice", 5, "starts ends axes", slice),
     Op::one("Tile", 2, "", |call| {
@@ -45,7 +48,8 @@ pub const OPS: &[Op] = &[
     Op::one("Pad", 4, "mode=constant|reflect|edge|wrap pads value", pad).settings(&[2]),
     Op::one("CenterCropPad", 2, "axes", center_crop_pad),
     Op::one("Trilu", 2, "upper", |call| {
-        let diagonal = call.host_scalar(1)?.map_or(0, Scalar::int).clamp(-i64::from(i32::MAX), i32::MAX.into()) as isize;
+        let diagonal =
+            call.host_scalar(1)?.map_or(0, Scalar::int).clamp(-i64::from(i32::MAX), i32::MAX.into()) as isize;
         dispatch!(call.input(0)?.dtype(), T => {
             let x = call.tensor::<T>(0)?;
             Ok(if call.int_or("upper", 1)? != 0 { x.triu(diagonal)? } else { x.tril(diagonal)? }.into())
@@ -58,7 +62,9 @@ pub const OPS: &[Op] = &[
 fn shape(call: &Call) -> Result<Value> {
     let shape = call.input(0)?.shape();
     let rank = shape.len() as i64;
-    let bound = |name, default| call.int_or(name, default).map(|at| if at < 0 { at + rank } else { at }.clamp(0, rank) as usize);
+    let bound = |name, default| {
+        call.int_or(name, default).map(|at| if at < 0 { at + rank } else { at }.clamp(0, rank) as usize)
+    };
     let (start, end) = (bound("start", 0)?, bound("end", rank)?);
     Ok(Host::ints(shape[start..end.max(start)].iter().map(|&size| size as i64)).into())
 }
@@ -117,7 +123,12 @@ fn slice(call: &Call) -> Result<Value> {
             1.. => (start.clamp(0, size), end.clamp(0, size) - start.clamp(0, size)),
             _ => (start.clamp(0, size - 1), start.clamp(0, size - 1) - end.clamp(-1, size - 1)),
         };
-        x = x.strided(axis, start as usize, (span.max(0) as usize).div_ceil(step.unsigned_abs() as usize), step as isize)?;
+        x = x.strided(
+            axis,
+            start as usize,
+            (span.max(0) as usize).div_ceil(step.unsigned_abs() as usize),
+            step as isize,
+        )?;
     }
     Ok(x)
 }
@@ -150,14 +161,25 @@ fn pad(call: &Call) -> Result<Value> {
                 let places = Tensor::<i32>::arange(call.device(), -pair[0] as f64, (len + pair[1]) as f64, 1)?;
                 let places = match padding {
                     Padding::Circular => places.remainder(len as i64)?,
-                    _ => places.add(len as i64 - 1)?.remainder((2 * len as i64 - 2).max(1))?.sub(len as i64 - 1)?.abs()?,
+                    _ => places
+                        .add(len as i64 - 1)?
+                        .remainder((2 * len as i64 - 2).max(1))?
+                        .sub(len as i64 - 1)?
+                        .abs()?,
                 };
                 x = dispatch!(x.dtype(), T => call.typed::<T>(&x)?.index_select(axis as isize, &places)?.into());
                 *pair = [0, 0];
             }
         }
     }
-    padded(call, &x, &amounts, padding)
+    if !matches!(padding, Padding::Constant(_)) {
+        return padded(call, &x, &amounts, padding);
+    }
+    // A crop may reach into the padding of the other end.
+    let only = |pick: fn(isize, isize) -> isize| {
+        amounts.iter().map(|pair| pair.map(|amount| pick(amount, 0))).collect::<Vec<_>>()
+    };
+    padded(call, &padded(call, &x, &only(isize::max), padding)?, &only(isize::min), padding)
 }
 
 fn center_crop_pad(call: &Call) -> Result<Value> {

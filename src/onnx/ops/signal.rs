@@ -43,7 +43,8 @@ fn transform(x: &Tensor<f32>, axis: usize, is_inverse: bool, is_onesided: bool) 
 
 fn dft(call: &Call) -> Result<Value> {
     let (x, is_inverse, is_onesided) = (call.input(0)?, call.flag("inverse")?, call.flag("onesided")?);
-    let axis = if call.node.opset < 20 { call.int_or("axis", 1)? } else { call.host_scalar(2)?.map_or(-2, Scalar::int) };
+    let axis =
+        if call.node.opset < 20 { call.int_or("axis", 1)? } else { call.host_scalar(2)?.map_or(-2, Scalar::int) };
     let axis = position(axis, x.rank())?;
     ensure!(axis + 1 < x.rank(), "the last axis holds the parts of a number");
     let (own, asked) = (x.shape()[axis], call.host_scalar(1)?.map(|len| size(len.int())).transpose()?);
@@ -52,11 +53,19 @@ fn dft(call: &Call) -> Result<Value> {
     }
     let mut amounts = vec![[0; 2]; x.rank()];
     amounts[axis][1] = asked.unwrap_or(own) as isize - own as isize;
-    call.in_f32(|x| transform(&call.typed(&padded(call, &x.into(), &amounts, Padding::Constant(0.0))?)?, axis, is_inverse, is_onesided))
+    call.in_f32(|x| {
+        transform(
+            &call.typed(&padded(call, &x.into(), &amounts, Padding::Constant(0.0))?)?,
+            axis,
+            is_inverse,
+            is_onesided,
+        )
+    })
 }
 
 fn stft(call: &Call) -> Result<Value> {
-    let ([_, samples, parts], step, window) = (call.input(0)?.dims()?, size(call.host_int(1)?)?, call.optional_tensor::<f32>(2)?);
+    let ([_, samples, parts], step, window) =
+        (call.input(0)?.dims()?, size(call.host_int(1)?)?, call.optional_tensor::<f32>(2)?);
     let len = call.host_scalar(3)?.map_or(Ok(window.as_ref().map_or(samples, Tensor::numel)), |len| size(len.int()))?;
     ensure!(step > 0 && len <= samples, "{samples} samples have no frames of {len}, {step} apart");
     let places = call.positions((samples - len) / step + 1, 2)?.mul(step as i64)?.add(call.positions(len, 1)?)?;

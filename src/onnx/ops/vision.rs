@@ -9,7 +9,12 @@ use crate::onnx::value::{Value, expect_shape, for_floats};
 use crate::{GridMode, GridPadding, GridSampleOptions, Padding, Result, RoiAlignOptions, Tensor, image};
 
 pub const OPS: &[Op] = &[
-    Op::one("GridSample", 2, "align_corners mode=linear|bilinear|nearest|cubic|bicubic padding_mode=zeros|border|reflection", grid_sample),
+    Op::one(
+        "GridSample",
+        2,
+        "align_corners mode=linear|bilinear|nearest|cubic|bicubic padding_mode=zeros|border|reflection",
+        grid_sample,
+    ),
     Op::one("AffineGrid", 2, "align_corners", |call| {
         let shape = call.host_sizes(1)?;
         call.in_f32(|theta| theta.affine_grid(shape.get(2..).unwrap_or(&[]), call.flag("align_corners")?))
@@ -83,7 +88,11 @@ fn columns_to_image(call: &Call) -> Result<Value> {
     let [mut taps, mut starts] = [call.positions(1, 1)?, call.positions(1, 1)?];
     for window in &windows {
         let extended = |places: &Tensor<i32>, len, step: usize| {
-            places.mul(window.padded() as i64)?.unsqueeze(1)?.add(call.positions(len, 1)?.mul(step as i64)?)?.flatten(0, 1)
+            places
+                .mul(window.padded() as i64)?
+                .unsqueeze(1)?
+                .add(call.positions(len, 1)?.mul(step as i64)?)?
+                .flatten(0, 1)
         };
         taps = extended(&taps, window.taps, window.dilation)?;
         starts = extended(&starts, window.outputs(false)?, window.stride)?;

@@ -19,7 +19,10 @@ pub struct Window {
 /// An attribute with `len` sizes, none of them under `default`.
 pub fn per_axis(call: &Call, name: &str, len: usize, default: usize) -> Result<Vec<usize>> {
     let values = call.ints(name)?.map_or(Ok(vec![default; len]), sizes)?;
-    ensure!(values.len() == len && values.iter().all(|&value| value >= default), "`{name}` is {values:?}, for {len} sizes from {default}");
+    ensure!(
+        values.len() == len && values.iter().all(|&value| value >= default),
+        "`{name}` is {values:?}, for {len} sizes from {default}"
+    );
     Ok(values)
 }
 

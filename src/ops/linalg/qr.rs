@@ -84,7 +84,8 @@ fn factor(op: &'static str, a: &Tensor<f32>) -> Result<(Tensor<f32>, Tensor<f32>
         rest = rest.slice(2, width as isize.., 1)?;
         if rest.numel() > 0 {
             let reflected = reflections.apply(op, Triangle::UNIT_LOWER, &rest)?;
-            r.block(op, &(start..start + width), &(start + width..columns)).assign(op, &reflected.narrow(1, 0, width)?)?;
+            r.block(op, &(start..start + width), &(start + width..columns))
+                .assign(op, &reflected.narrow(1, 0, width)?)?;
             rest = reflected.slice(1, width as isize.., 1)?;
         }
         panels.push((start, reflections));

@@ -1,8 +1,8 @@
 //! The ops that any tensor library has.
 
+mod any;
 #[cfg(feature = "ndarray")]
 mod arrays;
-mod any;
 mod axes;
 mod backward;
 mod binary;

@@ -28,7 +28,11 @@ fn field(tag: u64, bytes: impl AsRef<[u8]>) -> Vec<u8> {
 /// With an integer `attribute`, unless its name is empty.
 fn node(op: &str, inputs: &[&str], output: &str, (attribute, value): (&str, u64)) -> Vec<u8> {
     let inputs = inputs.iter().flat_map(|name| field(1, name)).collect();
-    let attribute = if attribute.is_empty() { Vec::new() } else { field(5, [field(1, attribute), number(3, value), number(20, 2)].concat()) };
+    let attribute = if attribute.is_empty() {
+        Vec::new()
+    } else {
+        field(5, [field(1, attribute), number(3, value), number(20, 2)].concat())
+    };
     field(1, [inputs, field(2, output), field(4, op), attribute].concat())
 }
 
@@ -86,7 +90,9 @@ fn external_data_stays_in_the_folder_and_is_saved_again() -> Result<()> {
     let (folder, secret) = (outer.path().join("model"), outer.path().join("secret"));
     std::fs::create_dir(&folder).unwrap();
     let values: Vec<f32> = (0..300).map(|value| value as f32).collect();
-    [&secret, &folder.join("data")].iter().for_each(|path| std::fs::write(path, bytemuck::cast_slice(&values)).unwrap());
+    [&secret, &folder.join("data")]
+        .iter()
+        .for_each(|path| std::fs::write(path, bytemuck::cast_slice(&values)).unwrap());
     let parts = |len, location: &str| [node("Add", &["x", "w"], "y", NONE), weight(len, external(location))];
     assert_refused(&folder, &parts(300, "../secret"), &["outside"]);
     assert_refused(&folder, &parts(300, secret.to_str().unwrap()), &["outside"]);
@@ -109,7 +115,8 @@ fn external_data_stays_in_the_folder_and_is_saved_again() -> Result<()> {
 fn a_mutated_file_loads_or_gives_an_error() {
     let (folder, mut random) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
     let (path, mut loaded) = (folder.path().join("model.onnx"), 0);
-    let originals = ["convnet-script", "control", "fused-quantised", "llama-dynamo"].map(|name| std::fs::read(tiny(name)).unwrap());
+    let originals =
+        ["convnet-script", "control", "fused-quantised", "llama-dynamo"].map(|name| std::fs::read(tiny(name)).unwrap());
     for round in 0..600 {
         let mut bytes = originals[round % originals.len()].clone();
         let at = random.usize(..bytes.len() - 16);

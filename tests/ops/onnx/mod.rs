@@ -35,7 +35,8 @@ fn difference(got: &AnyTensor, expected: &AnyTensor, allowed: impl Fn(f32) -> f3
         return Ok(Some(format!("{got:?} should be {expected:?}")));
     }
     if !got.dtype().is_float() {
-        let [got, expected] = dispatch!(got.dtype(), T => [got, expected].map(|x| x.to_typed::<T>()?.to_vec().map(|x| format!("{x:?}"))));
+        let [got, expected] =
+            dispatch!(got.dtype(), T => [got, expected].map(|x| x.to_typed::<T>()?.to_vec().map(|x| format!("{x:?}"))));
         let (got, expected) = (got?, expected?);
         return Ok((got != expected).then(|| format!("{got:.200} should be {expected:.200}")));
     }
@@ -44,7 +45,9 @@ fn difference(got: &AnyTensor, expected: &AnyTensor, allowed: impl Fn(f32) -> f3
         false => got == expected || got.is_nan() && expected.is_nan(),
     };
     let mut pairs = floats(got)?.into_iter().zip(floats(expected)?).enumerate();
-    Ok(pairs.find(|&(_, (got, expected))| !is_near(got, expected)).map(|(at, (got, expected))| format!("element {at} is {got}, not {expected}")))
+    Ok(pairs
+        .find(|&(_, (got, expected))| !is_near(got, expected))
+        .map(|(at, (got, expected))| format!("element {at} is {got}, not {expected}")))
 }
 
 /// `tolerance` is a share of the largest expected value.
@@ -58,6 +61,8 @@ fn assert_near(what: &str, got: &AnyTensor, expected: &AnyTensor, tolerance: f32
 fn assert_matches(device: &Device, model: &Model, path: &Path, tolerance: f32) -> Result<StateDict> {
     let (outputs, expected) = (model.run(tensors(device, path, "in/")?)?, tensors(device, path, "out/")?);
     assert!(!expected.is_empty());
-    expected.iter().try_for_each(|(name, y)| assert_near(&format!("{name} of {path:?}"), &outputs[name], y, tolerance))?;
+    expected
+        .iter()
+        .try_for_each(|(name, y)| assert_near(&format!("{name} of {path:?}"), &outputs[name], y, tolerance))?;
     Ok(outputs)
 }

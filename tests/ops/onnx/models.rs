@@ -38,9 +38,17 @@ fn exports_match_at_other_sizes_and_run_our_kernels() -> Result<()> {
 #[test]
 fn onnxruntimes_own_ops_match() -> Result<()> {
     let device = both_modes()[1];
-    ["fused-layers", "fused-quantised", "fused-attention", "fused-packed", "recurrent"].into_iter().try_for_each(|name| {
-        assert_matches(device, &Model::load_with(device, tiny(name), Options::default().graphs(0))?, &tiny(name), 2e-5).map(drop)
-    })
+    ["fused-layers", "fused-quantised", "fused-attention", "fused-packed", "recurrent"].into_iter().try_for_each(
+        |name| {
+            assert_matches(
+                device,
+                &Model::load_with(device, tiny(name), Options::default().graphs(0))?,
+                &tiny(name),
+                2e-5,
+            )
+            .map(drop)
+        },
+    )
 }
 
 #[test]
@@ -60,7 +68,8 @@ fn what_depends_on_data_splits_the_graph() -> Result<()> {
 #[test]
 fn a_model_runs_in_a_half_type() -> Result<()> {
     let (device, path) = (both_modes()[1], tiny("bert-script"));
-    assert_matches(device, &Model::load_with(device, &path, Options::default().dtype(DType::F16))?, &path, 1e-2).map(drop)
+    assert_matches(device, &Model::load_with(device, &path, Options::default().dtype(DType::F16))?, &path, 1e-2)
+        .map(drop)
 }
 
 #[test]
@@ -82,7 +91,9 @@ fn bad_inputs_are_errors_that_name_them() -> Result<()> {
     let message = |result: Result<_>| result.unwrap_err().to_string();
     assert!(message(model.run([("input_ids", &ids)])).contains("attention_mask"));
     assert!(message(model.run([("input_ids", &ids), ("mask", &mask)])).contains("\"mask\""));
-    assert!(message(model.run([("input_ids", &ids.flatten(0, 1)?), ("attention_mask", &mask)])).contains("input_ids: i64"));
+    assert!(
+        message(model.run([("input_ids", &ids.flatten(0, 1)?), ("attention_mask", &mask)])).contains("input_ids: i64")
+    );
     let logits = model.run([("input_ids", &ids), ("attention_mask", &mask)])?["logits"].to_typed::<f32>()?;
     assert!(matches!(logits.to_vec(), Err(Error::Index { index: 24, size: 24, .. })));
     Ok(())
@@ -98,7 +109,10 @@ fn the_example_runs_a_file_and_times_a_model() -> Result<()> {
     assert_near("logits", &logits.into(), &tensors(device, &path, "out/")?["logits"], 2e-5)?;
     fails(example("onnx").arg(&path).arg("--inputs").arg(&inputs).arg("--output").arg(&inputs), "overwrite");
     let text = succeeds(example("onnx").arg(&path).args(["--size", "batch=3"]));
-    assert!(["images: f32 [batch, 3, 8, 8]", "2 Conv", "[3, 3, 8, 8]", "a run"].iter().all(|part| text.contains(part)), "{text}");
+    assert!(
+        ["images: f32 [batch, 3, 8, 8]", "2 Conv", "[3, 3, 8, 8]", "a run"].iter().all(|part| text.contains(part)),
+        "{text}"
+    );
     Ok(())
 }
 
@@ -109,7 +123,8 @@ fn whole_models_match_onnxruntime() -> Result<()> {
     let (device, folder) = (Device::new()?, PathBuf::from(std::env::var_os("VULKERN_ONNX_MODELS").unwrap()));
     let only = std::env::var("VULKERN_ONNX_ONLY").unwrap_or_default();
     let paths = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let is_wanted = |path: &PathBuf| path.extension().is_some_and(|end| end == "onnx") && path.to_string_lossy().contains(&only);
+    let is_wanted =
+        |path: &PathBuf| path.extension().is_some_and(|end| end == "onnx") && path.to_string_lossy().contains(&only);
     let paths: Vec<_> = paths.filter(|path| is_wanted(path) && path.with_extension("safetensors").exists()).collect();
     assert!(!paths.is_empty());
     for path in paths {
@@ -117,7 +132,12 @@ fn whole_models_match_onnxruntime() -> Result<()> {
         let outputs = assert_matches(&device, &model, &path, 1e-3)?;
         println!("{path:?} matches, in {} graphs, with {:?}", model.graphs(), model.patterns());
         if path.ends_with("piper.onnx") {
-            let spec = hound::WavSpec { channels: 1, sample_rate: 22050, bits_per_sample: 32, sample_format: hound::SampleFormat::Float };
+            let spec = hound::WavSpec {
+                channels: 1,
+                sample_rate: 22050,
+                bits_per_sample: 32,
+                sample_format: hound::SampleFormat::Float,
+            };
             let mut writer = hound::WavWriter::create(path.with_extension("wav"), spec).unwrap();
             super::floats(&outputs["output"])?.into_iter().for_each(|sample| writer.write_sample(sample).unwrap());
         }

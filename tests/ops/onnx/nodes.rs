@@ -25,17 +25,23 @@ fn fault(device: &Device, model: &Model, path: &Path, case: &Case) -> Result<Opt
         let got = &outputs[&name];
         if case.name.starts_with("bernoulli") {
             // The expected draws are those of NumPy's generator.
-            let are_draws = got.shape() == expected.shape() && floats(got)?.iter().all(|&draw| draw == 0.0 || draw == 1.0);
+            let are_draws =
+                got.shape() == expected.shape() && floats(got)?.iter().all(|&draw| draw == 0.0 || draw == 1.0);
             return Ok((!are_draws).then(|| "these are no draws".into()));
         }
         // The references round halves at each step, so they are off by a few units of their largest terms.
-        let largest = floats(&expected)?.into_iter().filter(|value| value.is_finite()).fold(0f32, |most, value| most.max(value.abs()));
+        let largest = floats(&expected)?
+            .into_iter()
+            .filter(|value| value.is_finite())
+            .fold(0f32, |most, value| most.max(value.abs()));
         let rounding = match expected.dtype() {
             DType::F16 => 2.0 / 1024.0,
             DType::Bf16 => 2.0 / 128.0,
             _ => 4.0 * f32::EPSILON,
         };
-        if let Some(wrong) = difference(got, &expected, |value| case.atol + case.rtol * value.abs() + rounding * largest)? {
+        if let Some(wrong) =
+            difference(got, &expected, |value| case.atol + case.rtol * value.abs() + rounding * largest)?
+        {
             return Ok(Some(format!("{name}: {wrong}")));
         }
     }

@@ -17,7 +17,8 @@ fn train(device: &Device, path: &Path, record: &Path, rate: f64, saved: &Path) -
     model.run(inputs.clone())?;
     let mut optimizer = AdamW::new(model.parameters(), AdamWOptions::default().lr(rate))?;
     let step = device.capture(|| {
-        let loss = model.forward(inputs.clone())?["logits"].to_typed::<f32>()?.cross_entropy(&labels.to_typed::<i64>()?)?;
+        let loss =
+            model.forward(inputs.clone())?["logits"].to_typed::<f32>()?.cross_entropy(&labels.to_typed::<i64>()?)?;
         optimizer.step(&loss.backward()?).map(|()| loss)
     })?;
     let own: Vec<f32> = (0..10).map(|_| step.replay().and_then(|()| step.output().item())).collect::<Result<_>>()?;
@@ -40,5 +41,11 @@ fn exports_train_as_in_pytorch() -> Result<()> {
 #[ignore = "it needs the folder VULKERN_ONNX_MODELS, which tool/reference/onnx_models.py fills"]
 fn distilbert_trains_as_in_pytorch() -> Result<()> {
     let folder = PathBuf::from(std::env::var_os("VULKERN_ONNX_MODELS").unwrap());
-    train(&Device::new()?, &folder.join("distilbert-dynamo.onnx"), &folder.join("training"), 1e-5, &folder.join("trained.onnx"))
+    train(
+        &Device::new()?,
+        &folder.join("distilbert-dynamo.onnx"),
+        &folder.join("training"),
+        1e-5,
+        &folder.join("trained.onnx"),
+    )
 }

@@ -101,7 +101,11 @@ impl<T: Float> Chunk<T> {
         let end = if problem.causal { problem.keys.min(self.first + self.q.shape()[2]) } else { problem.keys };
         let start = problem.window.map_or(0, |window| (self.first + 1).saturating_sub(window)).min(end);
         fn seen<U: Element>(x: &Tensor<U>, axis: usize, keys: usize, [start, end]: [usize; 2]) -> Tensor<U> {
-            if x.shape()[axis] == keys && end - start < keys { x.sliced(OP, axis, start, end - start, 1) } else { x.clone() }
+            if x.shape()[axis] == keys && end - start < keys {
+                x.sliced(OP, axis, start, end - start, 1)
+            } else {
+                x.clone()
+            }
         }
         let [k, v] = [&self.k, &self.v].map(|x| seen(x, 2, problem.keys, [start, end]));
         let scoring = Scoring {

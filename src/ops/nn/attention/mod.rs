@@ -177,7 +177,8 @@ impl Problem {
         let op = self.op;
         let [q, k, v] = [lines(op, inputs[0])?, lines(op, inputs[1])?, lines(op, inputs[2])?];
         let finite = sinks.map(sinks::finite).transpose()?;
-        let (y, log_sum_exp) = self.forward([&q, &k, &v], Extras { sinks: finite.as_ref().or(extras.sinks), ..extras })?;
+        let (y, log_sum_exp) =
+            self.forward([&q, &k, &v], Extras { sinks: finite.as_ref().or(extras.sinks), ..extras })?;
 
         let saved = [&q, &k, &v, &y].map(Tensor::save);
         let (mask, bias) = (extras.mask.map(Tensor::save), extras.bias.map(Tensor::save));
