@@ -27,8 +27,8 @@ struct Export {
     by_hand: fn(&Weights, &Half) -> Result<Half>,
 }
 
-const RESNET: Export = Export { file: include_bytes!("../onnx/resnet50.onnx"), weights: 25_600_000, by_hand: resnet50 };
-const VIT: Export = Export { file: include_bytes!("../onnx/vit.onnx"), weights: 86_600_000, by_hand: vit };
+const RESNET: Export = Export { file: include_bytes!("../exports/resnet50.onnx"), weights: 25_600_000, by_hand: resnet50 };
+const VIT: Export = Export { file: include_bytes!("../exports/vit.onnx"), weights: 86_600_000, by_hand: vit };
 
 fn inference(device: &Device, export: Export, is_by_hand: bool) -> Result<Workload> {
     let folder = tempfile::tempdir().expect("a temporary folder");

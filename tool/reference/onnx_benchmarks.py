@@ -7,7 +7,7 @@ import transformers as tf
 from onnx_exports import shaken, stripped
 from onnx_models import Logits, export, images
 
-FOLDER = Path(__file__).parents[2] / "benches/onnx"
+FOLDER = Path(__file__).parents[2] / "benches/exports"
 
 
 def main() -> None:

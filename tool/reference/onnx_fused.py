@@ -31,7 +31,9 @@ class Graph:
         self.constants: list[Any] = []
         self.outputs: list[str] = []
 
-    def add(self, op: str, operands: list[Any], outputs: str = "y", domain: str = "com.microsoft", **settings: Any) -> list[str]:
+    def add(
+        self, op: str, operands: list[Any], outputs: str = "y", domain: str = "com.microsoft", **settings: Any
+    ) -> list[str]:
         """An operand is an array, a name or None. `outputs` has a letter for each, or _ for one that is left out."""
         prefix, names = f"{op}{len(self.nodes)}", []
         for at, operand in enumerate(operands):
@@ -83,7 +85,12 @@ def layers() -> None:
 def quantised() -> None:
     graph = Graph()
     # Scales that f16 holds, as the first two have, go to the quantised kernels.
-    for bits, width, block, zeros, exact in [(4, 128, 64, 0, 1), (4, 96, 32, 1, 1), (4, 40, 16, 1, 0), (8, 64, 32, 0, 0)]:
+    for bits, width, block, zeros, exact in [
+        (4, 128, 64, 0, 1),
+        (4, 96, 32, 1, 1),
+        (4, 40, 16, 1, 0),
+        (8, 64, 32, 0, 0),
+    ]:
         blocks = -(-width // block)
         levels = RANDOM.integers(256, size=[6, blocks, block * bits // 8], dtype=np.uint8)
         scales = (RANDOM.integers(1, 64, [6, blocks]) / 512).astype(np.float32) if exact else normal(6, blocks) / 16
@@ -97,16 +104,20 @@ def attention() -> None:
     graph, angles = Graph(), normal(9, 8) * 6
     tables, mask = [np.cos(angles), np.sin(angles)], ints([1, 1, 1, 1, 1], [0, 1, 1, 1, 0])
     projection = [normal(2, 3, 8), normal(8, 48), normal(48)]
-    graph.add("Attention", [*projection, ints(3, 2), None, normal(1, 2, 3, 3)], num_heads=2, qkv_hidden_sizes=[8, 8, 32])
+    graph.add(
+        "Attention", [*projection, ints(3, 2), None, normal(1, 2, 3, 3)], num_heads=2, qkv_hidden_sizes=[8, 8, 32]
+    )
     graph.add("Attention", [*projection, mask, normal(2, 2, 2, 2, 8)], "yp", num_heads=2, unidirectional=1)
     new, past = [normal(2, 3, 16) for _ in range(3)], [normal(2, 2, 2, 8) for _ in range(2)]
     graph.add("MultiHeadAttention", [*new, normal(48), mask, None, *past], "ykv", num_heads=2, scale=0.3)
     graph.add("RotaryEmbedding", [normal(2, 3, 32), np.array([[0, 1, 2], [5, 6, 8]]), *tables], interleaved=1)
     graph.add("RotaryEmbedding", [normal(2, 2, 3, 16), np.array([4]), *tables])
-    heads = {"num_heads": 2, "kv_num_heads": 1, "do_rotary": 1}
+    heads: dict[str, Any] = {"num_heads": 2, "kv_num_heads": 1, "do_rotary": 1}
     prompt = [normal(2, 4, 64), None, None, None, None, ints(3, 3), np.array(4, np.int32), *tables]
     graph.add("GroupQueryAttention", prompt, "ykv", local_window_size=2, **heads)
     token = [normal(2, 1, 32), normal(2, 1, 16), normal(2, 1, 16), normal(2, 1, 4, 16), normal(2, 1, 4, 16)]
+    # What lies past a sequence's end is unspecified, and onnxruntime zeroes it.
+    token[3][1, :, 2:] = token[4][1, :, 2:] = 0
     graph.add("GroupQueryAttention", [*token, ints(4, 2), np.array(5, np.int32), *tables], "ykv", softcap=0.5, **heads)
     graph.write("fused-attention")
 
@@ -127,7 +138,9 @@ def recurrent() -> None:
     graph = Graph()
     for op, gates, outputs in [("RNN", 1, "yh"), ("GRU", 3, "yh"), ("LSTM", 4, "yhc")]:
         layer = [normal(4, 2, 3), normal(2, gates * 5, 3), normal(2, gates * 5, 5), normal(2, gates * 10)]
-        settings = {"hidden_size": 5, "direction": "bidirectional"} | ({"linear_before_reset": 1} if op == "GRU" else {})
+        settings = {"hidden_size": 5, "direction": "bidirectional"} | (
+            {"linear_before_reset": 1} if op == "GRU" else {}
+        )
         for lengths in (None, ints(4, 2)):
             graph.add(op, [*layer, lengths, normal(2, 2, 5)], outputs, "", **settings)
     graph.write("recurrent")
