@@ -66,6 +66,9 @@ pub mod io;
 #[cfg(feature = "llm")]
 pub mod models;
 
+#[cfg(feature = "onnx")]
+pub mod onnx;
+
 #[cfg(feature = "crypto")]
 pub use ops::crypto;
 
@@ -82,6 +85,10 @@ struct ComingFromPyTorch;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/autograd.md")]
 struct Autograd;
+
+#[cfg(all(doctest, feature = "onnx"))]
+#[doc = include_str!("../docs/onnx.md")]
+struct Onnx;
 
 #[cfg(doctest)]
 #[doc = include_str!("../tests/released.md")]
@@ -127,6 +134,7 @@ pub mod __private {
     pub use crate::kernel::contract;
     pub use crate::open::{cases, save_tuning};
     pub use crate::runtime::{Binding, Compiled, Item, SecretRows, launch};
+    pub use crate::tensor::Exhaustive;
     pub use crate::tuning::{profile_names, profile_settings};
     pub use crate::vulkan::survey;
 

@@ -2,7 +2,7 @@
 
 use super::layer::{DeltaNet, KeysAndValues, Layer};
 use crate::ops::llm::MAX_CACHED_HEAD;
-use crate::ops::nn::attention::{MAX_HEAD, is_soft_cap};
+use crate::ops::nn::attention::{MAX_FLASH_HEAD, is_soft_cap};
 use crate::ops::sequence::MAX_DELTA_KEY;
 use crate::{Error, Result};
 
@@ -100,7 +100,7 @@ impl LlamaConfig {
             let (groups, head_size) = self.heads_of(layer);
             expect(groups > 0 && self.heads.is_multiple_of(groups), "of groups that divide the heads")?;
             expect((1..=MAX_CACHED_HEAD).contains(&head_size), "of heads of 1 to 512 elements")?;
-            expect(!attention.sinks || head_size <= MAX_HEAD, "of sinks only with heads of up to 256 elements")?;
+            expect(!attention.sinks || head_size <= MAX_FLASH_HEAD, "of sinks only with heads of up to 256 elements")?;
             if let Some(DeltaNet { key_heads, key_size, heads, value_size, taps, .. }) = layer.delta_net {
                 expect(heads.is_multiple_of(key_heads), "of DeltaNets whose heads of keys divide those of values")?;
                 expect(key_size <= MAX_DELTA_KEY, "of DeltaNets with keys of up to 128 elements")?;

@@ -8,7 +8,7 @@ use super::projection::{Norm, Pass, Projection, Reader};
 use super::stores::Past;
 use crate::models::blocks::{self, KeysAndValues, QkNorm};
 use crate::ops::llm::{NewTokens, Scoring};
-use crate::ops::nn::attention::MAX_HEAD;
+use crate::ops::nn::attention::MAX_FLASH_HEAD;
 use crate::{AttentionOptions, Float, KvCache, Result, Rope, Tensor};
 
 /// The queries whose scores exist at a time, for heads that are too wide for flash attention.
@@ -166,7 +166,7 @@ impl<T: Float> Attention<T> {
         if let Some(shared) = shared {
             shared.get_or_init(|| [k.clone(), v.clone()]);
         }
-        if self.head_size > MAX_HEAD {
+        if self.head_size > MAX_FLASH_HEAD {
             return self.unfused([turned(q)?.cast()?, k.cast()?, v.cast()?])?.cast();
         }
         let mut options = AttentionOptions::default().causal(true);

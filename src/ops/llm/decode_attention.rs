@@ -4,7 +4,7 @@
 
 use super::kv_cache::{KvCache, NewTokens, in_lines, steps};
 use super::quant::packed;
-use crate::ops::nn::attention::{Extras, MAX_HEAD, Problem};
+use crate::ops::nn::attention::{Extras, MAX_FLASH_HEAD, Problem};
 use crate::{Error, Float, Result, RopePairing, Tensor, kernels};
 
 const OP: &str = "decode_attention";
@@ -65,7 +65,7 @@ impl KvCache {
 
     /// `ahead` tokens are written, and not yet counted in the lengths.
     pub(crate) fn attend<T: Float>(&self, q: &Tensor<T>, scoring: Scoring, ahead: usize) -> Result<Tensor<T>> {
-        if q.shape()[2] <= FEW_TOKENS || self.shape()[3] > MAX_HEAD {
+        if q.shape()[2] <= FEW_TOKENS || self.shape()[3] > MAX_FLASH_HEAD {
             return self.by_keys(q, NewTokens::default(), scoring, ahead);
         }
         let scoring = Scoring { window: scoring.window.filter(|&window| window < self.shape()[2]), ..scoring };

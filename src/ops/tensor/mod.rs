@@ -1,5 +1,6 @@
 //! The ops that any tensor library has.
 
+mod any;
 #[cfg(feature = "ndarray")]
 mod arrays;
 mod axes;
