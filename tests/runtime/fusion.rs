@@ -132,7 +132,9 @@ fn replayed_ops<T: Float>(device: &Device, body: impl Fn() -> Result<Vec<Tensor<
     let graph = device.capture(&body)?;
     let ((), profile) = device.profile(|| graph.replay())?;
     assert_eq!(bits(graph.output())?, expected, "{} on {device:?}", T::DTYPE);
-    let is_work = |span: &&vulkern::Span| span.op != "faults" && !["audit_sweep", "fill", ""].contains(&span.kernel);
+    let is_work = |span: &&vulkern::Span| {
+        !["faults", "fill"].contains(&span.op) && !["audit_sweep", "fill", ""].contains(&span.kernel)
+    };
     Ok(profile.spans().iter().filter(is_work).map(|span| span.op).collect())
 }
 

@@ -5,7 +5,7 @@ use super::attention::{Attention, Sequences};
 use super::delta_net::DeltaNet;
 use super::feed_forward::FeedForward;
 use super::per_layer::PerLayerBlock;
-use super::projection::{Norm, Pass, Reader};
+use super::projection::{Norm, Pass, Reader, scaled};
 use super::stores::Past;
 use crate::{Float, QuantFormat, Result, Tensor};
 
@@ -92,9 +92,4 @@ impl<T: Float> Layer<T> {
         projections.into_iter().try_for_each(|projection| projection.merge(adapters, format))?;
         Ok(layer)
     }
-}
-
-/// A factor of 1 costs no dispatch.
-pub fn scaled<T: Float>(x: Tensor<T>, factor: f32) -> Result<Tensor<T>> {
-    if factor == 1.0 { Ok(x) } else { x.mul(factor) }
 }

@@ -28,11 +28,11 @@ use std::sync::Arc;
 use attention::Sequences;
 pub use batch::{Batch, BatchOptions, Drawn, SequenceId, SequenceOptions};
 pub use decoder::{Decoder, DecoderOptions};
-use layer::{Layer, scaled};
+use layer::Layer;
 pub use load::LlamaOptions;
 pub use lora::{Lora, LoraOptions};
 use per_layer::PerLayerEmbedding;
-use projection::{Arithmetic, Pass, Projection, Reader};
+use projection::{Arithmetic, Pass, Projection, Reader, scaled};
 use stores::Past;
 
 use super::source::Source;

@@ -1,9 +1,8 @@
 //! Gemma 4's per-layer embeddings: each token has a second, narrow embedding for every layer.
 
 use super::OP;
-use super::layer::scaled;
 use super::linears::Linear;
-use super::projection::{Norm, Pass, Projection, Reader};
+use super::projection::{Norm, Pass, Projection, Reader, scaled};
 use crate::{Float, QuantTensor, Result, Tensor};
 
 /// The table can be past a launch's 32-bit indices, so it is read in stretches of at most this many values.

@@ -222,3 +222,8 @@ impl<T: Float> Projection<T> {
         Ok(results)
     }
 }
+
+/// A factor of 1 costs no dispatch.
+pub fn scaled<T: Float>(x: Tensor<T>, factor: f32) -> Result<Tensor<T>> {
+    if factor == 1.0 { Ok(x) } else { x.mul(factor) }
+}

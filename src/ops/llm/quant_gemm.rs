@@ -1,7 +1,8 @@
 //! The choice of kernel for a product with packed weights, and the launch of the tiles that serve many rows.
 
 use super::quant::packed;
-use super::quant_gemv::{Fused, VECTOR_ROWS, can_round};
+use super::quant_fused::Fused;
+use super::quant_gemv::{VECTOR_ROWS, can_round};
 use super::quant_thin::ThinTile;
 use super::{QuantOptions, QuantTensor};
 use crate::ops::nn::grouped::group_bounds;

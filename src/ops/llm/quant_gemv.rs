@@ -2,47 +2,14 @@
 
 use super::format::DECODED_AT_ONCE;
 use super::quant::packed;
+use super::quant_fused::{FUSED_ROWS, Fused, Routing, in_pieces, pieces_in_a_run};
 use super::quant_thin::ThinTile;
-use super::{QuantFormat, QuantTensor, Routes};
+use super::{QuantFormat, QuantTensor};
 use crate::ops::nn::grouped::group_bounds;
 use crate::{Device, Float, Result, Tensor, Tier, kernels};
 
 /// The most rows of x that one workgroup of the vector kernel takes.
 pub(super) const VECTOR_ROWS: usize = 8;
-/// Up to this many rows, the saved dispatches outweigh what the large tiles would gain.
-pub(super) const FUSED_ROWS: usize = 32;
-
-/// What a product can do around itself, which saves a decode step most of its dispatches.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Fused<'a, T: Float> {
-    /// The weight and the epsilon of an RMS norm of x.
-    pub norm: Option<(&'a Tensor<T>, f32)>,
-    /// Gives gate(the first half of the weight's outputs) · the second.
-    pub gating: Option<Gating>,
-    pub bias: Option<&'a Tensor<T>>,
-    pub residual: Option<&'a Tensor<T>>,
-    /// The weight, and any bias, then has one more axis for the experts.
-    pub routing: Option<Routing<'a>>,
-    /// Whether the vector kernel may round x to bytes.
-    pub rounds: bool,
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Gating {
-    Silu,
-    GeluTanh,
-    /// gpt-oss's, with its limit.
-    Clamped(f32),
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Routing<'a> {
-    /// From a row for each token to one for each of its slots.
-    Spread(&'a Routes),
-    /// Back, to the sum by their shares.
-    Combine(&'a Routes),
-}
-
 /// Where the vector kernel stores its result.
 enum Output<'a, T: Float> {
     Usual(&'a Tensor<T>),
@@ -84,16 +51,6 @@ impl<T: Float> Fused<'_, T> {
     ) -> Result<Tensor<T>> {
         let y = Tensor::uninit(op, x.device(), self.result_shape(x, weight))?;
         self.launch(op, x, weight, ends, Output::Usual(&y)).map(|()| y)
-    }
-
-    /// `GATED`, `GATING` and `LIMIT_BITS`.
-    pub(super) fn gating_constants(&self) -> (bool, kernels::Gating, usize) {
-        match self.gating {
-            None => (false, kernels::Gating::Silu, 0),
-            Some(Gating::Silu) => (true, kernels::Gating::Silu, 0),
-            Some(Gating::GeluTanh) => (true, kernels::Gating::GeluTanh, 0),
-            Some(Gating::Clamped(limit)) => (true, kernels::Gating::Clamped, limit.to_bits() as usize),
-        }
     }
 
     fn normalised(&self, x: &Tensor<T>) -> Result<Tensor<T>> {
@@ -157,18 +114,6 @@ impl<T: Float> Fused<'_, T> {
 /// Whether the weight has levels, and its rows are whole blocks of rounded activations.
 pub(super) fn can_round(weight: &QuantTensor) -> bool {
     !weight.format().is_plain() && weight.width().is_multiple_of(2 * DECODED_AT_ONCE)
-}
-
-/// A matrix whose rows are whole, aligned pieces.
-pub(super) fn in_pieces<T: Float>(op: &'static str, x: &Tensor<T>) -> Result<Tensor<T>> {
-    let aligned = x.shape()[1].is_multiple_of(DECODED_AT_ONCE) && x.layout().offset.is_multiple_of(8);
-    if aligned { Ok(x.detach()) } else { x.detach().zero_padded(op, 1, DECODED_AT_ONCE) }
-}
-
-/// Two where neighbouring pieces share their bytes or their scale.
-pub(super) fn pieces_in_a_run(weight: &QuantTensor) -> usize {
-    let format = weight.format();
-    if format.block_len() > 1 && !matches!(format, QuantFormat::Q8_0 | QuantFormat::Q8_1) { 2 } else { 1 }
 }
 
 /// Tiles of so many `rows` of x each meet `weight_rows` rows of so many `pieces`.

@@ -2,7 +2,7 @@
 
 use super::QuantTensor;
 use super::quant::packed;
-use super::quant_gemv::{FUSED_ROWS, Fused, in_pieces, pieces_in_a_run};
+use super::quant_fused::{FUSED_ROWS, Fused, in_pieces, pieces_in_a_run};
 use crate::ops::tensor::matmul::has_matrices;
 use crate::{Float, Result, Tensor, Tier};
 

@@ -206,7 +206,10 @@ impl DeviceOptions {
     pub(crate) fn with_environment(mut self) -> Result<Self> {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
         self.device = self.device.or_else(|| variable("VULKERN_DEVICE").map(|name| name.trim().to_owned()));
-        self.profile = self.profile.or_else(|| variable("VULKERN_TUNING"));
+        match variable("VULKERN_TUNING") {
+            Some(settings) if settings.trim_start().starts_with('{') => self.tuning.insert(0, settings),
+            profile => self.profile = self.profile.or(profile),
+        }
         if self.mode.is_none() {
             self.mode = variable("VULKERN_MODE").map(|name| name.parse()).transpose()?;
         }

@@ -64,7 +64,6 @@ fn statistic(pipeline: &Compiled, names: &[&str]) -> Option<f64> {
 pub struct Wanted<'a> {
     pub filter: &'a str,
     pub dtypes: &'a [DType],
-    pub tuning: Option<&'a str>,
     /// Whether the kernels that are not hot are compiled too.
     pub all: bool,
     pub verbose: bool,
@@ -72,7 +71,6 @@ pub struct Wanted<'a> {
 
 pub fn run(out: &mut impl Write, wanted: Wanted) -> Result {
     let options = DeviceOptions::default().cache_dir(None).self_test(false).statistics();
-    let options = wanted.tuning.into_iter().fold(options, DeviceOptions::tuning);
     let chosen = |job: &&Job| format!("{job:?}").to_lowercase().contains(&wanted.filter.to_lowercase());
     if !HOT.iter().chain(OTHERS.iter().filter(|_| wanted.all)).any(|job| chosen(&job)) {
         return Err(format!("no job's name contains {:?}; try linear, conv, attention or norm", wanted.filter).into());

@@ -65,9 +65,6 @@ enum Command {
         /// Only in this type.
         #[arg(long, value_parser = ["f32", "f16", "bf16"])]
         dtype: Option<String>,
-        /// Settings to try in place of the profile's, as JSON.
-        #[arg(long, value_name = "JSON")]
-        tuning: Option<String>,
         /// Other kernels too, which may spill.
         #[arg(long)]
         all: bool,
@@ -86,19 +83,10 @@ fn main() -> ExitCode {
         Command::Verify { dir } => export::verify(out, &dir),
         Command::Selftest { filter } => selftest::run(out, &filter.unwrap_or_default()),
         Command::Tune { from, seconds } => tune::run(out, from.as_deref(), Duration::from_secs(seconds.into())),
-        Command::Compile { filter, dtype, tuning, all, verbose } => {
+        Command::Compile { filter, dtype, all, verbose } => {
             let mut dtypes = vec![DType::F16, DType::F32, DType::Bf16];
             dtypes.retain(|own| dtype.as_ref().is_none_or(|name| *name == own.to_string()));
-            compile::run(
-                out,
-                compile::Wanted {
-                    filter: &filter.unwrap_or_default(),
-                    dtypes: &dtypes,
-                    tuning: tuning.as_deref(),
-                    all,
-                    verbose,
-                },
-            )
+            compile::run(out, compile::Wanted { filter: &filter.unwrap_or_default(), dtypes: &dtypes, all, verbose })
         }
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
