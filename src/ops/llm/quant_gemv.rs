@@ -4,9 +4,9 @@ use super::format::DECODED_AT_ONCE;
 use super::quant::packed;
 use super::quant_fused::{FUSED_ROWS, Fused, Routing, in_pieces, pieces_in_a_run};
 use super::quant_thin::ThinTile;
-use super::{QuantFormat, QuantTensor};
+use super::{QuantTensor, Routes};
 use crate::ops::nn::grouped::group_bounds;
-use crate::{Device, Float, Result, Tensor, Tier, kernels};
+use crate::{Device, Float, Result, Tensor, Tier};
 
 /// The most rows of x that one workgroup of the vector kernel takes.
 pub(super) const VECTOR_ROWS: usize = 8;

@@ -58,7 +58,7 @@ fn a_lying_config_names_its_cause() {
         (json!({ "hidden_size": "64" }), "a whole number"),
         (json!({ "num_attention_heads": 0 }), "has 0 as \"num_attention_heads\""),
         (json!({ "num_key_value_heads": 3 }), "a divisor of the 4 heads"),
-        (json!({ "head_dim": 1 << 20 }), "from 2 to 256"),
+        (json!({ "head_dim": 1 << 20 }), "from 2 to 512"),
         (json!({ "vocab_size": 1 << 28 }), "has shape [283, 64], not [268435456, 64]"),
         (json!({ "num_hidden_layers": 1 << 28 }), "at most 4096"),
         (json!({ "num_hidden_layers": 4096 }), "missing [\"model.layers.2."),
