@@ -92,6 +92,13 @@ pub fn is_software() -> bool {
     devices()[0].info().kind == DeviceKind::Software
 }
 
+/// Whether each case runs once. That is the default on a software device, where compiling is slow.
+pub fn is_brief() -> bool {
+    let is_set = |name| std::env::var_os(name).is_some();
+    is_set("VULKERN_TEST_BRIEF")
+        || is_software() && !is_set("VULKERN_TEST_THOROUGH") && !is_set("VULKERN_TEST_EXHAUSTIVE")
+}
+
 /// Whether the device takes the large tiles of a product. If not, it says that the test is skipped.
 pub fn takes_large_tiles() -> bool {
     if is_software() {

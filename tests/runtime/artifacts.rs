@@ -1,4 +1,4 @@
-//! Whether the tests have run every artifact.
+//! Whether the tests have run every artifact, or in a brief run some artifact of every kernel.
 
 use std::collections::HashSet;
 
@@ -18,6 +18,10 @@ fn every_artifact_is_reached() {
             && !crate::fast().info().driver.contains("NVIDIA");
         if !variant.runs_on(crate::fast().info()) || is_foreign {
             beyond.push(name);
+            continue;
+        }
+        let mut all = kernel.variants.iter().flat_map(|variant| [&variant.plain, &variant.checked]);
+        if crate::common::is_brief() && all.any(|artifact| reached.contains(artifact.sha256)) {
             continue;
         }
         for (form, artifact) in [("plain", &variant.plain), ("checked", &variant.checked)] {

@@ -37,35 +37,31 @@ impl Run {
     }
 
     /// Compiling is most of the time, so only `VULKERN_TEST_EXHAUSTIVE` gives every combination. A GPU gets each type
-    /// on each device and in each layout, and a software device each type once. `turn` picks the devices, and with
-    /// `VULKERN_TEST_BRIEF` the only run.
+    /// on each device and in each layout, and a software device each type once. `turn` picks the devices, and in a
+    /// brief run the only one of those.
     pub fn some(devices: impl IntoIterator<Item = &'static Device>, turn: usize) -> Vec<Self> {
         let devices: Vec<_> = devices.into_iter().collect();
         if std::env::var_os("VULKERN_TEST_EXHAUSTIVE").is_some() {
             return Self::all(devices, &Layout::ALL);
         }
         let any = |turn: usize| devices[turn % devices.len()];
-        if devices[0].info().kind != DeviceKind::Software {
+        if devices[0].info().kind != DeviceKind::Software && !common::is_brief() {
             let views = Self::all([devices[0]], &Layout::ALL[1..]).into_iter();
             let views = views.zip(turn..).map(|(run, turn)| Self { device: any(turn), ..run });
             return views.chain(Self::all(devices.iter().copied(), &[Layout::Contiguous])).collect();
         }
         let runs = [
             Self { device: any(turn + 1), dtype: DType::F32, layout: Layout::Strided },
-            // Only this one can reach the matrix tiers.
+            // On lavapipe only this one can reach the matrix tiers.
             Self { device: common::both_modes()[turn % 2], dtype: DType::F16, layout: Layout::Contiguous },
             Self { device: any(turn / 2), dtype: DType::Bf16, layout: Layout::Offset },
         ];
-        if is_brief() { vec![runs[turn % runs.len()]] } else { runs.into() }
+        if common::is_brief() { vec![runs[turn % runs.len()]] } else { runs.into() }
     }
 
     pub fn upload<T: Value>(self, array: &Array) -> Result<Tensor<T>> {
         array.upload(self.device, self.layout)
     }
-}
-
-fn is_brief() -> bool {
-    std::env::var_os("VULKERN_TEST_BRIEF").is_some()
 }
 
 /// The arrays of a file in tests/fixtures/ops whose names start with `prefix`, by the rest of their names.
@@ -124,7 +120,7 @@ impl Case {
     /// [`Run::some`], and for the `first` of a table also every type on every device.
     pub fn runs(&self, devices: impl IntoIterator<Item = &'static Device> + Copy, first: bool) -> Vec<Run> {
         let mut runs = Run::some(devices, self.name.bytes().map(usize::from).sum());
-        if first && !is_brief() {
+        if first && !common::is_brief() {
             let contiguous = Run::all(devices, &[Layout::Contiguous]);
             runs.retain(|run| !contiguous.contains(run));
             runs.extend(contiguous);

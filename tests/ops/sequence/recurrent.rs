@@ -103,7 +103,7 @@ fn the_dispatches_of_a_scan_do_not_grow_with_its_length() -> Result<()> {
             device.profile(|| x.gru_scan(RecurrentWeights::new(&weight_ih, &weight_hh), None))?.1.spans().len(),
         )
     };
-    // A product with many rows and a tiny k takes one more, for its small operand.
+    // With many rows and a tiny k, the product takes one more.
     assert_eq!(
         [dispatches(2)?, dispatches(200)?, dispatches(2000)?],
         [4, 5, 5],
