@@ -46,7 +46,7 @@ fn a_replay_is_profiled_and_an_error_ends_the_profile() -> Result<()> {
     let graph = device.capture(|| x.neg()?.add(3.0))?;
     assert!(matches!(device.profile(|| x.neg()?.sum(2)), Err(Error::Axis { .. })));
     refused(device.profile(|| device.profile(|| Ok(()))), &["another profile"]);
-    assert_eq!(ops(&device.profile(|| graph.replay())?.1), ["neg", "add"]);
+    assert_eq!(ops(&device.profile(|| graph.replay())?.1), ["neg+add"]);
     assert_eq!(graph.output().to_vec()?, [2.0; 4]);
     assert!(device.profile(|| Ok(()))?.1.spans().is_empty());
     Ok(())
