@@ -76,7 +76,9 @@ def record(path: Path, tensors: Inputs) -> None:
 
 def export(model: torch.nn.Module, inputs: Inputs, path: Path, dynamo: bool, **settings: Any) -> None:
     axes = {name: {0: "batch"} | ({1: "length"} if x.dim() == 2 else {}) for name, x in inputs.items()}
-    shapes: dict[str, Any] = {"dynamic_shapes": list(axes.values())} if dynamo else {"dynamic_axes": axes | {"logits": {0: "batch"}}}
+    shapes: dict[str, Any] = (
+        {"dynamic_shapes": list(axes.values())} if dynamo else {"dynamic_axes": axes | {"logits": {0: "batch"}}}
+    )
     names = {"input_names": list(inputs), "output_names": ["logits"]}
     torch.onnx.export(model.eval(), tuple(inputs.values()), path, dynamo=dynamo, **names, **shapes, **settings)
 
