@@ -13,7 +13,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-import peer_llama_cpp
+import llama_cpp_timing
 
 HERE = Path(__file__).resolve().parent
 ONE_CORE = "@one-core"
@@ -49,7 +49,7 @@ def against_llama_cpp(programs: Path | None, models: Path, device: str, ours: di
     print(f"{device}, against llama.cpp\n\n{HEADING}")
     workloads = {}
     for name, ours_us in ours.items():
-        peer_us, place = peer_llama_cpp.measure(programs, models / f"{name}.json")
+        peer_us, place = llama_cpp_timing.measure(programs, models / f"{name}.json")
         workloads[name] = {"ours_us": ours_us, "peer_us": peer_us}
         print(f"{name:<42} {ours_us:>10.1f} {peer_us:>10.1f} {peer_us / ours_us:>7.2f}  {place}", flush=True)
     return workloads

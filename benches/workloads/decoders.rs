@@ -1,7 +1,7 @@
 //! Whole language models from GGUF files, with default settings and each token read back. Their peer is llama.cpp.
 //!
 //! `VULKERN_BENCH_MODELS` names a folder that keeps the files, and for each workload a `NAME.json` that tells
-//! peer_llama_cpp.py what was timed.
+//! llama_cpp_timing.py what was timed.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

@@ -41,7 +41,8 @@ pub mod tests {
 
     #[test]
     fn a_barrier_dropped_on_purpose_is_caught() -> Result<()> {
-        let device = Device::with_options(DeviceOptions::default().mode(Mode::Fast).verify_schedule(true))?;
+        let device =
+            Device::with_options(DeviceOptions::default().mode(Mode::Fast).verify_schedule(true).fusion(false))?;
         let x = Tensor::<f32>::ones(&device, [8])?;
         let chain = || x.exp()?.sum(..);
         device.synchronize()?;
