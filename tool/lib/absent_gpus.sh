@@ -6,7 +6,7 @@
 GPUS=(navi21 vangogh navi31 strix1 gfx1201 a770 lunarlake m1 adreno740)
 mesa=${cache:?}/mesa-offline
 
-# Unpacks Mesa from Debian 13's backports, with its own C library, and installs nothing.
+# Unpacks Mesa and spirv-cross from Debian 13's backports, with its own C library, and installs nothing.
 ensure_absent_gpus() {
     [[ $mesa/mock_i915.so -nt ${root:?}/tool/lib/mock_i915.c ]] && return
     if [[ ! -e $mesa/unpacked ]]; then
@@ -21,11 +21,17 @@ ensure_absent_gpus() {
             -oDir::State::Lists="$mesa/apt/lists" -oDir::State::status="$mesa/apt/status" -oAPT::Sandbox::User="$(id -un)")
         say "Unpacking Mesa into $mesa"
         "${apt[@]}" update >&2
-        "${apt[@]}" install -y --download-only --no-install-recommends -t trixie-backports mesa-vulkan-drivers mesa-drm-shim >&2
+        "${apt[@]}" install -y --download-only --no-install-recommends -t trixie-backports mesa-vulkan-drivers mesa-drm-shim spirv-cross >&2
         for package in "$mesa"/apt/archives/*.deb; do dpkg -x "$package" "$mesa"; done
         touch "$mesa/unpacked"
     fi
     cc -w -shared -fPIC "$root/tool/lib/mock_i915.c" -o "$mesa/mock_i915.so"
+}
+
+# Debian 12's own cannot translate an atomic through a buffer's address.
+spirv_cross() {
+    local lib=$mesa/usr/lib/x86_64-linux-gnu
+    "$lib/ld-linux-x86-64.so.2" --library-path "$lib" "$mesa/usr/bin/spirv-cross" "$@"
 }
 
 # as_gpu GPU PROGRAM ARGS…
