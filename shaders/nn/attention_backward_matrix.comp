@@ -38,8 +38,17 @@ void fetch_other(uint lane, uvec2 tile) {
     if (OWNS_KEYS) fetch_per_query(lane, tile);
 }
 
-// The fragments of scores that share one branch for their mask. The keys of a large head leave registers for only one.
-const uint BUNCH = OWNS_KEYS && HEAD > 64u ? 1u : TILE_FRAGMENTS;
+// One kind of `per_query` as a fragment: of strip `s` of the own queries, or of a tile's fragment `j`.
+void load_per_query(out ACCUMULATOR values, const uint kind, const uint s, uint j) {
+    if (OWNS_KEYS) coopMatLoad(values, per_query, (kind * QUERIES + j * MMA_N) / 4u, 0u, ROWS);
+    else coopMatLoad(values, per_query, (kind * QUERIES + strip(s) - own_start) / 4u, 0u, COLUMNS);
+}
+
+// The fragments of scores that share one branch for their mask. Many keys' rows leave registers for only one.
+const bool IS_CROWDED = STRIPS * HEAD > 64u;
+const uint BUNCH = OWNS_KEYS && IS_CROWDED ? 1u : TILE_FRAGMENTS;
+// Which element has an element's L and D.
+#define OF_QUERY(e) (!KNOWN_LAYOUT ? e : OWNS_KEYS ? e & 3 : e & 4)
 
 void kernel(uint group, uint lane) {
     if (!find_job(group / SLICES)) return;
@@ -48,7 +57,7 @@ void kernel(uint group, uint lane) {
         fetch_per_query(lane, uvec2(own_head, own_start));
         stage_per_query(lane);
     }
-    FRAGMENT_A own[HEAD_FRAGMENTS], own_value[HEAD_FRAGMENTS];
+    FRAGMENT_A own[STRIPS][HEAD_FRAGMENTS], own_value[STRIPS][HEAD_FRAGMENTS];
     uvec2 next_tile = first_tile();
     UNROLLED(part, OWN_TILE / OTHER_TILE) {
         uvec2 tile = uvec2(own_head, own_start + part * OTHER_TILE);
@@ -57,15 +66,15 @@ void kernel(uint group, uint lane) {
         UNROLLED(which, 2u) stage(lane, which);
         if (part + 1u == OWN_TILE / OTHER_TILE && steps > 0u) fetch_other(lane, next_tile);
         barrier();
-        take_strip(own, FIRST, tile.y, OTHER_TILE);
-        take_strip(own_value, SECOND, tile.y, OTHER_TILE);
+        take_strips(own, FIRST, tile.y, OTHER_TILE);
+        take_strips(own_value, SECOND, tile.y, OTHER_TILE);
         barrier();
     }
-    ACCUMULATOR gradient[RESULT_FRAGMENTS], value_gradient[RESULT_FRAGMENTS], lse, deltas;
-    UNROLLED(d, RESULT_FRAGMENTS) gradient[d] = value_gradient[d] = ACCUMULATOR(0.0);
-    if (!OWNS_KEYS) {
-        coopMatLoad(lse, per_query, (strip - own_start) / 4u, 0u, COLUMNS);
-        coopMatLoad(deltas, per_query, (QUERIES + strip - own_start) / 4u, 0u, COLUMNS);
+    ACCUMULATOR gradient[STRIPS][RESULT_FRAGMENTS], value_gradient[STRIPS][RESULT_FRAGMENTS], lse[STRIPS], deltas[STRIPS];
+    EACH_STRIP(s) {
+        UNROLLED(d, RESULT_FRAGMENTS) gradient[s][d] = value_gradient[s][d] = ACCUMULATOR(0.0);
+        if (!OWNS_KEYS) load_per_query(lse[s], 0u, s, 0u);
+        if (!OWNS_KEYS) load_per_query(deltas[s], 1u, s, 0u);
     }
 
     for (uint step = 0u; step < steps; ++step) {
@@ -75,42 +84,50 @@ void kernel(uint group, uint lane) {
         uvec2 tile = next_tile;
         next_tile = tile_after(tile, step);
         fetch_other(lane, next_tile);
-        bool whole = OWNS_KEYS ? all_visible(strip, MMA_M, tile.y) : all_visible(own_start, OWN_TILE, tile.y);
+        bool whole = OWNS_KEYS ? all_visible(first_row, STRIPS * MMA_M, tile.y) : all_visible(own_start, OWN_TILE, tile.y);
         UNROLLED(bunch, TILE_FRAGMENTS / BUNCH) {
-            ACCUMULATOR log_p[BUNCH], products[BUNCH];
+            // S − L
+            ACCUMULATOR log_p[BUNCH][STRIPS], products[BUNCH][STRIPS];
             UNROLLED(i, BUNCH) {
                 uint j = bunch * BUNCH + i;
-                if (OWNS_KEYS) coopMatLoad(lse, per_query, j * MMA_N / 4u, 0u, ROWS);
-                products[i] = scores(own, FIRST, j);
-                log_p[i] = scaled(products[i], tile, j);
-                if (HAS_BIAS) {
-                    ACCUMULATOR rests;
-                    if (OWNS_KEYS) coopMatLoad(rests, per_query, (2u * QUERIES + j * MMA_N) / 4u, 0u, ROWS);
-                    else coopMatLoad(rests, per_query, (2u * QUERIES + strip - own_start) / 4u, 0u, COLUMNS);
-                    EACH(e, rests) {
-                        precise float shifted = log_p[i][e] - lse[e];
-                        log_p[i][e] = shifted - rests[e];
+                if (OWNS_KEYS) load_per_query(lse[0], 0u, 0u, j);
+                scores(products[i], own, FIRST, j);
+                EACH_STRIP(s) {
+                    ACCUMULATOR score = scaled(products[i][s], s, tile, j), rests;
+                    if (HAS_BIAS) load_per_query(rests, 2u, s, j);
+                    EACH(e, score) if (HAS_BIAS) {
+                        precise float shifted = score[e] - lse[OWNS_KEYS ? 0u : s][OF_QUERY(e)];
+                        log_p[i][s][e] = shifted - rests[OF_QUERY(e)];
+                    } else {
+                        log_p[i][s][e] = (CAPPED ? score[e] : products[i][s][e] * score_factor()) - lse[OWNS_KEYS ? 0u : s][OF_QUERY(e)];
                     }
-                } else {
-                    log_p[i] = log_p[i] - lse;
                 }
             }
-            if (!whole) UNROLLED(i, BUNCH) apply_mask(log_p[i], tile, bunch * BUNCH + i);
+            if (!whole) EACH_STRIP(s) UNROLLED(i, BUNCH) apply_mask(log_p[i][s], s, tile, bunch * BUNCH + i);
             UNROLLED(i, BUNCH) {
                 uint j = bunch * BUNCH + i;
-                if (OWNS_KEYS) coopMatLoad(deltas, per_query, (QUERIES + j * MMA_N) / 4u, 0u, ROWS);
-                ACCUMULATOR p = log_p[i], ds = scores(own_value, SECOND, j), factors = ACCUMULATOR(1.0);
-                EACH(e, p) p[e] = exp2(p[e]);
-                if (HAS_DRAW) EACH_PAIR(e, at, tile, j, factors[e] = dropout_factor(at))
-                if (OWNS_KEYS) accumulate(value_gradient, p * factors, SECOND, j);
-                ds = p * (ds * factors - deltas);
-                if (HAS_SCORE_GRADIENT) EACH_PAIR(e, at, tile, j, if (exists(at) && first_column == 0u) store_score_gradient(score_index(at), ds[e]))
-                if (CAPPED) EACH(e, ds) ds[e] *= cap_slope(products[i][e]);
+                if (OWNS_KEYS) load_per_query(deltas[0], 1u, 0u, j);
+                ACCUMULATOR kept[STRIPS], ds[STRIPS];
+                scores(ds, own_value, SECOND, j);
+                EACH_STRIP(s) {
+                    ACCUMULATOR factors = ACCUMULATOR(1.0);
+                    if (HAS_DRAW) EACH_PAIR(e, at, s, tile, j, factors[e] = dropout_factor(at))
+                    EACH(e, factors) {
+                        float p = exp2(log_p[i][s][e]);
+                        kept[s][e] = p * factors[e];
+                        ds[s][e] = p * (ds[s][e] * factors[e] - deltas[OWNS_KEYS ? 0u : s][OF_QUERY(e)]);
+                    }
+                    if (HAS_SCORE_GRADIENT) {
+                        EACH_PAIR(e, at, s, tile, j, if (exists(at) && first_column == 0u) store_score_gradient(score_index(at), ds[s][e]))
+                    }
+                    if (CAPPED) EACH(e, factors) ds[s][e] *= cap_slope(products[i][s][e]);
+                }
+                if (OWNS_KEYS) accumulate(value_gradient, kept, SECOND, j);
                 accumulate(gradient, ds, FIRST, j);
             }
         }
         barrier();
     }
     STORE(store4_gradient, gradient, args.scale)
-    if (OWNS_KEYS) STORE(store4_value_gradient, value_gradient, 1.0)
+    if (OWNS_KEYS) { STORE(store4_value_gradient, value_gradient, 1.0) }
 }

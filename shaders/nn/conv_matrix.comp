@@ -1,2 +1,3 @@
+#define TABULATES
 #include "nn/conv_operands.glsl"
 #include "tensor/gemm_matrix.glsl"

@@ -67,38 +67,82 @@ void find_job(uint group) {
 // Channels are padded to whole vectors, so a run is whole or empty.
 Run whole_run(uint start, bool live) { return Run(start, live ? 8 : 0); }
 
+// Where a pixel's patch starts in the source, as an element and as a row and a column; and the pixel's row of the result.
+uvec4 locate(uint number) {
+    uvec3 at = pixel(number, rows, columns);
+    uvec2 corner = at.yz * pace + origin, place = at.yz * PAIR(args.stride) + phase;
+    if (TRANSPOSED) number = inside(place, PAIR(args.image)) ? pixel_number(at.x, place, PAIR(args.image)) : NOWHERE;
+    return uvec4((pixel_number(at.x, corner, source) * args.groups + part) * inner.value, corner, number);
+}
+
+// Transposed: the weight's first element for step `k`.
+uint locate_weights(uint k) {
+    uvec2 tap_and_filter = divide(k, inner), tap = first_tap + divide(tap_and_filter.x, tap_columns) * tap_step;
+    return pixel_number(part * args.filters + tap_and_filter.y, tap, PAIR(args.taps)) * n;
+}
+
+#ifdef TABULATES
+// On matrices, the divisions of each load would take as long as its products. So one lane does them for all.
+const uint PIXELS = OF_WEIGHT ? TILE_K : TILE_M;
+shared uvec4 pixel_table[PIXELS];
+shared uint weight_table[TILE_K];
+uint tabulated_k;
+
+#define EACH_ENTRY(i, lane, count) \
+    [[unroll]] for (uint trip = 0u, i = lane; trip * WORKGROUP < count; ++trip, i += WORKGROUP) if (i < count)
+
+void tabulate_tile(uint lane) { if (!OF_WEIGHT) EACH_ENTRY(i, lane, PIXELS) pixel_table[i] = locate(min(job.row + i, m - 1u)); }
+
+void tabulate_trip(uint lane, uint k) {
+    tabulated_k = k;
+    if (OF_WEIGHT) EACH_ENTRY(i, lane, PIXELS) pixel_table[i] = locate(k + i);
+    if (TRANSPOSED) EACH_ENTRY(i, lane, TILE_K) weight_table[i] = locate_weights(k + i);
+}
+
+uvec4 located(uint number) { return pixel_table[(number - (OF_WEIGHT ? tabulated_k : job.row)) % PIXELS]; }
+uint located_weights(uint k) { return weight_table[(k - tabulated_k) % TILE_K]; }
+#else
+uvec4 located(uint number) { return locate(OF_WEIGHT ? number : min(number, m - 1u)); }
+#define located_weights locate_weights
+#endif
+
 // Element `place` of a pixel's patch. The two parts of the address stay apart, so that one is found only once.
 Run patch_run(uint number, uint place, bool live) {
-    uvec3 at = pixel(number, rows, columns);
-    uvec2 tap_and_channel = divide(place, inner);
-    uvec2 corner = at.yz * pace + origin, offset = divide(tap_and_channel.x, tap_columns) * reach;
-    uint pitch = args.groups * inner.value, start = pixel_number(at.x, corner, source) * pitch + part * inner.value;
-    bool there = inside(corner + offset, source);
-    return whole_run(start + (pixel_number(0u, offset, source) * pitch + tap_and_channel.y), live && there);
+    uvec4 at = located(number);
+    uvec2 tap_and_channel = divide(place, inner), offset = divide(tap_and_channel.x, tap_columns) * reach;
+    uint within = pixel_number(0u, offset, source) * args.groups * inner.value + tap_and_channel.y;
+    bool there = inside(at.yz + offset, source);
+    return whole_run(at.x + within, live && there);
 }
 
 Run run_a(uint row, uint k) {
     if (OF_WEIGHT) return whole_run((k * args.groups + part) * m + row, k < job.k_end && row < m);
-    return patch_run(min(row, m - 1u), k, k < job.k_end);
+    return patch_run(row, k, k < job.k_end);
 }
 
 Run run_b(uint column, uint k) {
     if (OF_WEIGHT) return patch_run(k, column, k < job.k_end && column < n);
-    uvec2 taps = PAIR(args.taps);
-    if (!TRANSPOSED) return whole_run((part * n + min(column, n - 1u)) * taps.x * taps.y * args.channels + k, k < job.k_end);
-    uvec2 tap_and_filter = divide(k, inner), tap = first_tap + divide(tap_and_filter.x, tap_columns) * tap_step;
-    return whole_run(pixel_number(part * args.filters + tap_and_filter.y, tap, taps) * n + column, k < job.k_end && column < n);
+    if (TRANSPOSED) return whole_run(located_weights(k) + column, k < job.k_end && column < n);
+    return whole_run((part * n + min(column, n - 1u)) * args.taps[0] * args.taps[1] * args.channels + k, k < job.k_end);
 }
 
-void store_result(uint row, uint column, const uint step, vec4 sum) {
-    int count = row < m ? columns_before(n, column, step) : 0;
-    if (TRANSPOSED) {
-        uvec3 at = pixel(row, rows, columns);
-        uvec2 place = at.yz * PAIR(args.stride) + phase;
-        row = pixel_number(at.x, place, PAIR(args.image));
-        if (!inside(place, PAIR(args.image))) count = 0;
-    }
-    uint i = y_start + (OF_WEIGHT ? part * m + row : row * args.groups + part) * n + column;
-    if (HAS_BIAS) sum += load4_bias(part * n + column, step, count);
+#define FETCHES_EXTRAS
+#define Extras vec4
+vec4 fetch_extras(uint row, uint column, const uint step) {
+    return HAS_BIAS ? load4_bias(part * n + column, step, columns_before(n, column, step)) : vec4(0.0);
+}
+
+uint result_index(uint row, uint column) {
+    uint own = TRANSPOSED ? located(row).w : row;
+    bool exists = row < m && own != NOWHERE && column < n;
+    return exists ? y_start + (OF_WEIGHT ? part * m + row : own * args.groups + part) * n + column : NOWHERE;
+}
+
+void store_result(uint row, uint column, const uint step, vec4 sum, vec4 bias) {
+    uint i = result_index(row, column);
+    int count = i == NOWHERE ? 0 : columns_before(n, column, step);
+    if (HAS_BIAS) sum += bias;
     if (HAS_PARTIALS) store4_partials(i, step, count, sum); else store4_y(i, step, count, sum);
 }
+
+void store_result(uint row, uint column, const uint step, vec4 sum) { store_result(row, column, step, sum, fetch_extras(row, column, step)); }

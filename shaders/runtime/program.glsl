@@ -136,26 +136,22 @@ uint offset_of(Quad quad, uint strides[4]) {
     return quad.at.x * strides[0] + quad.at.y * strides[1] + quad.at.z * strides[2] + quad.at.w * strides[3];
 }
 
+#define EACH_INPUT(action) \
+    action(0, HAS_WORD_0, load4_word_0, args.word_0_strides) action(1, HAS_WORD_1, load4_word_1, args.word_1_strides) \
+    action(2, HAS_WORD_2, load4_word_2, args.word_2_strides) action(3, HAS_WORD_3, load4_word_3, args.word_3_strides) \
+    action(4, HAS_WORD_4, load4_word_4, args.word_4_strides) action(5, HAS_WORD_5, load4_word_5, args.word_5_strides) \
+    action(6, HAS_HALF_0, load4_half_0, args.half_0_strides) action(7, HAS_HALF_1, load4_half_1, args.half_1_strides) \
+    action(8, HAS_HALF_2, load4_half_2, args.half_2_strides) action(9, HAS_HALF_3, load4_half_3, args.half_3_strides) \
+    action(10, HAS_HALF_4, load4_half_4, args.half_4_strides) action(11, HAS_HALF_5, load4_half_5, args.half_5_strides) \
+    action(12, HAS_BYTE_0, load4_byte_0, args.byte_0_strides) action(13, HAS_BYTE_1, load4_byte_1, args.byte_1_strides)
+
 // STRIDED has a bit for each input that is not contiguous.
-#define LOAD_INPUT(quad, i, has, load4, strides) \
-    if (has) program_values[i] = (STRIDED & 1u << i) != 0u ? load4(offset_of(quad, strides), strides[0], quad.count) : load4(quad.index, quad.count);
+#define LOAD_INPUT(i, has, load4, strides) if (has) program_values[i] = (STRIDED & 1u << i) != 0u ? \
+    load4(offset_of(program_quad, strides), strides[0], program_quad.count) : load4(program_quad.index, program_quad.count);
 
 void run_program(Quad quad) {
     program_quad = quad;
-    LOAD_INPUT(quad, 0, HAS_WORD_0, load4_word_0, args.word_0_strides)
-    LOAD_INPUT(quad, 1, HAS_WORD_1, load4_word_1, args.word_1_strides)
-    LOAD_INPUT(quad, 2, HAS_WORD_2, load4_word_2, args.word_2_strides)
-    LOAD_INPUT(quad, 3, HAS_WORD_3, load4_word_3, args.word_3_strides)
-    LOAD_INPUT(quad, 4, HAS_WORD_4, load4_word_4, args.word_4_strides)
-    LOAD_INPUT(quad, 5, HAS_WORD_5, load4_word_5, args.word_5_strides)
-    LOAD_INPUT(quad, 6, HAS_HALF_0, load4_half_0, args.half_0_strides)
-    LOAD_INPUT(quad, 7, HAS_HALF_1, load4_half_1, args.half_1_strides)
-    LOAD_INPUT(quad, 8, HAS_HALF_2, load4_half_2, args.half_2_strides)
-    LOAD_INPUT(quad, 9, HAS_HALF_3, load4_half_3, args.half_3_strides)
-    LOAD_INPUT(quad, 10, HAS_HALF_4, load4_half_4, args.half_4_strides)
-    LOAD_INPUT(quad, 11, HAS_HALF_5, load4_half_5, args.half_5_strides)
-    LOAD_INPUT(quad, 12, HAS_BYTE_0, load4_byte_0, args.byte_0_strides)
-    LOAD_INPUT(quad, 13, HAS_BYTE_1, load4_byte_1, args.byte_1_strides)
+    EACH_INPUT(LOAD_INPUT)
     RUN(0u, STEP_0, WIRING_0) RUN(1u, STEP_1, WIRING_1) RUN(2u, STEP_2, WIRING_2) RUN(3u, STEP_3, WIRING_3)
     RUN(4u, STEP_4, WIRING_4) RUN(5u, STEP_5, WIRING_5) RUN(6u, STEP_6, WIRING_6) RUN(7u, STEP_7, WIRING_7)
     RUN(8u, STEP_8, WIRING_8) RUN(9u, STEP_9, WIRING_9) RUN(10u, STEP_10, WIRING_10) RUN(11u, STEP_11, WIRING_11)

@@ -1,5 +1,6 @@
 // Multiplies the identity by B[k][n] = 16 k + n, placed by fragment_layout.glsl, and reads the product by it too.
-// Since that alone would pass if both layouts were wrong alike, the product is also stored by the driver.
+// Since that alone would pass if both layouts were wrong alike, the product is also stored by the driver. Then the
+// product, copied into an A element by element, is multiplied by the identity.
 #include "tensor/fragment_layout.glsl"
 
 shared uint identity[128];
@@ -24,9 +25,13 @@ void kernel(uint group, uint lane) {
     coopMatStore(product, stored, 0u, 16u, gl_CooperativeMatrixLayoutRowMajor);
     barrier();
     bool agrees = product.length() == 8;
+    FRAGMENT_A copy;
+    UNROLLED(e, 8u) copy[e] = T_MATRIX(product[e]);
+    UNROLLED(e, 4u) bits[e] = pair(float(lane % 4u * 2u == lane / 4u && e % 3u == 0u), float(lane % 4u * 2u + 1u == lane / 4u && e % 3u == 0u));
+    ACCUMULATOR again = coopMatMulAdd(copy, fragment_of(bits), ACCUMULATOR(0.0));
     UNROLLED(e, 8u) {
         uint place = 16u * (lane / 4u + e / 4u * 8u) + lane % 4u * 2u + e % 2u + e / 2u % 2u * 8u;
-        agrees = agrees && product[e] == float(place) && stored[place] == float(place);
+        agrees = agrees && product[e] == float(place) && stored[place] == float(place) && again[e] == float(place);
     }
     store_verdicts(lane, uint(agrees));
 }

@@ -6,13 +6,17 @@
 //   void store_result(uint row, uint column, const uint step, vec4 sum)    takes four columns, `step` apart
 //
 // Each is also called past the edges. A run is empty past `job.k_end`, and may hold anything past m or n.
-// A GEMM that defines FETCHES_EXTRAS also has the two halves of store_result: see matmul_operands.glsl.
+// A GEMM that defines FETCHES_EXTRAS also has the two halves of store_result, and result_index: see matmul_operands.glsl.
+// A GEMM that defines TABULATES keeps what its runs need in shared memory: see nn/conv_operands.glsl.
 // A GEMM that defines PIECES_OF_B has no buffer b, and hands over sixteen values at a time: see llm/quant_operands.glsl.
 
 struct Job {
     // The tile's corner in the result, and its stretch of k: all of it, or one part under split-K.
     uint row, column, k_begin, k_end;
 } job;
+
+// The index of a result past the edges.
+const uint NOWHERE = ~0u;
 
 // Neighbouring elements of a buffer. After the first `count` come zeros.
 struct Run {

@@ -106,7 +106,15 @@ void kernel(uint group, uint lane) {
     ACCUMULATOR accumulator[FRAGMENTS_M][FRAGMENTS_N];
     UNROLLED(i, FRAGMENTS_M) UNROLLED(j, FRAGMENTS_N) accumulator[i][j] = ACCUMULATOR(0.0);
 
+#ifdef TABULATES
+    tabulate_tile(lane);
+    tabulate_trip(lane, job.k_begin);
+    barrier();
     prefetch(lane, job.k_begin);
+    barrier();
+#else
+    prefetch(lane, job.k_begin);
+#endif
     for (uint k = job.k_begin; k < job.k_end; k += TILE_K) {
         UNROLLED(j, A_LOADS) stage(prefetched_a[j], place(lane, j, A_LINE), 0u, A_LINE, A_LINES);
 #ifdef PIECES_OF_B
@@ -117,6 +125,9 @@ void kernel(uint group, uint lane) {
         }
 #else
         UNROLLED(j, B_LOADS) stage(prefetched_b[j], place(lane, j, B_LINE), B_START, B_LINE, B_LINES);
+#endif
+#ifdef TABULATES
+        tabulate_trip(lane, k + TILE_K);
 #endif
         barrier();
         prefetch(lane, k + TILE_K);
@@ -135,6 +146,15 @@ void kernel(uint group, uint lane) {
         }
         barrier();
     }
+
+#ifdef FETCHES_PROGRAM_INPUTS
+    uint places[PREFETCHES];
+    UNROLLED(j, PREFETCHES) {
+        uint sector = j * SUBGROUP + gl_SubgroupInvocationID, row = sector / (BLOCK_N / 16u);
+        places[j] = row < BLOCK_M ? result_index(job.row + top + row, job.column + left + sector % (BLOCK_N / 16u) * 16u) : NOWHERE;
+    }
+    prefetch_inputs(places);
+#endif
 
     // Which lane holds which element is the driver's secret, so the epilogue reads them back by rows.
     uint strip = gl_SubgroupID * STRIP;

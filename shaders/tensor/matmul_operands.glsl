@@ -18,6 +18,8 @@ Extras fetch_extras(uint row, uint column, const uint step) {
     return load_extras(y_start + min(row, args.m - 1u) * args.n + column, column, step, columns_before(args.n, column, step));
 }
 
+uint result_index(uint row, uint column) { return row < args.m && column < args.n ? y_start + row * args.n + column : NOWHERE; }
+
 void store_result(uint row, uint column, const uint step, vec4 sum, Extras extras) {
     uint i = y_start + row * args.n + column;
     int count = row < args.m ? columns_before(args.n, column, step) : 0;

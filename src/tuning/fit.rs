@@ -59,9 +59,21 @@ impl GemmTile {
         self.lanes + self.subgroups * info.subgroup_size as usize
     }
 
-    /// How many subgroups share its rows.
+    /// How many subgroups share its rows. Blocks that are nearest to square load the fewest fragments.
     pub fn subgroups_m(&self) -> usize {
-        if self.subgroups >= 8 { 4 } else { 2 }
+        let usual = if self.subgroups >= 8 { 4 } else { 2 };
+        let divisors = (1..=self.subgroups).filter(|down| self.subgroups.is_multiple_of(*down));
+        divisors.min_by_key(|&down| (self.block(down).iter().sum::<usize>(), down != usual)).unwrap_or(usual)
+    }
+
+    /// The rows and columns of one subgroup, if `down` of them share the rows.
+    fn block(&self, down: usize) -> [usize; 2] {
+        [self.m / down, self.n * down / self.subgroups]
+    }
+
+    /// Sixteen is a multiple of each side of every fragment that is used.
+    fn has_whole_fragments(&self) -> bool {
+        self.subgroups > 0 && self.block(self.subgroups_m()).iter().all(|&side| side > 0 && side % 16 == 0)
     }
 
     fn fits(&self, info: &DeviceInfo) -> bool {
@@ -69,7 +81,9 @@ impl GemmTile {
         let shared = match tier {
             Tier::Baseline => 4 * k * (m + n + 8),
             Tier::HalfDot => 2 * k * (m + n + 8),
-            _ => (2 * (m + n) * (k + 8)).max(64 * self.subgroups_m() * (n + 16)),
+            _ if !self.has_whole_fragments() => return false,
+            // A convolution adds its tables.
+            _ => (2 * (m + n) * (k + 8)).max(64 * self.subgroups_m() * (n + 16)) + 16 * m.max(k) + 4 * k,
         };
         info.has(tier)
             && self.workgroup(info) <= info.limits.invocations as usize

@@ -33,6 +33,8 @@ settings! {
         subgroup_size: Option<u32>,
         /// The kernels that take another size than that, other than on cooperative matrices.
         subgroup_sizes: BTreeMap<String, u32>,
+        /// Whether to probe which elements of a fragment a lane holds, and to rely on the answer.
+        probes_fragments: bool,
         /// Kernels that lose more by taking in a fused program than the saved pass gains.
         unfused_kernels: Vec<String>,
         /// Workgroups of a reduction that keep the device busy.
@@ -72,6 +74,8 @@ settings! {
         min_utilisation: f32,
         /// The rows of A that pay for a transposed copy of B.
         min_rows_to_transpose: usize,
+        /// What storing and adding up a tile's partial sums costs, in steps of k.
+        split_steps: usize,
     }
 
     struct GemmTiles {
@@ -141,8 +145,10 @@ settings! {
         min_head: usize,
         #[serde(default)]
         min_own_rows: usize,
-        /// Each owns one strip of rows, and all share each staged tile of the other side's.
+        /// Each owns `strips` strips of rows, or one, and all share each staged tile of the other side's.
         subgroups: usize,
+        #[serde(default)]
+        strips: Option<usize>,
         other_rows: usize,
         /// Workgroups share a larger head's result in slices of this many columns, each finding the scores anew.
         #[serde(default)]

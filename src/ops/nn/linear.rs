@@ -2,7 +2,7 @@
 
 use crate::kernels::Function;
 use crate::ops::setters;
-use crate::ops::tensor::matmul::{Gemm, Outputs, Started};
+use crate::ops::tensor::matmul::{Gemm, GemmShape, Outputs, Started, takes_transposed};
 use crate::{Activation, Error, Float, Result, Tensor};
 
 /// What [`Tensor::linear_with`] does after the product: `activation(x·weightᵀ + bias) + residual`.
@@ -112,11 +112,21 @@ impl<T: Float> Tensor<T> {
                 needs[2].then(|| self.sum_to(op, &weight.shape()[..1])).transpose()?,
             ]);
         }
-        // The weight's product has few and long workgroups, so it goes first, and the other fills in around it.
-        let flipped = self.flipped();
-        let dweight = needs[1].then(|| Gemm::new(op, &flipped, x).start(needs[0])).transpose()?;
+        let (rows, outputs, inputs) = (self.shape()[0], weight.shape()[0], weight.shape()[1]);
+        let is_direct = |m, n, k| takes_transposed::<T>(self.device(), GemmShape { batches: 1, m, n, k });
+        // The direct GEMM transposes its second operand, so that should be the narrower one.
+        let swaps = inputs > outputs && is_direct(inputs, outputs, rows);
+        let (first, second) = if swaps { (x.detach().flipped(), self) } else { (self.flipped(), x) };
+        // The weight's product has few and long workgroups, so it goes first, and the other fills in around it. A
+        // direct one cannot, since it takes whole multiprocessors.
+        let accompanied = needs[0] && !is_direct(rows, inputs, outputs);
+        let dweight = needs[1].then(|| Gemm::new(op, &first, second).start(accompanied)).transpose()?;
         let dx = needs[0].then(|| Gemm::new(op, self, weight).run()).transpose()?;
         let dbias = needs[2].then(|| self.untracked_sum_to(op, &weight.shape()[..1])).transpose()?;
-        Ok([dx.map(|dx| dx.y), dweight.map(Started::finish).transpose()?.map(|dweight| dweight.y), dbias])
+        let finish = |started: Started<T>| {
+            let product = started.finish()?.y;
+            if swaps { product.flipped().untracked_copy(op) } else { Ok(product) }
+        };
+        Ok([dx.map(|dx| dx.y), dweight.map(finish).transpose()?, dbias])
     }
 }

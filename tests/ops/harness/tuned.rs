@@ -5,7 +5,7 @@ use vulkern::__private::{profile_names, profile_settings};
 use vulkern::{DType, Device, DeviceOptions, Mode, Tier};
 
 use super::{Layout, Run};
-use crate::common::{both_modes, options, skip};
+use crate::common::{both_modes, options, skip, takes_large_tiles};
 
 /// The distinct values at `pointer`, or in the lists there, without the keys that only choose among them.
 fn choices(pointer: &str) -> Vec<Value> {
@@ -63,6 +63,13 @@ pub fn forced_gemm_tiles() -> impl Iterator<Item = Run> {
         .flat_map(move |list| choices(&format!("/gemm/{list}")).into_iter().filter_map(move |tile| forced(list, tile)))
 }
 
+/// Runs in which the direct GEMM takes all that it can, and splits k as far as it can.
+pub fn forced_direct_gemm() -> Vec<Run> {
+    let direct = json!({ "min_k": 0, "min_utilisation": 0, "min_rows_to_transpose": 0, "split_steps": 0 });
+    let cases = [(Mode::Audit, DType::F16), (Mode::Fast, DType::Bf16)].into_iter().filter(|_| takes_large_tiles());
+    cases.map(|(mode, dtype)| run(options(mode), json!({ "gemm": { "direct": direct } }), dtype)).collect()
+}
+
 /// A run for each tile of attention, in all three passes, with the smallest head that it is for.
 pub fn forced_attention_tiles() -> impl Iterator<Item = (Run, usize)> {
     let info = both_modes()[0].info();
@@ -70,11 +77,17 @@ pub fn forced_attention_tiles() -> impl Iterator<Item = (Run, usize)> {
         skip("the device lacks the tier for attention's tiles");
     }
     let on_matrices =
-        choices("/attention/tiles").into_iter().filter(|_| info.has(Tier::CooperativeMatrix)).map(|tile| {
-            let size = (tile["min_head"].as_u64().unwrap_or(16) as usize).next_multiple_of(8);
-            let tuning = json!({ "attention": { "max_matrix_head": 256, "tiles": [tile] } });
-            (run(options(Mode::Audit), tuning, DType::F16), size)
-        });
+        choices("/attention/tiles").into_iter().filter(|_| info.has(Tier::CooperativeMatrix)).zip(0..).map(
+            |(tile, turn)| {
+                let size = (tile["min_head"].as_u64().unwrap_or(16) as usize).next_multiple_of(8);
+                let mut tuning = json!({ "attention": { "max_matrix_head": 256, "tiles": [tile] } });
+                // Other tests take the known layout where there is one, and other drivers need the path without it.
+                if turn % 2 == 0 {
+                    tuning["probes_fragments"] = false.into();
+                }
+                (run(options(Mode::Audit), tuning, DType::F16), size)
+            },
+        );
     let scalar = |scalar| (run(without_matrices(), json!({ "attention": { "scalar": scalar } }), DType::F16), 56);
     on_matrices.chain(choices("/attention/scalar").into_iter().map(scalar))
 }

@@ -189,6 +189,34 @@ fn forced_tiles_match_a_loop() {
 }
 
 #[test]
+fn direct_products_with_split_k_match_a_loop() {
+    for run in forced_direct_gemm() {
+        for transposed in [[false, true], [true, false]] {
+            check_product([136, 64 * 37, 264], transposed, vec![run]);
+        }
+    }
+}
+
+#[test]
+fn direct_weight_gradients_are_those_of_the_staged_gemm() {
+    let (mut rng, runs) = (fastrand::Rng::with_seed(10), forced_direct_gemm());
+    for (outputs, inputs) in [(256, 520), (520, 256)].into_iter().filter(|_| !runs.is_empty()) {
+        let arrays = [[320, inputs], [outputs, inputs], [320, outputs]].map(|shape| Array::random(&mut rng, &shape));
+        on_runs(runs.clone(), |run| {
+            with_float!(run.dtype, T => {
+                let gradient = |device| {
+                    let [x, weight, dy] = arrays.each_ref().map(|x| x.upload::<T>(device, Layout::Contiguous));
+                    let weight = weight?.requires_grad();
+                    x?.linear(&weight, None)?.backward_with(&dy?)?.get(&weight).unwrap().to_vec()
+                };
+                assert!(gradient(run.device)? == gradient(both_modes()[1])?, "{outputs} by {inputs}, {run:?}");
+            });
+            Ok(())
+        });
+    }
+}
+
+#[test]
 fn thin_products_match_a_loop() {
     for transposed in [[false, false], [false, true]] {
         check_product([2, 300, 36], transposed, Run::all(devices(), &[Layout::Contiguous]));

@@ -85,7 +85,7 @@ impl Problem {
         if bias.is_none() && spans.is_none() && sinks.is_none() && self.has_few_queries(q) {
             return self.forward_split([q, k, v], mask, &y, &log_sum_exp).map(|()| (y, log_sum_exp));
         }
-        let Tiling { tier, workgroup, own_tile, other_tile, head, slices, packed, rolls } =
+        let Tiling { tier, workgroup, own_tile, other_tile, head, slices, strips, known_layout, packed, rolls } =
             Tiling::choose::<T>(q.device(), Pass::Forward, size, most_queries);
         kernels::Attention {
             q,
@@ -118,6 +118,8 @@ impl Problem {
             slices,
             packed,
             rolls,
+            strips,
+            known_layout,
             own_tile,
             other_tile,
             head,
@@ -169,7 +171,8 @@ impl Problem {
         let run = |pass, [own, own_value, other, other_value]: [&Tensor<T>; 4]| {
             let owns_keys = pass == Pass::Keys;
             let tiling = Tiling::choose::<T>(q.device(), pass, size, if owns_keys { most_keys } else { most_queries });
-            let Tiling { tier, workgroup, own_tile, other_tile, head, slices, packed, rolls } = tiling;
+            let Tiling { tier, workgroup, own_tile, other_tile, head, slices, strips, known_layout, packed, rolls } =
+                tiling;
             let splits = if owns_keys && spans.is_none() { self.splits_of_queries(q.device(), &tiling) } else { 1 };
             let [_, own_heads, own_rows, _] = sizes(own);
             let parts = || Tensor::<T>::uninit(BACKWARD, q.device(), [splits, batch, own_rows, own_heads, size]);
@@ -218,6 +221,8 @@ impl Problem {
                 soft_cap: soft_cap.unwrap_or(0.0),
                 packed,
                 rolls,
+                strips,
+                known_layout,
                 owns_keys,
                 splits,
             }

@@ -1,6 +1,7 @@
 //! The tier and the tiles of an attention kernel.
 
 use crate::kernel::registry::ATTENTION;
+use crate::ops::tensor::matmul::has_known_layout;
 use crate::tuning::{AttentionPass, AttentionTile};
 use crate::{DType, Device, Float, Tier};
 
@@ -14,6 +15,10 @@ pub struct Tiling {
     pub head: usize,
     /// The workgroups that share the columns of a result.
     pub slices: usize,
+    /// The strips of rows that a subgroup owns, on matrices.
+    pub strips: usize,
+    /// Whether the kernel may rely on which elements of a fragment a lane holds.
+    pub known_layout: bool,
     /// Whether scalar arithmetic keeps f16 in pairs.
     pub packed: bool,
     pub rolls: bool,
@@ -30,7 +35,8 @@ impl Tiling {
             tile.pass.is_none_or(|own| own == pass) && head >= tile.min_head && own_rows >= tile.min_own_rows
         };
         let tiling = |tile: &AttentionTile| {
-            let own_tile = tile.subgroups * matrix.m as usize;
+            let strips = tile.strips.unwrap_or(1);
+            let own_tile = tile.subgroups * strips * matrix.m as usize;
             let workgroup = tile.subgroups * info.subgroup_size as usize;
             let slices = tile.result_columns.map_or(1, |columns| head.div_ceil(columns));
             Self {
@@ -40,13 +46,15 @@ impl Tiling {
                 other_tile: tile.other_rows.min(own_tile),
                 head: head.next_multiple_of(16 * slices),
                 slices,
+                strips,
+                known_layout: has_known_layout::<T>(device),
                 packed: false,
                 rolls: false,
             }
         };
         let fits = |tiling: &Self| {
             tiling.workgroup <= info.limits.invocations as usize
-                && 4 * tiling.other_tile * (tiling.head + 8) + 92 * tiling.own_tile + 64
+                && 4 * tiling.other_tile * (tiling.head + 8) + (80 / tiling.strips + 12) * tiling.own_tile + 64
                     <= info.limits.shared_bytes as usize
         };
         // A tile of scores becomes the next product's left operand, so the two must have one shape.
@@ -76,6 +84,8 @@ impl Tiling {
             other_tile: 32,
             head: if size <= 16 { 16 } else { head.next_multiple_of(32 * slices) },
             slices,
+            strips: 1,
+            known_layout: false,
             packed: has_dot || T::DTYPE == DType::F16 && tuning.packs_f16,
             rolls: tuning.rolls_loops,
         }

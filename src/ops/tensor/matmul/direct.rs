@@ -1,71 +1,91 @@
 //! The GEMM that loads B straight into fragments, where the driver's layout of those allows it.
 
+use super::fragments::has_known_layout;
 use super::operand::Matrices;
-use super::split_k::Epilogue;
-use super::tiles::{GemmShape, has_matrices};
-use crate::vulkan::MatrixShape;
-use crate::{DType, Device, Float, Result, Tensor, Tier, kernels};
+use super::split_k::{Epilogue, SplitK};
+use super::tiles::GemmShape;
+use crate::{Device, Float, Result, Tier, kernels};
 
 const TILE_M: usize = 128;
 const TILE_N: usize = 256;
 const TILE_K: usize = 64;
+const MOST_SPLITS: usize = 32;
 
-/// Whether it is the fastest kernel for this shape, given operands that run along k.
-pub fn suits<T: Float>(device: &Device, GemmShape { batches, m, n, k }: GemmShape) -> bool {
-    let Some(tuning) = &device.tuning().gemm.direct else { return false };
-    let multiprocessors = device.capabilities().multiprocessors;
-    let turns = (m.div_ceil(TILE_M) * n.div_ceil(TILE_N)).div_ceil(multiprocessors);
-    let utilisation = (m * n) as f32 / (turns * multiprocessors * TILE_M * TILE_N) as f32;
-    let fits = batches == 1 && m >= TILE_M && n >= TILE_N && n.is_multiple_of(8) && k.is_multiple_of(TILE_K);
-    fits && k >= tuning.min_k.max(1) && utilisation >= tuning.min_utilisation && has_known_layout::<T>(device)
-}
-
-fn has_known_layout<T: Float>(device: &Device) -> bool {
-    let info = device.info();
-    let can_run = has_matrices::<T>(device)
-        && device.capabilities().matrix == MatrixShape { m: 16, n: 16, k: 16 }
-        && info.subgroup_size == 32
-        && info.limits.invocations >= 256
-        && info.limits.shared_bytes >= 34 << 10;
-    let probe = || {
-        let verdicts = Tensor::<u32>::uninit("matmul", device, [32])?;
-        kernels::FragmentProbe { like: &Tensor::<T>::uninit("matmul", device, [0])?, verdicts: &verdicts }
-            .launch_as("probe")?;
-        Result::<_>::Ok(verdicts.to_vec()? == [1; 32])
-    };
-    // On a thread of its own, since this one may be capturing.
-    let agrees = || std::thread::scope(|scope| matches!(scope.spawn(probe).join(), Ok(Ok(true))));
-    can_run && *device.fragment_layouts()[usize::from(T::DTYPE == DType::Bf16)].get_or_init(agrees)
-}
-
-/// Both operands are aligned and run along k, and the epilogue's tensors are aligned.
-pub fn launch<T: Float>(
-    op: &'static str,
-    [a, b]: [&Matrices<T>; 2],
+pub struct Plan {
     shape: GemmShape,
-    epilogue: Epilogue<T>,
-) -> Result<()> {
-    let GemmShape { m, n, k, .. } = shape;
-    let Epilogue { bias, function, residual, y, preactivation } = epilogue;
-    let device = a.tensor.device();
-    // A dispatch is only ever split between workgroups, so none may take more than a submission's work.
-    let tiles = m.div_ceil(TILE_M) * n.div_ceil(TILE_N);
-    let submissions = (m as u64 * n as u64 * k as u64 / 16).div_ceil(device.info().limits.work) as usize;
-    let workers = tiles.min(submissions.max(1).saturating_mul(device.capabilities().multiprocessors));
-    kernels::MatmulDirect {
-        a: &a.tensor,
-        b: &b.tensor,
-        bias,
-        residual,
-        y,
-        preactivation,
-        m,
-        n,
-        k,
-        a_pitch: a.pitch,
-        b_pitch: b.pitch,
-        workers,
-        function,
+    k_per_split: usize,
+    pub split_k: usize,
+}
+
+/// Whether this GEMM takes aligned operands of this shape although B has to be transposed for it.
+pub fn takes_transposed<T: Float>(device: &Device, shape: GemmShape) -> bool {
+    Plan::new::<T>(device, shape, false).is_some()
+}
+
+impl Plan {
+    /// `None` unless it is the fastest kernel. Unless B runs along k, the caller has to transpose it.
+    pub fn new<T: Float>(device: &Device, shape: GemmShape, b_along_k: bool) -> Option<Self> {
+        let GemmShape { batches, m, n, k } = shape;
+        let tuning = device.tuning().gemm.direct.as_ref()?;
+        let limits = &device.info().limits;
+        let fits = batches == 1 && m >= TILE_M && n >= TILE_N && n.is_multiple_of(8) && k.is_multiple_of(TILE_K);
+        // Transposing B costs one pass over it, which many rows of A pay for.
+        let pays = k >= tuning.min_k.max(1) && (b_along_k || m >= tuning.min_rows_to_transpose);
+        if !fits || !pays || limits.invocations < 256 || limits.shared_bytes < 34 << 10 {
+            return None;
+        }
+        let multiprocessors = device.capabilities().multiprocessors;
+        let plans = (1..=MOST_SPLITS).map(|splits| {
+            let k_per_split = k.div_ceil(splits).next_multiple_of(TILE_K);
+            Self { shape, k_per_split, split_k: k.div_ceil(k_per_split) }
+        });
+        // The time, in steps of k of one tile.
+        let steps = |plan: &Self| {
+            let each = plan.k_per_split + if plan.split_k > 1 { tuning.split_steps } else { 0 };
+            plan.tiles().div_ceil(multiprocessors) * each
+        };
+        let plan = plans.min_by_key(steps)?;
+        let utilisation = (m * n) as f32 * k as f32 / (steps(&plan) * multiprocessors * TILE_M * TILE_N) as f32;
+        (utilisation >= tuning.min_utilisation && has_known_layout::<T>(device)).then_some(plan)
     }
-    .launch_on(op, Tier::CooperativeMatrix)
+
+    fn tiles(&self) -> usize {
+        self.split_k * self.shape.m.div_ceil(TILE_M) * self.shape.n.div_ceil(TILE_N)
+    }
+
+    /// Both operands and the epilogue's tensors are aligned, and B runs along k.
+    pub fn launch<T: Float>(
+        &self,
+        op: &'static str,
+        [a, b]: [&Matrices<T>; 2],
+        split: &SplitK,
+        epilogue: Epilogue<T>,
+    ) -> Result<()> {
+        let Self { shape: GemmShape { m, n, k, .. }, k_per_split, split_k } = *self;
+        let Epilogue { bias, function, residual, y, preactivation } = split.in_gemm(epilogue);
+        let device = a.tensor.device();
+        // A dispatch is only ever split between workgroups, so none may take more than a submission's work.
+        let submissions = (m as u64 * n as u64 * k as u64 / 16).div_ceil(device.info().limits.work) as usize;
+        let workers = self.tiles().min(submissions.max(1).saturating_mul(device.capabilities().multiprocessors));
+        kernels::MatmulDirect {
+            a: &a.tensor,
+            b: &b.tensor,
+            bias,
+            residual,
+            y,
+            partials: split.partials(),
+            preactivation,
+            m,
+            n,
+            k,
+            a_pitch: a.pitch,
+            b_pitch: b.pitch,
+            k_per_split,
+            split_k,
+            workers,
+            a_along_k: !a.transposed,
+            function,
+        }
+        .launch_on(op, Tier::CooperativeMatrix)
+    }
 }

@@ -82,22 +82,15 @@ impl<'a, T: Float> Gemm<'a, T> {
         let pads = |uses: usize| on_matrices && uses >= 256 && (batches * m * n).saturating_mul(k) >= 1 << 30;
         let (mut a, mut b) = (Matrices::new(op, a, batch, pads(n))?, Matrices::new(op, b, batch, pads(m))?);
         let is_aligned = |x: Option<&Tensor<T>>| x.is_none_or(|x| x.layout().offset % 8 == 0);
-        if !a.transposed
-            && a.aligned
-            && b.aligned
-            && is_aligned(bias)
-            && is_aligned(residual)
-            && direct::suits::<T>(device, shape)
-        {
-            // Turning B costs one pass over it, which many rows of A pay for.
-            if !b.transposed
-                && device.tuning().gemm.direct.as_ref().is_some_and(|direct| m >= direct.min_rows_to_transpose)
-            {
+        // A tile that is moved inside the result must still start on a vector.
+        let has_vectors = a.aligned && b.aligned && (!a.transposed || m.is_multiple_of(8));
+        let can_be_direct = has_vectors && is_aligned(bias) && is_aligned(residual);
+        if let Some(plan) = direct::Plan::new::<T>(device, shape, b.transposed).filter(|_| can_be_direct) {
+            if !b.transposed {
                 b = Matrices::new(op, &b.tensor.flipped().untracked_copy::<T>(op)?.flipped(), batch, false)?;
             }
-            if b.transposed {
-                return direct::launch(op, [&a, &b], shape, started.epilogue()).map(|()| started);
-            }
+            started.split = SplitK::new(op, plan.split_k, &started.outputs.y)?;
+            return plan.launch(op, [&a, &b], &started.split, started.epilogue()).map(|()| started);
         }
         let walk: Walk<2, 2> = loop {
             match Walk::new(batch, [a.batch_strides(), b.batch_strides()]) {

@@ -1,12 +1,15 @@
 //! Matrix products. [`Gemm`] is the one core behind every op that multiplies matrices.
 
 mod direct;
+mod fragments;
 mod gemm;
 mod gemv;
 mod operand;
 mod split_k;
 mod tiles;
 
+pub use direct::takes_transposed;
+pub use fragments::has_known_layout;
 pub use gemm::{Gemm, Outputs, Started};
 pub use split_k::{Epilogue, SplitK};
 pub use tiles::{GemmShape, Tiling, has_matrices};

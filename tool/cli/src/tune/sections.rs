@@ -81,7 +81,14 @@ pub fn sections(rows: usize) -> Vec<Section> {
                 "half products",
                 Half,
                 &products,
-                &["/disabled_tiers", "/gemm/matrix", "/gemm/direct", "/gemm/packed_tiles", "/unfused_kernels"],
+                &[
+                    "/disabled_tiers",
+                    "/gemm/matrix",
+                    "/gemm/direct",
+                    "/probes_fragments",
+                    "/gemm/packed_tiles",
+                    "/unfused_kernels",
+                ],
                 &[],
             )
         },
