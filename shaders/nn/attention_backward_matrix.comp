@@ -122,8 +122,8 @@ void kernel(uint group, uint lane) {
                     }
                     if (CAPPED) EACH(e, factors) ds[s][e] *= cap_slope(products[i][s][e]);
                 }
-                if (OWNS_KEYS) accumulate(value_gradient, kept, SECOND, j);
-                accumulate(gradient, ds, FIRST, j);
+                if (OWNS_KEYS) accumulate(value_gradient, kept, SECOND, j, true);
+                accumulate(gradient, ds, FIRST, j, false);
             }
         }
         barrier();

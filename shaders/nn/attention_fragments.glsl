@@ -57,7 +57,8 @@ bool in_tile(uvec2 at) { return OTHER_TILE * LINE % WORKGROUP == 0u || at.x < OT
 #define FETCH_OTHER(lane, which, load16, strides, tile) \
     UNROLLED(j, LOADS) { \
         uvec2 at = place(lane, j); \
-        prefetched[which][j] = load16(row_start(strides, tile.x, min(tile.y + at.x, other_rows - 1u)) + min(8u * at.y, args.size - 8u)); \
+        uint line = row_start(strides, tile.x, 0u) + min(8u * at.y, args.size - 8u); \
+        prefetched[which][j] = load16(line + min(tile.y + at.x, other_rows - 1u) * strides[2]); \
     }
 
 void stage(uint lane, const uint which) {
@@ -97,10 +98,24 @@ vec4 spilled(uint row, uint quad) { return uintBitsToFloat(scratch[own_scratch +
     [[unroll]] for (uint trip = 0u, i = gl_SubgroupInvocationID; trip * SUBGROUP < count; ++trip, i += SUBGROUP) if (i < count)
 #define EACH_OF_SUBGROUP(i, count) EACH_TRIP(unused, i, count)
 
-FRAGMENT_A as_left_operand(ACCUMULATOR weights) {
+// A value whose upper half is the nearest bf16. A probability has no sign, so one addition that stops at NaN rounds it.
+uint rounded_bits(float x, const bool is_probability) {
+    return is_probability ? min(floatBitsToUint(x) + 0x8000u, 0x7fffffffu) : floatBitsToUint(rounded(x));
+}
+
+FRAGMENT_A as_left_operand(ACCUMULATOR weights, const bool are_probabilities) {
     FRAGMENT_A left;
     if (KNOWN_LAYOUT) {
+#if T_IS_BF16
+        UNROLLED(e, 4u) {
+            uint low = rounded_bits(weights[2u * e], are_probabilities), high = rounded_bits(weights[2u * e + 1u], are_probabilities);
+            bf16vec2 both = uintBitsToBFloat16EXT(u16vec2(unpack16(low).y, unpack16(high).y));
+            left[2u * e] = both.x;
+            left[2u * e + 1u] = both.y;
+        }
+#else
         EACH(e, weights) left[e] = T_MATRIX(rounded(weights[e]));
+#endif
         return left;
     }
 #if HAS_MATRIX2
@@ -124,9 +139,9 @@ FRAGMENT_A as_left_operand(ACCUMULATOR weights) {
 }
 
 // sums += weights · tile, for the tile's fragment `j`.
-void accumulate(inout ACCUMULATOR sums[STRIPS][RESULT_FRAGMENTS], ACCUMULATOR weights[STRIPS], const uint tile, uint j) {
+void accumulate(inout ACCUMULATOR sums[STRIPS][RESULT_FRAGMENTS], ACCUMULATOR weights[STRIPS], const uint tile, uint j, const bool are_probabilities) {
     FRAGMENT_A left[STRIPS];
-    EACH_STRIP(s) left[s] = as_left_operand(weights[s]);
+    EACH_STRIP(s) left[s] = as_left_operand(weights[s], are_probabilities);
     UNROLLED(d, RESULT_FRAGMENTS) {
         FRAGMENT_B other;
         coopMatLoad(other, tiles, tile + j * MMA_K * PITCH + first_column / 8u + d * MMA_N / 8u, PITCH, ROWS);

@@ -102,7 +102,7 @@ void kernel(uint group, uint lane) {
                 }
                 if (HAS_DRAW) EACH_PAIR(e, at, s, tile, j, p[j][s][e] *= dropout_factor(at))
             }
-            accumulate(o, p[j], SECOND, j);
+            accumulate(o, p[j], SECOND, j, true);
         }
         stage(lane, 0u);
         barrier();

@@ -81,38 +81,57 @@ uint locate_weights(uint k) {
     return pixel_number(part * args.filters + tap_and_filter.y, tap, PAIR(args.taps)) * n;
 }
 
+// The same of element `place` of a patch, from the patch's start.
+uvec4 locate_in_patch(uint place) {
+    uvec2 tap_and_channel = divide(place, inner), offset = divide(tap_and_channel.x, tap_columns) * reach;
+    return uvec4(pixel_number(0u, offset, source) * args.groups * inner.value + tap_and_channel.y, offset, 0u);
+}
+
 #ifdef TABULATES
 // On matrices, the divisions of each load would take as long as its products. So one lane does them for all.
-const uint PIXELS = OF_WEIGHT ? TILE_K : TILE_M;
-shared uvec4 pixel_table[PIXELS];
+const uint PIXELS = OF_WEIGHT ? TILE_K : TILE_M, VECTORS = (OF_WEIGHT ? TILE_N : TILE_K) / 8u;
+shared uvec4 pixel_table[PIXELS], patch_table[VECTORS];
 shared uint weight_table[TILE_K];
 uint tabulated_k;
 
 #define EACH_ENTRY(i, lane, count) \
     [[unroll]] for (uint trip = 0u, i = lane; trip * WORKGROUP < count; ++trip, i += WORKGROUP) if (i < count)
 
-void tabulate_tile(uint lane) { if (!OF_WEIGHT) EACH_ENTRY(i, lane, PIXELS) pixel_table[i] = locate(min(job.row + i, m - 1u)); }
+// What lies past `end` is put far outside the source, along different axes so that the two cannot cancel.
+const uint FAR = 1u << 31;
+
+void tabulate_pixels(uint lane, uint first, uint end) {
+    EACH_ENTRY(i, lane, PIXELS) pixel_table[i] = first + i < end ? locate(first + i) : uvec4(0u, FAR, 0u, NOWHERE);
+}
+
+void tabulate_patch(uint lane, uint first, uint end) {
+    EACH_ENTRY(i, WORKGROUP - 1u - lane, VECTORS) patch_table[i] = first + 8u * i < end ? locate_in_patch(first + 8u * i) : uvec4(0u, 0u, FAR, 0u);
+}
+
+void tabulate_tile(uint lane) { if (OF_WEIGHT) tabulate_patch(lane, job.column, n); else tabulate_pixels(lane, job.row, m); }
 
 void tabulate_trip(uint lane, uint k) {
     tabulated_k = k;
-    if (OF_WEIGHT) EACH_ENTRY(i, lane, PIXELS) pixel_table[i] = locate(k + i);
+    if (OF_WEIGHT) tabulate_pixels(lane, k, job.k_end); else tabulate_patch(lane, k, job.k_end);
     if (TRANSPOSED) EACH_ENTRY(i, lane, TILE_K) weight_table[i] = locate_weights(k + i);
 }
 
 uvec4 located(uint number) { return pixel_table[(number - (OF_WEIGHT ? tabulated_k : job.row)) % PIXELS]; }
+uvec4 located_in_patch(uint place) { return patch_table[(place - (OF_WEIGHT ? job.column : tabulated_k)) / 8u % VECTORS]; }
 uint located_weights(uint k) { return weight_table[(k - tabulated_k) % TILE_K]; }
+#define UNLESS_TABULATED(live) true
 #else
 uvec4 located(uint number) { return locate(OF_WEIGHT ? number : min(number, m - 1u)); }
+#define located_in_patch locate_in_patch
 #define located_weights locate_weights
+#define UNLESS_TABULATED(live) (live)
 #endif
 
 // Element `place` of a pixel's patch. The two parts of the address stay apart, so that one is found only once.
 Run patch_run(uint number, uint place, bool live) {
-    uvec4 at = located(number);
-    uvec2 tap_and_channel = divide(place, inner), offset = divide(tap_and_channel.x, tap_columns) * reach;
-    uint within = pixel_number(0u, offset, source) * args.groups * inner.value + tap_and_channel.y;
-    bool there = inside(at.yz + offset, source);
-    return whole_run(at.x + within, live && there);
+    uvec4 at = located(number) + located_in_patch(place);
+    bool there = inside(at.yz, source);
+    return whole_run(at.x, UNLESS_TABULATED(live) && there);
 }
 
 Run run_a(uint row, uint k) {

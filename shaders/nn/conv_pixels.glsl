@@ -26,4 +26,7 @@ uvec3 pixel(uint number, Divisor rows, Divisor columns) {
 uint pixel_number(uint image, uvec2 at, uvec2 size) { return (image * size.x + at.x) * size.y + at.y; }
 
 // A place before the edge has wrapped around, so it is outside too.
-bool inside(uvec2 at, uvec2 size) { return all(lessThan(at, size)); }
+bool inside(uvec2 at, uvec2 size) {
+    bool down = at.x < size.x, across = at.y < size.y;
+    return down && across;
+}

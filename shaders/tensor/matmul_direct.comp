@@ -7,9 +7,10 @@
 // Workgroups persist: each takes every `workers`th tile, and a tile's last trip prefetches the start of the next. A tile
 // at an edge is moved back to lie inside the result, and stores only what is its own, so no load needs a test.
 // Under split-K, each stretch of k has its own tiles.
+// It hosts no fused program: all its subgroups would run that at once, with the matrix units idle.
 // The loop takes nearly all registers, and small edits move its speed by 10%: read it with tool/sass.py after each.
 #include "tensor/fragment_layout.glsl"
-#include "tensor/matmul_epilogue.glsl"
+#include "tensor/functions.glsl"
 
 const uint TILE_M = 128u, TILE_N = 256u, TILE_K = 64u, FRAGMENTS_M = TILE_M / 16u;
 // A trip visits 4 slices of k by 8 fragments of A, each of which is read AHEAD places before its use.
@@ -98,16 +99,6 @@ mat2x4 eight_of(ACCUMULATOR pair[2], const uint h) {
     return sum;
 }
 
-#if HAS_PROGRAM
-// One copy of the program, in a loop that stays one. With more, the driver moves the accumulators out of the registers.
-void store_rows(mat2x4 upper, mat2x4 lower, uvec2 at, uvec2 corner, uint split, uvec4 bias) {
-    ROLLED(quad, 4u) {
-        vec4 sum = quad < 2u ? (quad == 0u ? upper[0] : upper[1]) : (quad == 2u ? lower[0] : lower[1]);
-        uint row = at.x + quad / 2u * 8u, column = at.y + quad % 2u * 4u, i = row * args.n + column;
-        if (row >= corner.x && at.y >= corner.y) epilogue(i, 1u, 4, sum, load_extras(i, column, 1u, 4));
-    }
-}
-#else
 // Eight neighbours of a row.
 void epilogue(uint i, mat2x4 sum, uvec4 bias, uvec4 residual) {
     if (HAS_BIAS) sum += unpacked(bias);
@@ -127,7 +118,6 @@ void store_rows(mat2x4 upper, mat2x4 lower, uvec2 at, uvec2 corner, uint split, 
         else epilogue(i, sum, bias, residuals[h]);
     }
 }
-#endif
 
 void kernel(uint group, uint lane) {
     uint own_line = first_staged(lane), base = 0u, tiles = (HAS_PARTIALS ? args.split_k : 1u) * tiles_per_split();
@@ -160,13 +150,8 @@ void kernel(uint group, uint lane) {
         uvec2 at = moved_inside(corner) + uvec2(lane % 32u / 4u, lane / 32u * 32u + lane % 4u * 8u);
         uvec4 bias = HAS_BIAS ? load16_ordered_bias(at.y) : uvec4(0u);
         uint split = split_of(tile);
-#if HAS_PROGRAM
-        uint places[PREFETCHES];
-        UNROLLED(i, PREFETCHES) places[i] = (at.x + 16u * i + lane % 2u * 8u) * args.n + at.y;
-        prefetch_inputs(places);
-#endif
-        // With a function or a program the body is too large to unroll.
-        if (FUNCTION == FUNCTION_IDENTITY && !HAS_PROGRAM) {
+        // With a function the body is too large to unroll.
+        if (FUNCTION == FUNCTION_IDENTITY) {
             UNROLLED(i, FRAGMENTS_M) store_rows(eight_of(accumulator[i], 0u), eight_of(accumulator[i], 1u), at + uvec2(16u * i, 0u), corner, split, bias);
         } else ROLLED(fragment, FRAGMENTS_M) {
             mat2x4 sums[2];

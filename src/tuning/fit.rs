@@ -83,7 +83,7 @@ impl GemmTile {
             Tier::HalfDot => 2 * k * (m + n + 8),
             _ if !self.has_whole_fragments() => return false,
             // A convolution adds its tables.
-            _ => (2 * (m + n) * (k + 8)).max(64 * self.subgroups_m() * (n + 16)) + 16 * m.max(k) + 4 * k,
+            _ => (2 * (m + n) * (k + 8)).max(64 * self.subgroups_m() * (n + 16)) + 16 * m.max(k) + 4 * k + 2 * n.max(k),
         };
         info.has(tier)
             && self.workgroup(info) <= info.limits.invocations as usize

@@ -72,6 +72,8 @@ settings! {
         min_k: usize,
         /// The share of its waves of tiles that the result must fill.
         min_utilisation: f32,
+        /// The same under split-K, whose cost the other GEMM would have too.
+        min_split_utilisation: f32,
         /// The rows of A that pay for a transposed copy of B.
         min_rows_to_transpose: usize,
         /// What storing and adding up a tile's partial sums costs, in steps of k.

@@ -14,7 +14,7 @@ fn every_artifact_is_reached() {
     for (kernel, variant) in KERNELS.iter().flat_map(|kernel| kernel.variants.iter().map(move |v| (kernel, v))) {
         let name = format!("{} {} {:?}", kernel.name, variant.tier, variant.types);
         // These take the layout that NVIDIA's driver gives to fragments.
-        let is_foreign = ["matmul_direct", "matmul_direct_fused", "fragment_probe"].contains(&kernel.name)
+        let is_foreign = ["matmul_direct", "fragment_probe"].contains(&kernel.name)
             && !crate::fast().info().driver.contains("NVIDIA");
         if !variant.runs_on(crate::fast().info()) || is_foreign {
             beyond.push(name);

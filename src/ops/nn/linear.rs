@@ -113,14 +113,12 @@ impl<T: Float> Tensor<T> {
             ]);
         }
         let (rows, outputs, inputs) = (self.shape()[0], weight.shape()[0], weight.shape()[1]);
-        let is_direct = |m, n, k| takes_transposed::<T>(self.device(), GemmShape { batches: 1, m, n, k });
         // The direct GEMM transposes its second operand, so that should be the narrower one.
-        let swaps = inputs > outputs && is_direct(inputs, outputs, rows);
+        let swapped = GemmShape { batches: 1, m: inputs, n: outputs, k: rows };
+        let swaps = inputs > outputs && takes_transposed::<T>(self.device(), swapped);
         let (first, second) = if swaps { (x.detach().flipped(), self) } else { (self.flipped(), x) };
-        // The weight's product has few and long workgroups, so it goes first, and the other fills in around it. A
-        // direct one cannot, since it takes whole multiprocessors.
-        let accompanied = needs[0] && !is_direct(rows, inputs, outputs);
-        let dweight = needs[1].then(|| Gemm::new(op, &first, second).start(accompanied)).transpose()?;
+        // The weight's product has few and long workgroups, so it goes first, and the other fills in around it.
+        let dweight = needs[1].then(|| Gemm::new(op, &first, second).start(needs[0])).transpose()?;
         let dx = needs[0].then(|| Gemm::new(op, self, weight).run()).transpose()?;
         let dbias = needs[2].then(|| self.untracked_sum_to(op, &weight.shape()[..1])).transpose()?;
         let finish = |started: Started<T>| {

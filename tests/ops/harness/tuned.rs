@@ -65,7 +65,7 @@ pub fn forced_gemm_tiles() -> impl Iterator<Item = Run> {
 
 /// Runs in which the direct GEMM takes all that it can, and splits k as far as it can.
 pub fn forced_direct_gemm() -> Vec<Run> {
-    let direct = json!({ "min_k": 0, "min_utilisation": 0, "min_rows_to_transpose": 0, "split_steps": 0 });
+    let direct = json!({ "min_k": 0, "min_utilisation": 0, "min_split_utilisation": 0, "min_rows_to_transpose": 0, "split_steps": 0 });
     let cases = [(Mode::Audit, DType::F16), (Mode::Fast, DType::Bf16)].into_iter().filter(|_| takes_large_tiles());
     cases.map(|(mode, dtype)| run(options(mode), json!({ "gemm": { "direct": direct } }), dtype)).collect()
 }

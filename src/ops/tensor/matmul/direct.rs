@@ -46,7 +46,8 @@ impl Plan {
         };
         let plan = plans.min_by_key(steps)?;
         let utilisation = (m * n) as f32 * k as f32 / (steps(&plan) * multiprocessors * TILE_M * TILE_N) as f32;
-        (utilisation >= tuning.min_utilisation && has_known_layout::<T>(device)).then_some(plan)
+        let least = if plan.split_k > 1 { tuning.min_split_utilisation } else { tuning.min_utilisation };
+        (utilisation >= least && has_known_layout::<T>(device)).then_some(plan)
     }
 
     fn tiles(&self) -> usize {
