@@ -1,7 +1,7 @@
 //! How an op reads its inputs and attributes. Whatever is missing, or has the wrong type, is an error.
 
 use super::file::tensors;
-use super::graph::{Attribute, Call, Graph};
+use super::graph::{Attribute, Call, FixedMask, Graph};
 use super::host::{Host, Scalar, ensure, invalid};
 use super::value::{Value, joint_type, position, wrong_type};
 use crate::{DType, Device, Element, Result, Tensor};
@@ -43,6 +43,7 @@ impl Call<'_> {
         texts: Texts(values) -> &[String] = values;
         table: Tensor(value) -> &Host = value;
         subgraph: Graph(value) -> &Graph = value;
+        mask: Mask(value) -> &FixedMask = value;
     }
 
     pub fn int_or(&self, name: &str, default: i64) -> Result<i64> {

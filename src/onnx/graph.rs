@@ -1,14 +1,17 @@
 //! A checked graph, and the interpreter that walks it.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::host::{Host, ensure, invalid};
+use super::mask::Mask;
 use super::value::Value;
-use crate::{DType, Device, Error, Result, Rng};
+use crate::runtime::outside_capture;
+use crate::{DType, Device, Error, Result, Rng, Tensor};
 
 /// Names a value. No two are alike in a model, its subgraphs included.
 pub type Slot = usize;
@@ -83,6 +86,7 @@ pub enum Attribute {
     Texts(Vec<String>),
     Tensor(Arc<Host>),
     Graph(Arc<Graph>),
+    Mask(Arc<FixedMask>),
     /// Weights that were repacked for a quantised kernel.
     #[cfg(feature = "llm")]
     Packed(Arc<crate::QuantTensor>),
@@ -109,9 +113,14 @@ impl Node {
         })
     }
 
-    /// Its inputs, and what its subgraphs take from outside.
+    /// Its inputs, what its subgraphs take from outside, and the shapes on which its masks depend.
     pub fn reads(&self) -> impl Iterator<Item = Slot> {
-        self.inputs.iter().flatten().chain(self.subgraphs().flat_map(|graph| &graph.captured)).copied()
+        let inner = self.attributes.values().flat_map(|attribute| match attribute {
+            Attribute::Graph(graph) => &graph.captured[..],
+            Attribute::Mask(mask) => &mask.graph.inputs,
+            _ => &[],
+        });
+        self.inputs.iter().flatten().chain(inner).copied()
     }
 
     pub fn writes(&self) -> impl Iterator<Item = Slot> {
@@ -160,6 +169,50 @@ impl Graph {
             node.subgraphs().for_each(|graph| graph.each_node(visit));
             visit(node);
         }
+    }
+}
+
+/// The nodes that make an attention mask from shapes and constants, and what they gave for the last few shapes.
+pub struct FixedMask {
+    graph: Graph,
+    known: Mutex<VecDeque<(MaskKey, Arc<Mask>)>>,
+}
+
+/// The shapes, the type of the scores, and the bias where a boolean mask is true and where it is false.
+type MaskKey = (Vec<Arc<Host>>, DType, [f32; 2]);
+
+impl FixedMask {
+    const KEPT: usize = 8;
+
+    pub fn new(graph: Graph) -> Self {
+        Self { graph, known: Mutex::default() }
+    }
+
+    /// That of the attribute which describes `input`.
+    pub fn name(input: usize) -> String {
+        format!("fixed input {input}")
+    }
+
+    /// For new shapes it waits for the device, also in a capture. `levels` are as in [`MaskKey`].
+    pub fn get(&self, frame: &Frame, dtype: DType, levels: [f32; 2]) -> Result<Arc<Mask>> {
+        let shapes: Vec<Value> = self.graph.inputs.iter().map(|&slot| frame.get(slot)).collect::<Result<_>>()?;
+        let key = (shapes.iter().map(Value::to_host).collect::<Result<_>>()?, dtype, levels);
+        let mut known = self.known.lock();
+        if let Some((_, mask)) = known.iter().find(|(own, _)| *own == key) {
+            return Ok(mask.clone());
+        }
+        let mask = Arc::new(outside_capture(|| {
+            let apart = Frame { trips_left: None.into(), values: RefCell::default(), ..*frame };
+            let mask = apart.call(&self.graph, shapes)?.swap_remove(0).to_device(frame.device)?;
+            let bias: Tensor<f32> = match mask.dtype() {
+                DType::Bool => mask.to_typed::<bool>()?.where_cond(levels[0], levels[1])?,
+                _ => mask.cast(DType::F32)?.to_typed()?,
+            };
+            Mask::of(bias, dtype)
+        })?);
+        known.truncate(Self::KEPT - 1);
+        known.push_front((key, mask.clone()));
+        Ok(mask)
     }
 }
 

@@ -17,6 +17,8 @@ mod host;
 
 mod value;
 
+mod mask;
+
 mod graph;
 
 mod file;

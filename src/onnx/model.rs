@@ -196,9 +196,10 @@ impl Model {
         let mut constants: Constants = stored.iter().map(placed).collect::<Result<_>>()?;
 
         // A rewrite must not rely on a value that the caller can replace.
-        let mut fixed = constants.clone();
-        optional_inputs.iter().for_each(|(_, slot)| drop(fixed.remove(slot)));
-        let graph = fuse(&graph, &fixed, device, options.dtype)?;
+        let mut own = constants.clone();
+        optional_inputs.iter().for_each(|(_, slot)| drop(own.remove(slot)));
+        let fixed = own.keys().copied().filter(|slot| roles.get(slot).is_none_or(|&role| role == Role::Constant));
+        let graph = fuse(&graph, &own, &fixed.collect(), device, options.dtype)?;
         // What no node reads any more, such as repacked weights, is only kept for saving.
         for (slot, value) in constants.iter_mut().filter(|(slot, _)| graph.captured.binary_search(slot).is_err()) {
             if roles.get(slot).is_none_or(|&role| role == Role::Constant) {

@@ -28,6 +28,8 @@ pub use device::{
     Statistics, Storage, launch, launch_trusting,
 };
 pub use faults::Verdict;
+#[cfg(feature = "onnx")]
+pub use launch::capture::outside as outside_capture;
 pub use launch::capture::{id as capture_id, on_replay, refuse as refuse_in_capture};
 #[cfg(any(feature = "crypto", feature = "llm"))]
 pub use memory::cores::on_cores;

@@ -4,23 +4,24 @@ use super::matcher::{Found, Matcher, as_spelt, int, ints};
 use crate::onnx::call::required;
 use crate::onnx::graph::{Attribute, Call, Node, Op, Slot};
 use crate::onnx::host::{Host, Scalar, count};
+use crate::onnx::mask::ABSORBING;
+use crate::onnx::ops::attention::Scoring;
 use crate::onnx::ops::elementwise::{div, mul, number_beside, select};
 use crate::onnx::ops::rotary::turned;
 use crate::onnx::ops::shapes::resolved;
 use crate::onnx::value::{Value, for_floats, joint_shape, joint_type};
-use crate::{AttentionOptions, DType, Error, Result};
+use crate::{DType, Error, Float, Result};
 
 // The inputs of the fused node. Each of the first two is followed by its factor and its divisor, as `SCORES` is.
 const QUERIES: usize = 0;
 const KEYS: usize = 3;
 const SCORES: usize = 6;
 const VALUES: usize = 9;
-const BIAS: usize = 10;
+pub const BIAS: usize = 10;
 /// A condition, and the score where it is true or where it is false.
-const FILL: usize = 11;
-
-/// A score plus this is this, in `f32`, so filling with it is adding it.
-const ABSORBING: f64 = -1e30;
+pub const FILL: usize = 11;
+/// Likewise, the inputs of a `Where` that gives the bias.
+const CHOICE: usize = 14;
 
 /// A value, its factor and its divisor.
 fn scaled(graph: &Matcher, slot: Slot) -> [Option<Slot>; 3] {
@@ -63,8 +64,9 @@ pub fn ending_at(graph: &Matcher, y: Slot) -> Option<Found> {
     let scores = uncast(graph, softmax.input(0)?);
     let biased = graph.either(scores, "Add", |scores, bias| Some((filled(scores)?, Some(bias))));
     let ((inputs, fill), bias) = biased.or_else(|| Some((filled(scores)?, None)))?;
-    let found =
-        Found::new(Op::one("attention", FILL + 3, "", attend), [&inputs[..], &[Some(values), bias], &fill].concat());
+    let choice = bias.and_then(|bias| graph.of(bias, "Where")).map_or([None; 3], |inputs| inputs.map(Some));
+    let inputs = [&inputs[..], &[Some(values), bias], &fill, &choice].concat();
+    let found = Found::new(Op::one("attention", CHOICE + 3, "", attend), inputs);
     Some(found.with("axis", Attribute::Int(int(softmax, "axis").unwrap_or(if softmax.opset < 13 { 1 } else { -1 }))))
 }
 
@@ -101,28 +103,51 @@ fn attend(call: &Call) -> Result<Value> {
     if !is_plain || ![-1, rank as i64 - 1].contains(&call.int_or("axis", -1)?) || k.numel() == 0 {
         return as_spelt(call);
     }
-    let mut biases: Vec<Value> = call.optional(BIAS).cloned().into_iter().collect();
-    if let Some(condition) = call.optional(FILL) {
-        let zero = Host::scalar(DType::F32, Scalar::Float(0.0)).into();
-        let [a, b] = [1, 2].map(|side| call.optional(FILL + side));
-        if !a.or(b).and_then(Value::known_number).is_some_and(|fill| fill <= ABSORBING) {
-            return as_spelt(call);
-        }
-        biases.push(select(call, condition, a.unwrap_or(&zero), b.unwrap_or(&zero))?);
-    }
+    let fill = call.optional(FILL + 1).or(call.optional(FILL + 2));
     let scores = [&q.shape()[..rank - 1], &k.shape()[rank - 1..]].concat();
-    if !biases.iter().all(|bias| joint_shape(&scores, bias.shape()).is_ok_and(|shape| shape == scores)) {
+    let fits = |mask: &Value| joint_shape(&scores, mask.shape()).is_ok_and(|shape| shape == scores);
+    if fill.is_some_and(|fill| !fill.known_number().is_some_and(|fill| fill <= ABSORBING))
+        || ![call.optional(BIAS), call.optional(FILL), fill].into_iter().flatten().all(fits)
+    {
         return as_spelt(call);
     }
     for_floats!(joint_type([&q, &k, v])?, T => {
-        let biases = biases.iter().map(|bias| call.typed::<T>(bias));
-        let bias = biases.reduce(|a, b| a?.add(b?)).transpose()?;
-        let options = bias.iter().fold(AttentionOptions::default().scale(scale as f32), AttentionOptions::bias);
-        match call.typed::<T>(&q)?.attention(&call.typed::<T>(&k)?.transpose(-1, -2)?, &call.typed(v)?, options) {
+        let scoring = Scoring { scale: Some(scale as f32), ..masking::<T>(call, [scores[rank - 2], scores[rank - 1]])? };
+        match scoring.attend(call, [&call.typed(&q)?, &call.typed::<T>(&k)?.transpose(-1, -2)?, &call.typed(v)?]) {
             Err(Error::Limit { .. }) => as_spelt(call),
             y => Ok(y?.into()),
         }
     })
+}
+
+/// The bias and the fill, for so many queries and keys.
+fn masking<T: Float>(call: &Call, sizes: [usize; 2]) -> Result<Scoring<T>> {
+    let mut scoring = Scoring::default();
+    let is_alone = call.optional(BIAS).is_none() || call.optional(FILL).is_none();
+    let levels = |at: usize| [1, 2].map(|side| call.optional(at + side).map_or(Some(0.0), Value::known_number));
+    // The condition `at` as a mask, if it chooses between 0 and −∞.
+    let seen = |at: usize| match levels(at) {
+        [Some(0.0), Some(f64::NEG_INFINITY)] => call.tensor::<bool>(at).map(Some),
+        [Some(f64::NEG_INFINITY), Some(0.0)] => call.tensor::<bool>(at)?.logical_not().map(Some),
+        _ => Ok(None),
+    };
+    if call.optional(BIAS).is_some() && !scoring.add_fixed(call, BIAS, [0.0; 2], sizes, is_alone)? {
+        match seen(CHOICE)? {
+            Some(seen) => scoring.restrict(seen)?,
+            None => scoring.add_bias(call.tensor(BIAS)?)?,
+        }
+    }
+    if let Some(condition) = call.optional(FILL)
+        && !scoring.add_fixed(call, FILL, levels(FILL).map(|level| level.unwrap_or(0.0) as f32), sizes, is_alone)?
+    {
+        let zero = Host::scalar(DType::F32, Scalar::Float(0.0)).into();
+        let [a, b] = [1, 2].map(|side| call.optional(FILL + side).unwrap_or(&zero));
+        match seen(FILL)? {
+            Some(seen) => scoring.restrict(seen)?,
+            None => scoring.add_bias(call.typed(&select(call, condition, a, b)?)?)?,
+        }
+    }
+    Ok(scoring)
 }
 
 /// A swap of the last two axes that goes through three axes, where merging the batch and the heads would copy.

@@ -5,6 +5,7 @@
 
 mod attention;
 mod layers;
+mod masks;
 mod matcher;
 #[cfg(feature = "llm")]
 mod packed;
@@ -12,7 +13,7 @@ mod packed;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::graph::{Attribute, Constants, Graph, Node};
+use super::graph::{Attribute, Constants, Graph, Node, Slot};
 use crate::{DType, Device, Result};
 use matcher::{Found, Matcher, SPELT};
 
@@ -28,9 +29,15 @@ const PATTERNS: &[fn(&Matcher, &Node) -> Option<Found>] = &[
     layers::normalised_convolution,
 ];
 
-/// `working` is the float type that was asked for.
+/// `fixed` are those of the constants that training leaves alone, and `working` is the float type that was asked for.
 #[cfg_attr(not(feature = "llm"), allow(clippy::only_used_in_recursion))]
-pub fn fuse(graph: &Graph, constants: &Constants, device: &Device, working: DType) -> Result<Graph> {
+pub fn fuse(
+    graph: &Graph,
+    constants: &Constants,
+    fixed: &BTreeSet<Slot>,
+    device: &Device,
+    working: DType,
+) -> Result<Graph> {
     let matcher = Matcher::new(graph, constants);
     let (mut nodes, mut absorbed) = (Vec::new(), BTreeSet::new());
     // From the end, so that a pattern is seen whole before its parts.
@@ -53,7 +60,7 @@ pub fn fuse(graph: &Graph, constants: &Constants, device: &Device, working: DTyp
             None => {
                 for attribute in node.attributes.values_mut() {
                     if let Attribute::Graph(inner) = attribute {
-                        *inner = Arc::new(fuse(inner, constants, device, working)?);
+                        *inner = Arc::new(fuse(inner, constants, fixed, device, working)?);
                     }
                 }
                 #[cfg(feature = "llm")]
@@ -63,6 +70,7 @@ pub fn fuse(graph: &Graph, constants: &Constants, device: &Device, working: DTyp
         nodes.push(node);
     }
     nodes.reverse();
+    masks::mark(&mut nodes, fixed);
     Ok(Graph::new(graph.inputs.clone(), graph.outputs.clone(), nodes))
 }
 

@@ -1,9 +1,9 @@
 //! ONNX's `Attention`, and the settings that its relatives share.
 
 use crate::onnx::call::size;
-use crate::onnx::graph::{Call, Op};
+use crate::onnx::graph::{Call, FixedMask, Op};
 use crate::onnx::host::ensure;
-use crate::onnx::value::{Value, dims, for_floats};
+use crate::onnx::value::{Value, dims, for_floats, joint_shape};
 use crate::{AttentionOptions, DType, Float, Padding, Result, Tensor};
 
 pub const OPS: &[Op] = &[Op::many(
@@ -14,6 +14,9 @@ pub const OPS: &[Op] = &[Op::many(
      left_window_size right_window_size",
     |call| for_floats!(call.dtype(&[0, 1, 2])?, T => attention::<T>(call)),
 )];
+
+/// The input of `Attention` that is a mask or a bias.
+pub const MASK: usize = 3;
 
 /// How many keys come before the first query.
 pub enum Offset {
@@ -61,6 +64,29 @@ impl<T: Float> Scoring<T> {
         Ok(())
     }
 
+    /// Applies the input `at` if it depends only on constants and shapes, and tells whether it does. A boolean one adds
+    /// `levels` where it is true and false. With `is_alone`, nothing else hides keys and nobody sees the scores.
+    pub fn add_fixed(
+        &mut self,
+        call: &Call,
+        at: usize,
+        levels: [f32; 2],
+        [queries, keys]: [usize; 2],
+        is_alone: bool,
+    ) -> Result<bool> {
+        let Some(fixed) = call.mask(&FixedMask::name(at))? else { return Ok(false) };
+        let mask = fixed.get(call.frame, T::DTYPE, levels)?;
+        let starts_at_zero = matches!(self.offset, Offset::All(0));
+        match mask.hiding.as_ref().filter(|hiding| hiding.is_absolute || is_alone) {
+            Some(hiding) if hiding.is_triangle && hiding.seen.shape().ends_with(&[queries, keys]) && starts_at_zero => {
+                self.right = Some(0)
+            }
+            Some(hiding) => self.restrict(hiding.seen.clone())?,
+            None => mask.bias.iter().try_for_each(|bias| self.add_bias(bias.to_typed()?))?,
+        }
+        Ok(true)
+    }
+
     /// Moves the window into the mask.
     fn spell_window(&mut self, call: &Call, queries: usize, keys: usize) -> Result<()> {
         let distances = call.positions(keys, 1)?.sub(call.positions(queries, 2)?)?;
@@ -72,9 +98,9 @@ impl<T: Float> Scoring<T> {
         self.right.take().map_or(Ok(()), |right| self.restrict(ahead.le(right as i64)?))
     }
 
-    /// For tensors of [batch, heads, tokens, size].
+    /// For tensors of [batch, heads, tokens, size], whose leading axes may be left out.
     pub fn attend(mut self, call: &Call, [q, k, v]: [&Tensor<T>; 3]) -> Result<Tensor<T>> {
-        let ([_, _, queries, _], [_, _, keys, _]) = (dims(q.shape())?, dims(k.shape())?);
+        let [queries, keys] = [q, k].map(|x| x.shape().iter().nth_back(1).copied().unwrap_or(1));
         let mut options = AttentionOptions::default();
         match (&self.offset, self.left, self.right) {
             (_, None, None) => {}
@@ -140,14 +166,25 @@ fn attention<T: Float>(call: &Call) -> Result<Vec<Value>> {
         right: if call.flag("is_causal")? { Some(0) } else { side("right_window_size")? },
         ..Scoring::default()
     };
-    if let Some(mask) = call.optional(3) {
+    // Folding a mask loses its shape, so one that is short or does not fit stays as it is.
+    let all = [&q.shape()[..3], &[keys]].concat();
+    let fits = |mask: &Value| {
+        mask.shape().last() == Some(&keys) && joint_shape(&all, mask.shape()).is_ok_and(|shape| shape == all)
+    };
+    let is_alone = (scoring.left, scoring.right) == (None, None) && !call.wants(3);
+    let is_fixed = call.optional(6).is_none()
+        && call.optional(MASK).is_some_and(fits)
+        && scoring.add_fixed(call, MASK, [0.0, f32::NEG_INFINITY], [queries, keys], is_alone)?;
+    if let Some(mask) = call.optional(MASK).filter(|_| !is_fixed) {
         // The keys past its end are hidden.
         let missing = [0, keys.saturating_sub(mask.shape().last().copied().unwrap_or(keys)) as isize];
         match (mask.dtype(), missing[1] > 0) {
-            (DType::Bool, true) => scoring.restrict(call.tensor::<bool>(3)?.pad(missing, Padding::Constant(0.0))?),
-            (DType::Bool, false) => scoring.restrict(call.tensor(3)?),
-            (_, true) => scoring.add_bias(call.converted::<T>(3)?.pad(missing, Padding::Constant(f64::NEG_INFINITY))?),
-            (_, false) => scoring.add_bias(call.converted(3)?),
+            (DType::Bool, true) => scoring.restrict(call.tensor::<bool>(MASK)?.pad(missing, Padding::Constant(0.0))?),
+            (DType::Bool, false) => scoring.restrict(call.tensor(MASK)?),
+            (_, true) => {
+                scoring.add_bias(call.converted::<T>(MASK)?.pad(missing, Padding::Constant(f64::NEG_INFINITY))?)
+            }
+            (_, false) => scoring.add_bias(call.converted(MASK)?),
         }?;
     }
     if call.optional(6).is_some() {

@@ -1,7 +1,7 @@
 //! Ops that make a tensor from nothing, random ones among them. A `seed` names no generator, so it is refused.
 
 use crate::onnx::call::{required, size, sizes};
-use crate::onnx::graph::{Call, Op};
+use crate::onnx::graph::{Call, Node, Op};
 use crate::onnx::host::{Host, Scalar, ensure, folds};
 use crate::onnx::value::{Value, expect_shape};
 use crate::{DType, Result, Tensor};
@@ -24,6 +24,11 @@ pub const OPS: &[Op] = &[
     Op::one("Bernoulli", 1, "dtype", |call| like(call, call.frame.rng.bernoulli(&call.tensor::<f32>(0)?)?.into())),
     Op::many("Dropout", [3, 2], "ratio", dropout).settings(&[1]),
 ];
+
+/// Whether two runs of `node` may differ.
+pub fn is_random(node: &Node) -> bool {
+    node.op.name.starts_with("Random") || matches!(node.op.name, "Bernoulli" | "Dropout" | "Multinomial")
+}
 
 fn stated_shape(call: &Call) -> Result<Vec<usize>> {
     sizes(required(call.ints("shape")?, "shape")?)

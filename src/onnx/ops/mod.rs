@@ -15,7 +15,7 @@ pub mod attention;
 mod control;
 pub mod convolution;
 pub mod elementwise;
-mod generators;
+pub mod generators;
 mod indexing;
 mod linear_attention;
 mod losses;

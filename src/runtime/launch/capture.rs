@@ -63,6 +63,20 @@ pub fn collect<R>(device: DeviceId, body: impl FnOnce() -> Result<R>) -> Result<
     Ok((output, OPEN.take().expect("only this function closes a capture")))
 }
 
+/// Runs `body` at once, even while a capture is open. It must use no tensor that the capture has made.
+#[cfg(feature = "onnx")]
+pub fn outside<R>(body: impl FnOnce() -> R) -> R {
+    struct Reopener(Option<Capture>);
+    impl Drop for Reopener {
+        fn drop(&mut self) {
+            OPEN.set(self.0.take());
+        }
+    }
+
+    let _reopener = Reopener(OPEN.take());
+    body()
+}
+
 /// Whether a capture is open, which `act` is then given. A thread that is exiting has none.
 fn with_open(op: &'static str, device: DeviceId, act: impl FnOnce(&mut Capture)) -> Result<bool> {
     let attempt = |open: &RefCell<Option<Capture>>| match &mut *open.borrow_mut() {

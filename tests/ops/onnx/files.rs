@@ -1,40 +1,13 @@
-//! Files that are damaged, hostile or beyond us, written here field by field.
+//! Files that are damaged, hostile or beyond us.
 
 use std::path::Path;
 
 use vulkern::onnx::{Model, Options};
 use vulkern::{Error, Result, Tensor};
 
+use super::writer::{NONE, field, load, node, number};
 use super::{floats, tiny};
 use crate::common::both_modes;
-
-fn varint(mut value: u64) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    while value >= 128 {
-        bytes.push(value as u8 | 128);
-        value >>= 7;
-    }
-    [bytes, vec![value as u8]].concat()
-}
-
-fn number(tag: u64, value: u64) -> Vec<u8> {
-    [varint(tag << 3), varint(value)].concat()
-}
-
-fn field(tag: u64, bytes: impl AsRef<[u8]>) -> Vec<u8> {
-    [varint(tag << 3 | 2), varint(bytes.as_ref().len() as u64), bytes.as_ref().to_vec()].concat()
-}
-
-/// With an integer `attribute`, unless its name is empty.
-fn node(op: &str, inputs: &[&str], output: &str, (attribute, value): (&str, u64)) -> Vec<u8> {
-    let inputs = inputs.iter().flat_map(|name| field(1, name)).collect();
-    let attribute = if attribute.is_empty() {
-        Vec::new()
-    } else {
-        field(5, [field(1, attribute), number(3, value), number(20, 2)].concat())
-    };
-    field(1, [inputs, field(2, output), field(4, op), attribute].concat())
-}
 
 /// The vector of floats `w`.
 fn weight(len: u64, data: Vec<u8>) -> Vec<u8> {
@@ -45,20 +18,10 @@ fn external(location: &str) -> Vec<u8> {
     [field(13, [field(1, "location"), field(2, location)].concat()), number(14, 1)].concat()
 }
 
-/// From `x` to `y`.
-fn load(folder: &Path, parts: &[Vec<u8>]) -> Result<Model> {
-    let graph = [parts.concat(), field(11, field(1, "x")), field(12, field(1, "y"))].concat();
-    let path = folder.join("model.onnx");
-    std::fs::write(&path, [number(1, 9), field(7, graph), field(8, number(2, 20))].concat()).unwrap();
-    Model::load(both_modes()[1], path)
-}
-
 fn assert_refused(folder: &Path, parts: &[Vec<u8>], words: &[&str]) {
     let message = load(folder, parts).unwrap_err().to_string();
     assert!(words.iter().all(|word| message.contains(word)), "{message}");
 }
-
-const NONE: (&str, u64) = ("", 0);
 
 #[test]
 fn one_error_lists_all_that_is_lacking() {

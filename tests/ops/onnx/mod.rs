@@ -1,9 +1,11 @@
 //! ONNX models against onnxruntime's results, which tool/reference/onnx_*.py record.
 
 mod files;
+mod masks;
 mod models;
 mod nodes;
 mod training;
+mod writer;
 
 use std::path::{Path, PathBuf};
 
