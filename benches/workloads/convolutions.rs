@@ -7,7 +7,7 @@ use vulkern::nn::Module;
 use vulkern::optim::{Sgd, SgdOptions};
 use vulkern::{ConvOptions, Device, Result, Rng, bf16};
 
-use crate::workload::{Setup, Workload, check, dot, host, last, on_device, on_wall, random, sized};
+use crate::workload::{Setup, Workload, check, dot, host, in_a_loop, last, on_device, random, sized};
 
 pub const WORKLOADS: &[(&str, Setup)] = &[
     ("conv2d", |device| conv(device, false)),
@@ -52,7 +52,7 @@ fn resnet18(device: &Device, uploads: bool) -> Result<Workload> {
     let first = loss()?;
     let later = (0..5).try_fold(0.0, |_, _| loss())?;
     assert!((first - 1000f32.ln()).abs() < 0.7 && later < first, "wrong losses: {first}, then {later}");
-    Ok(on_wall(device, move || {
+    Ok(in_a_loop(device, move || {
         if uploads {
             landed.write(&pixels)?;
         }

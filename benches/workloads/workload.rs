@@ -76,6 +76,13 @@ pub fn on_wall<R>(device: &Device, mut work: impl FnMut() -> Result<R> + 'static
     })
 }
 
+/// As [`on_wall`], for a step that overlaps the one before it. Criterion asks for as few as one run of a long step, which
+/// would time the start of a loop and not its pace.
+pub fn in_a_loop<R>(device: &Device, work: impl FnMut() -> Result<R> + 'static) -> Workload {
+    let (mut timed, least) = (on_wall(device, work), sized(device, 32, 1));
+    Box::new(move |runs| Ok(timed(runs.max(least))?.mul_f64(runs as f64 / runs.max(least) as f64)))
+}
+
 /// With `VULKERN_BENCH_PROFILE` set, prints where the time of one run goes.
 pub fn print_profile<R>(device: &Device, work: impl FnOnce() -> Result<R>) {
     if std::env::var_os("VULKERN_BENCH_PROFILE").is_some() {

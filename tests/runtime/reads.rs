@@ -99,6 +99,36 @@ fn large_uploads_beside_the_work_keep_their_order() -> Result<()> {
 }
 
 #[test]
+fn an_idle_device_takes_the_pieces_of_an_upload_as_they_are_staged() -> Result<()> {
+    // Three pieces and a part, into the middle of a tensor.
+    let data: Vec<u32> = (0..(6 << 20) + 5).collect();
+    for device in [open(|options| options)?, open(|options| options.side_lanes())?] {
+        let x = Tensor::<u32>::zeros(&device, [data.len() + 2])?;
+        device.synchronize()?;
+        x.narrow(0, 1, data.len())?.write(&data)?;
+        assert!(x.to_vec()? == [&[0], &data[..], &[0]].concat());
+    }
+    Ok(())
+}
+
+#[test]
+fn uploads_and_replays_run_ahead_of_a_busy_device() -> Result<()> {
+    const LEN: usize = 5 << 20;
+    let (application, device) = Application::plain(options(Mode::Fast).side_lanes())?;
+    let (x, sums) = (Tensor::<u32>::zeros(&device, [LEN])?, vector(&device, &[0u32; 2])?);
+    let step = device.capture(|| sums.copy_from(&sums.mul(10)?.add(x.slice(0, .., LEN - 1)?)?))?;
+    let gate = application.gate(&device)?;
+    step.replay()?;
+    for value in 1..4 {
+        x.write(&vec![value; LEN])?;
+        step.replay()?;
+    }
+    drop(gate);
+    assert_eq!(sums.to_vec()?, [123; 2]);
+    Ok(())
+}
+
+#[test]
 fn a_snapshot_is_taken_without_waiting_and_saved_while_training_goes_on() -> Result<()> {
     let (application, device) = Application::plain(options(Mode::Fast))?;
     let (folder, rng) = (tempfile::tempdir().unwrap(), Rng::new(&device, 1)?);

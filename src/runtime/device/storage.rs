@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -11,7 +13,7 @@ use super::options::Mode;
 use crate::runtime::command::Command;
 use crate::runtime::launch::capture;
 use crate::runtime::lower::audit;
-use crate::runtime::memory::cores::{SLICE, on_cores};
+use crate::runtime::memory::cores::{SLICE, on_cores_with};
 use crate::runtime::memory::{Block, Memory, Region};
 use crate::runtime::record::Copy;
 use crate::vulkan::{Lane, Usage};
@@ -136,30 +138,55 @@ impl Storage {
         source: impl Fn(Range<usize>, &dyn Fn(&[u8])) -> Result<()> + Sync,
     ) -> Result<()> {
         self.expect_writable_by_host(op)?;
-        let (size, unit) = (self.element_bytes, self.unit_bytes());
         if len + 4 > self.memory.bytes as usize {
             self.memory.set_awaits_replay(false);
         }
         for wave in cut(0..len, WAVE) {
             let stage = |piece: Range<usize>| self.device.allocate(piece.len() as u64, Usage::Staging);
             let mut blocks: SmallVec<[_; 1]> = cut(wave.clone(), STAGING_BYTES).map(stage).collect::<Result<_>>()?;
-            on_cores(cut(wave.clone(), SLICE), |slice| {
-                let at = slice.start - wave.start;
-                source(slice, &|bytes| blocks[at / STAGING_BYTES].write((at % STAGING_BYTES) as u64, bytes))
+            let slices = |piece: Range<usize>| AtomicUsize::new(piece.len().div_ceil(SLICE));
+            let unwritten: SmallVec<[_; 1]> = cut(wave.clone(), STAGING_BYTES).map(slices).collect();
+            let write = |slice: Range<usize>| {
+                let (piece, at) = ((slice.start - wave.start) / STAGING_BYTES, slice.start % STAGING_BYTES);
+                source(slice, &|bytes| blocks[piece].write(at as u64, bytes))?;
+                unwritten[piece].fetch_sub(1, Release);
+                Ok(())
+            };
+            // An idle device takes each piece as soon as it is staged, so the bus works while the host still copies.
+            let is_idle = blocks.len() > 1 && !capture::is_open() && !self.is_behind_work()?;
+            let (start, mut sent) = (offset * self.element_bytes + wave.start, 0);
+            on_cores_with(cut(wave.clone(), SLICE), write, || {
+                while is_idle && sent + 1 < blocks.len() && unwritten[sent].load(Acquire) == 0 {
+                    self.receive(op, start + sent * STAGING_BYTES, &blocks[sent..=sent], STAGING_BYTES)?;
+                    sent += 1;
+                }
+                Ok(())
             })?;
-            if wave.len() >= LANDING_BYTES.start {
-                self.send_ahead(&mut blocks, wave.len())?;
+            let (rest, bytes) = (&mut blocks[sent..], wave.len() - sent * STAGING_BYTES);
+            if bytes >= LANDING_BYTES.start {
+                self.send_ahead(rest, bytes)?;
             }
-            let commands = cut(wave, STAGING_BYTES).zip(blocks).flat_map(|(piece, staging)| {
-                let from = Region::new(&Memory::of(staging, piece.len() as u64), 0..piece.len());
-                let (start, end) = (offset * size + piece.start, offset * size + piece.end);
-                let settle = self.shadow.as_ref().map(|shadow| audit::settle(shadow, start / unit..end / unit));
-                std::iter::once(Command::Copy { name: "upload", from, to: Region::new(&self.memory, start..end) })
-                    .chain(settle)
-            });
-            self.device.enqueue(op, commands)?;
+            self.receive(op, start + sent * STAGING_BYTES, rest, bytes)?;
         }
         Ok(())
+    }
+
+    /// Copies the `len` bytes that `blocks` hold to byte `start` on, in stream order.
+    fn receive(&self, op: &'static str, start: usize, blocks: &[Arc<Block>], len: usize) -> Result<()> {
+        let unit = self.unit_bytes();
+        let commands = cut(start..start + len, STAGING_BYTES).zip(blocks).flat_map(|(piece, block)| {
+            let from = Region::new(&Memory::of(block.clone(), piece.len() as u64), 0..piece.len());
+            let settle = self.shadow.as_ref().map(|shadow| audit::settle(shadow, piece.start / unit..piece.end / unit));
+            std::iter::once(Command::Copy { name: "upload", from, to: Region::new(&self.memory, piece) }).chain(settle)
+        });
+        self.device.enqueue(op, commands)
+    }
+
+    /// Whether kernels would run before a copy that the stream got now. It submits them.
+    fn is_behind_work(&self) -> Result<bool> {
+        let mut stream = self.device.stream();
+        stream.flush()?;
+        stream.poll().map(|()| stream.is_computing())
     }
 
     /// While the device is busy, sends the `len` bytes of `staged` over the bus at once, and puts the blocks in which
@@ -170,16 +197,15 @@ impl Storage {
             return Ok(());
         }
         loop {
-            let mut stream = device.stream();
-            stream.flush()?;
-            stream.poll()?;
-            if !stream.is_computing() {
+            if !self.is_behind_work()? {
                 return Ok(());
             }
             if device.pool().live_bytes(Usage::Landing) as usize + len <= LANDING_BYTES.end {
                 break;
             }
-            let oldest = stream.completed() + 1;
+            let stream = device.stream();
+            // Another thread may have seen all the work end since.
+            let oldest = stream.submissions.min(stream.completed() + 1);
             drop(stream);
             device.wait(oldest)?;
         }

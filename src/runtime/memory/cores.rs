@@ -30,18 +30,29 @@ pub fn on_cores<T>(
     pieces: impl ExactSizeIterator<Item = T> + Send,
     each: impl Fn(T) -> Result<()> + Sync,
 ) -> Result<()> {
+    on_cores_with(pieces, each, || Ok(()))
+}
+
+/// As [`on_cores`]. The calling thread also calls `between` after each piece of its own.
+pub fn on_cores_with<T>(
+    pieces: impl ExactSizeIterator<Item = T> + Send,
+    each: impl Fn(T) -> Result<()> + Sync,
+    mut between: impl FnMut() -> Result<()>,
+) -> Result<()> {
     let count = pieces.len();
     let queue = Mutex::new(pieces);
-    let work = || std::iter::from_fn(|| queue.lock().next()).try_for_each(&each);
+    let taken = || std::iter::from_fn(|| queue.lock().next());
+    let work = || taken().try_for_each(&each);
+    let mut own_work = || taken().try_for_each(|piece| each(piece).and_then(|()| between()));
     if count <= 1 {
-        return work();
+        return own_work();
     }
     static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
     let threads = CORES.min(count).min(MOST_THREADS);
     thread::scope(|scope| {
         // If no thread can be had, this one does it all.
         let others: Vec<_> = (1..threads).flat_map(|_| thread::Builder::new().spawn_scoped(scope, work)).collect();
-        let own = work();
+        let own = own_work();
         let joined =
             others.into_iter().map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         joined.fold(own, Result::and)
@@ -65,5 +76,23 @@ mod tests {
             assert_eq!(visits, vec![1; count]);
         }
         assert!(on_cores(0..100, |piece| if piece == 57 { Err(Error::DeviceLost) } else { Ok(()) }).is_err());
+    }
+
+    #[test]
+    fn the_caller_acts_between_its_own_pieces() {
+        let (caller, own, mut seen) = (thread::current().id(), Mutex::new(0), Vec::new());
+        let each = |_| {
+            match thread::current().id() == caller {
+                true => *own.lock() += 1,
+                false => while *own.lock() == 0 {},
+            }
+            Ok(())
+        };
+        let between = || {
+            seen.push(*own.lock());
+            Ok(())
+        };
+        on_cores_with(0..100, each, between).unwrap();
+        assert!(!seen.is_empty() && seen.into_iter().eq(1..=*own.lock()));
     }
 }
