@@ -1,5 +1,6 @@
 //! Clipping gradients by their joint norm.
 
+use super::arrangement::Arrangement;
 use crate::tensor::with_float;
 use crate::{AnyTensor, Error, Float, Gradients, Result, Tensor, kernels};
 
@@ -19,8 +20,10 @@ pub fn clip_grad_norm(gradients: &mut Gradients, max_norm: f32) -> Result<Tensor
     gradients
         .iter()
         .try_for_each(|(_, gradient)| with_float!(gradient.dtype(), T => gradient.typed::<T>().expect_untracked(OP)))?;
-    let dense = |gradient: &mut AnyTensor| with_float!(gradient.dtype(), T => gradient.typed::<T>().untracked_contiguous(OP).map(AnyTensor::from));
-    let mut all: Vec<AnyTensor> = gradients.values_mut().map(dense).collect::<Result<_>>()?;
+    // The order of the elements does not matter, so a permuted gradient stays as it lies.
+    let arrangements: Vec<_> = gradients.values_mut().map(|gradient| Arrangement::of(gradient)).collect();
+    let dense = |(gradient, own): (&mut AnyTensor, &Arrangement)| with_float!(gradient.dtype(), T => own.stored(&gradient.typed::<T>())?.untracked_contiguous(OP).map(AnyTensor::from));
+    let mut all: Vec<AnyTensor> = gradients.values_mut().zip(&arrangements).map(dense).collect::<Result<_>>()?;
     let device = all.first().ok_or_else(|| Error::argument(OP, "gradients", "at least one", 0))?.device().clone();
 
     let chunks: Vec<usize> =
@@ -34,7 +37,9 @@ pub fn clip_grad_norm(gradients: &mut Gradients, max_norm: f32) -> Result<Tensor
     for dtype in super::FLOATS {
         with_float!(dtype, T => scale::<T>(&mut all, &norm, max_norm))?;
     }
-    gradients.values_mut().zip(all).for_each(|(gradient, clipped)| *gradient = clipped);
+    for ((gradient, clipped), own) in gradients.values_mut().zip(all).zip(arrangements) {
+        *gradient = with_float!(clipped.dtype(), T => own.logical(&clipped.typed::<T>()).into());
+    }
     Ok(norm)
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::arrangement::Arrangement;
 use crate::tensor::with_float;
 use crate::{AnyTensor, Error, Float, Result, StateDict, Tensor, kernels};
 
@@ -38,8 +39,12 @@ impl Ema {
             return Err(Error::argument(OP, "decay", "from 0 to 1", decay));
         }
         let parameters = super::listed(OP, parameters, &mut HashSet::new())?;
-        let copy =
-            |parameter: &AnyTensor| with_float!(parameter.dtype(), T => parameter.typed::<T>().untracked_copy(OP));
+        let copy = |parameter: &AnyTensor| {
+            let own = Arrangement::of(parameter);
+            Ok(own.logical(
+                &with_float!(parameter.dtype(), T => own.stored(&parameter.typed::<T>())?.untracked_copy(OP))?,
+            ))
+        };
         Ok(Self { averages: parameters.iter().map(copy).collect::<Result<_>>()?, parameters, decay })
     }
 
@@ -80,9 +85,11 @@ impl Ema {
     }
 
     fn launch<T: Float>(&self, skip: &Tensor<u32>) -> Result<()> {
-        let pairs = self.parameters.iter().zip(&self.averages);
-        let pairs: Vec<_> =
-            pairs.filter_map(|(parameter, average)| Some((parameter.downcast::<T>()?, average))).collect();
+        let mut pairs = Vec::new();
+        for (any, average) in self.parameters.iter().zip(&self.averages) {
+            let (Some(parameter), own) = (any.downcast::<T>(), Arrangement::of(any)) else { continue };
+            pairs.push((own.stored(&parameter)?, own.stored(average)?));
+        }
         let share = (1.0 - self.decay) as f32;
         let items = pairs.iter().map(|(parameter, average)| kernels::Ema {
             parameter,

@@ -24,6 +24,7 @@
 
 mod adam;
 mod adaptive;
+mod arrangement;
 mod clip;
 mod ema;
 mod gradient_buffer;
@@ -52,6 +53,7 @@ use std::collections::HashSet;
 
 use crate::tensor::with_float;
 use crate::{AnyTensor, DType, Error, Result};
+use arrangement::Arrangement;
 
 /// A list kernel takes one element type at a time.
 const FLOATS: [DType; 3] = [DType::F32, DType::F16, DType::Bf16];
@@ -68,7 +70,7 @@ fn expect_sizes<const N: usize>(op: &'static str, settings: [(&'static str, f64)
     }
 }
 
-/// One or more contiguous parameters on one device, none of them in `known`, to which they are added.
+/// One or more dense parameters on one device, none of them in `known`, to which they are added.
 fn listed(
     op: &'static str,
     parameters: impl IntoIterator<Item: Into<AnyTensor>>,
@@ -82,8 +84,9 @@ fn listed(
         if !known.insert(id) {
             return refuse("listed once each");
         }
-        if !with_float!(parameter.dtype(), T => parameter.typed::<T>().is_contiguous()) {
-            return refuse("contiguous");
+        if !with_float!(parameter.dtype(), T => Arrangement::of(parameter).stored(&parameter.typed::<T>())?.is_contiguous())
+        {
+            return refuse("contiguous, or permuted from that");
         }
         if parameter.device() != first.device() {
             return Err(Error::WrongDevice { op, argument: "parameters" });

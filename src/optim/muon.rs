@@ -131,7 +131,7 @@ impl Algorithm for MuonOptions {
         for group in updates.chunk_by_mut(|a, b| std::ptr::eq(a.options, b.options)) {
             let mut by_shape: BTreeMap<_, Vec<_>> = BTreeMap::new();
             for update in group.iter_mut().filter(|update| update.parameter.numel() > 0) {
-                by_shape.entry(as_matrix(update.parameter.shape())).or_default().push(update);
+                by_shape.entry(as_matrix(update.state.shape())).or_default().push(update);
             }
             for ((rows, columns), mut alike) in by_shape {
                 let most = (BATCH_ELEMENTS / (rows * columns)).max(1);
@@ -154,7 +154,7 @@ impl Algorithm for MuonOptions {
                 skip: update.skip,
                 count: update.parameter.numel(),
                 rate: (1.0 - update.options.momentum) as f32,
-                factor: update.options.lr_factor(as_matrix(update.parameter.shape())) as f32,
+                factor: update.options.lr_factor(as_matrix(update.state.shape())) as f32,
                 weight_decay: update.options.weight_decay as f32,
             })
         });
@@ -169,7 +169,13 @@ fn find_directions<T: Float>(batch: &mut [&mut Update<MuonOptions, T>], rows: us
     let places = stack.split(&ones, 0)?;
     // Nesterov's form takes the mean one more step towards the gradient.
     let rate = (1.0 - options.momentum.powi(1 + i32::from(options.nesterov))) as f32;
-    let items = batch.iter().zip(&places).map(|(update, y)| kernels::MuonBlend {
+    // The iteration needs rows, so a permuted parameter's blend and direction are each copied once.
+    let blend = |(update, place): (&&mut Update<_, T>, &Tensor<f32>)| match update.state.arrangement.is_permuted() {
+        true => update.parameter.uninit_like(OP),
+        false => Ok(place.clone()),
+    };
+    let blends: Vec<_> = batch.iter().zip(&places).map(blend).collect::<Result<_>>()?;
+    let items = batch.iter().zip(&blends).map(|(update, y)| kernels::MuonBlend {
         gradient: update.gradient.as_ref(),
         gradient_f32: update.gradient_f32.as_ref(),
         mean: &update.state.buffers[0],
@@ -178,7 +184,15 @@ fn find_directions<T: Float>(batch: &mut [&mut Update<MuonOptions, T>], rows: us
         rate,
     });
     kernels::MuonBlend::launch_all(OP, items)?;
+    for ((Update { state, .. }, place), blend) in batch.iter().map(|update| &**update).zip(&places).zip(&blends) {
+        if state.arrangement.is_permuted() {
+            place.reshaped(OP, state.shape())?.assign(OP, &state.arrangement.logical(blend))?;
+        }
+    }
     let directions = options.orthogonalise(&stack)?.split(&ones, 0)?;
-    batch.iter_mut().zip(directions).for_each(|(update, direction)| update.direction = Some(direction));
+    for (update, direction) in batch.iter_mut().zip(directions) {
+        let direction = update.state.arrangement.stored(&direction.reshaped(OP, update.state.shape())?)?;
+        update.direction = Some(direction.untracked_contiguous(OP)?);
+    }
     Ok(())
 }

@@ -3,9 +3,10 @@
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::arrangement::Arrangement;
 use super::rates::SharedRates;
 use crate::runtime::{on_replay, refuse_in_capture};
-use crate::tensor::Origin;
+use crate::tensor::{Origin, with_float};
 
 use crate::{AnyTensor, DType, Device, Error, Float, Gradients, Result, StateDict, Tensor, bf16, f16, kernels};
 
@@ -30,7 +31,7 @@ pub trait Algorithm: Sized {
     fn apply<T: Float>(updates: &[Update<Self, T>]) -> Result<()>;
 }
 
-/// One parameter's part in a step.
+/// One parameter's part in a step. Its tensors are contiguous, with their axes as the parameter's lie in memory.
 pub struct Update<'a, O, T: Float> {
     pub options: &'a O,
     pub lr: &'a Tensor<f32>,
@@ -50,10 +51,19 @@ pub struct Update<'a, O, T: Float> {
 #[derive(Debug)]
 pub struct State {
     parameter: AnyTensor,
+    /// That of the parameter, in which the master and the buffers are stored.
+    pub arrangement: Arrangement,
     pub master: Option<Tensor<f32>>,
     pub buffers: Vec<Tensor<f32>>,
     /// This one included, while it is applied.
     pub steps: Tensor<u32>,
+}
+
+impl State {
+    /// The parameter's own, whatever its arrangement.
+    pub fn shape(&self) -> &[usize] {
+        self.parameter.shape()
+    }
 }
 
 #[derive(Debug)]
@@ -82,8 +92,8 @@ impl<O: Options> Optimizer<O> {
     /// An optimiser with one group of parameters.
     ///
     /// # Errors
-    /// [`Error::Argument`] for a bad setting, for no parameters, or for one that is listed twice, is not contiguous,
-    /// or does not come from [`requires_grad`](Tensor::requires_grad). [`Error::Capture`] inside a capture.
+    /// [`Error::Argument`] for a bad setting, for no parameters, or for one that is listed twice, has gaps or
+    /// repeats, or does not come from [`requires_grad`](Tensor::requires_grad). [`Error::Capture`] inside a capture.
     pub fn new(parameters: impl IntoIterator<Item: Into<AnyTensor>>, options: O) -> Result<Self> {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         super::expect_no_capture(O::NAME)?;
@@ -114,12 +124,16 @@ impl<O: Options> Optimizer<O> {
         let device = parameters[0].device().clone();
         self.skip.expect_device(O::NAME, "parameters", &device)?;
         for parameter in parameters {
-            let zeros = || Tensor::zeros(&device, parameter.shape());
+            let arrangement = Arrangement::of(&parameter);
+            let shape =
+                with_float!(parameter.dtype(), T => arrangement.stored(&parameter.typed::<T>())?.shape().to_vec());
+            let zeros = || Tensor::zeros(&device, &shape);
             states.push(State {
                 master: (parameter.dtype() != DType::F32).then(zeros).transpose()?,
                 buffers: options.buffers().iter().map(|_| zeros()).collect::<Result<_>>()?,
                 steps: Tensor::zeros(&device, [])?,
                 parameter,
+                arrangement,
             });
         }
         let new_rate = || Tensor::full(&device, [], lr as f32);
@@ -181,7 +195,9 @@ impl<O: Options> Optimizer<O> {
         for (at, (group, state)) in self.states().enumerate() {
             let floats =
                 group.options.buffers().iter().zip(&state.buffers).chain([&"master"].into_iter().zip(&state.master));
-            all.extend(floats.map(|(name, buffer)| (format!("state.{at}.{name}"), buffer.into())));
+            all.extend(
+                floats.map(|(name, buffer)| (format!("state.{at}.{name}"), state.arrangement.logical(buffer).into())),
+            );
             let seniority = ids.partition_point(|&id| Some(id) < state.parameter.leaf_id());
             let origin = Origin::Optimizer { algorithm: O::NAME, parameter: state.parameter.clone(), seniority };
             all.insert(format!("state.{at}.step"), AnyTensor::from(&state.steps).with_origin(origin));
@@ -260,9 +276,9 @@ impl<O: Options> Optimizer<O> {
         let skip = &self.skip;
         for (Group { options, lr, .. }, state, any) in self.stepping(gradients) {
             let Some(parameter) = state.parameter.downcast() else { continue };
-            let gradient = any.downcast::<T>().map(|gradient| gradient.untracked_contiguous(O::NAME)).transpose()?;
-            let gradient_f32 =
-                gradient.is_none().then(|| any.typed::<f32>().untracked_contiguous(O::NAME)).transpose()?;
+            let parameter = state.arrangement.stored(&parameter)?;
+            let gradient = any.downcast::<T>().map(|gradient| state.arrangement.stored(&gradient)).transpose()?;
+            let gradient_f32 = gradient.is_none().then(|| state.arrangement.stored(&any.typed::<f32>())).transpose()?;
             updates.push(Update {
                 options,
                 lr,
@@ -275,6 +291,8 @@ impl<O: Options> Optimizer<O> {
                 values: Vec::new(),
             });
         }
+        Tensor::make_contiguous(O::NAME, updates.iter_mut().flat_map(|update| &mut update.gradient))?;
+        Tensor::make_contiguous(O::NAME, updates.iter_mut().flat_map(|update| &mut update.gradient_f32))?;
         O::prepare(&mut updates).map(|()| updates)
     }
 }

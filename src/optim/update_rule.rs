@@ -120,9 +120,9 @@ fn new_values<R: UpdateRule, T: Float>(update: &Update<R, T>) -> Result<Vec<Tens
     }
     let gradient = update.gradient.as_ref().map(Tensor::cast).transpose()?.or_else(|| update.gradient_f32.clone());
     let mut step = ParameterStep {
-        weight,
-        buffers: state.buffers.clone(),
-        gradient: gradient.expect("an update has a gradient"),
+        weight: state.arrangement.logical(&weight),
+        buffers: state.buffers.iter().map(|buffer| state.arrangement.logical(buffer)).collect(),
+        gradient: state.arrangement.logical(&gradient.expect("an update has a gradient")),
         lr: update.lr.clone(),
         step: state.steps.cast::<f32>()?.add(1)?,
     };
@@ -136,10 +136,11 @@ fn new_values<R: UpdateRule, T: Float>(update: &Update<R, T>) -> Result<Vec<Tens
         ));
     }
     let stored = |(name, value): (&'static str, &Tensor<f32>)| {
-        value.expect_shape(op, name, parameter.shape())?;
+        value.expect_shape(op, name, state.shape())?;
         value.expect_device(op, name, parameter.device())?;
         // A rule may hand back the old weight or a buffer, which the stores are about to overwrite.
         let is_state = value.shares_storage(parameter) || state.buffers.iter().any(|own| value.shares_storage(own));
+        let value = state.arrangement.stored(value)?;
         if is_state { value.untracked_copy(op) } else { value.untracked_contiguous(op) }
     };
     let buffers = step.buffers.iter().map(|buffer| ("buffers", buffer));

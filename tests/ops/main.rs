@@ -50,6 +50,7 @@ mod tensor {
     mod linear;
     mod maths;
     mod matmul;
+    mod memory_order;
     mod one_hot;
     mod overflow;
     mod overloads;

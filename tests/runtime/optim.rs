@@ -5,7 +5,7 @@ use vulkern::optim::{
     LossScaler, LossScalerOptions, MuonOptions, Optimizer, Options, ParameterStep, RmsProp, RmsPropOptions, Schedule,
     ScheduleOptions, Sgd, SgdOptions, UpdateRule, clip_grad_norm,
 };
-use vulkern::{Device, Error, Float, Gradients, Result, StateDict, Tensor, bf16, f16};
+use vulkern::{AnyTensor, DType, Device, Error, Float, Gradients, Result, Rng, StateDict, Tensor, bf16, f16};
 
 use crate::common::{both_modes, devices, on};
 use crate::reference::{Reference, assert_close, bits, values};
@@ -431,6 +431,70 @@ fn a_step_that_runs_out_of_memory_changes_nothing() -> Result<()> {
     Ok(())
 }
 
+/// The weight, its average and the state after three clipped steps on two filters that `order` stores.
+fn steps_when_stored<T: Float, O: Options>(order: [isize; 3], options: O) -> Result<Vec<Vec<f64>>> {
+    let rng = Rng::new(both_modes()[0], 1)?;
+    let mut back = order;
+    (0..).zip(order).for_each(|(place, axis)| back[axis as usize] = place);
+    let filter = || rng.normal::<T>([2, 3, 4], 0.0, 1.0)?.permute(order)?.contiguous()?.permute(back);
+    let weights = [filter()?.requires_grad(), filter()?.requires_grad()];
+    let (mut optimizer, mut ema) = (Optimizer::new(&weights, options)?, Ema::new(&weights, 0.5)?);
+    for _ in 0..3 {
+        // The gradients lie in yet another order.
+        let dy = rng.normal::<T>([3, 4, 4], 0.0, 1.0)?.permute([1, 0, 2])?;
+        let mut gradients = Tensor::concat(&weights, 0)?.backward_with(&dy)?;
+        clip_grad_norm(&mut gradients, 1.0)?;
+        optimizer.step(&gradients)?;
+        ema.update()?;
+    }
+    let all = [weights[1].clone().into(), ema.averages()[1].clone().into()];
+    let all = all.into_iter().chain(optimizer.state_dict().into_values());
+    all.map(|x: AnyTensor| Ok(x.cast(DType::F32)?.to_typed::<f32>()?.to_vec()?.into_iter().map(f64::from).collect()))
+        .collect()
+}
+
+#[test]
+fn a_permuted_parameter_trains_as_a_contiguous_one() -> Result<()> {
+    struct ByRows;
+    impl UpdateRule for ByRows {
+        const NAME: &str = "ByRows";
+        const BUFFERS: &[&str] = &["sum"];
+
+        fn lr(&self) -> f64 {
+            0.1
+        }
+
+        fn update(&self, step: &mut ParameterStep) -> Result<()> {
+            step.buffers[0] = step.buffers[0].add(step.gradient.cumsum(1)?)?;
+            step.weight = step.weight.sub(step.buffers[0].mul(&step.lr)?)?;
+            Ok(())
+        }
+    }
+
+    fn check<T: Float, O: Options>(options: impl Fn() -> O) -> Result<()> {
+        let expected = steps_when_stored::<T, O>([0, 1, 2], options())?;
+        assert_eq!(steps_when_stored::<T, O>([2, 0, 1], options())?, expected);
+        Ok(())
+    }
+    check::<bf16, _>(|| AdamWOptions::default().lr(0.1))?;
+    check::<f32, _>(|| MuonOptions::default().lr(0.1))?;
+    check::<f32, _>(|| ByRows)
+}
+
+#[test]
+fn gradients_of_another_layout_are_copied_together() -> Result<()> {
+    let weights: Vec<_> =
+        (0..3).map(|_| Ok(Tensor::zeros(fast(), [2, 3, 4])?.requires_grad())).collect::<Result<_>>()?;
+    let dy = Tensor::<f32>::arange(fast(), 0, 72, 1)?.reshape([6, 4, 3])?.transpose(1, 2)?;
+    let gradients = Tensor::concat(&weights, 0)?.backward_with(&dy)?;
+    let mut optimizer = Sgd::new(&weights, SgdOptions::default().lr(1.0))?;
+    let ((), profile) = fast().profile(|| optimizer.step(&gradients))?;
+    let copies = profile.spans().iter().filter(|span| span.op == "Sgd" && ["cast", "concat"].contains(&span.kernel));
+    assert_eq!(copies.count(), 1, "{profile}");
+    assert_eq!(Tensor::concat(&weights, 0)?.neg()?.to_vec()?, dy.to_vec()?);
+    Ok(())
+}
+
 #[test]
 fn bad_parameters_and_settings_are_refused() -> Result<()> {
     let (x, plain) = (Tensor::<f32>::ones(fast(), [2, 3])?, AdamWOptions::default());
@@ -438,7 +502,7 @@ fn bad_parameters_and_settings_are_refused() -> Result<()> {
     refused(AdamW::new([w; 0], plain), &["AdamW", "at least one"]);
     refused(AdamW::new([&x], plain), &["requires_grad"]);
     refused(AdamW::new([w, w], plain), &["listed once"]);
-    refused(AdamW::new([x.transpose(0, 1)?.requires_grad()], plain), &["contiguous"]);
+    refused(AdamW::new([x.narrow(1, 0, 2)?.requires_grad()], plain), &["contiguous"]);
     refused(AdamW::new([w, &vector(both_modes()[0], &[0.0])?.requires_grad()], plain), &["another device"]);
     refused(AdamW::new([w], plain.lr(f64::NAN)), &["`lr`", "NaN"]);
     refused(AdamW::new([w], plain.betas((0.9, 1.0))), &["`betas`"]);

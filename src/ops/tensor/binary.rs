@@ -34,8 +34,7 @@ impl<T: Number> Tensor<T> {
     }
 
     fn zip(&self, op: &'static str, backward: &'static str, operator: Operator, right: Right<T>) -> Result<Self> {
-        let moved = |a: &Self, b: Option<&Self>| a.zip(op, backward, operator, b.map_or(right, Right::Tensor));
-        if let Some(y) = self.channels_last(right.tensor(), moved) {
+        if let Some(y) = self.in_memory_order(right, |a, b| a.zip(op, backward, operator, b)) {
             return y;
         }
         let (other, scalar) = (right.tensor(), right.scalar());

@@ -82,6 +82,9 @@ impl<T: Element> Tensor<T> {
         if Self::IS_INT64 {
             return self.int64_zip(op, kernels::Int64Op::Compare, right, accepted);
         }
+        if let Some(y) = self.in_memory_order(right, |a, b| a.compare(op, b, accepted, finite)) {
+            return y;
+        }
         right.tensor().map_or(Ok(()), |other| other.expect_device(op, "other", self.device()))?;
         let scalar = bits(right.element(op, "other")?);
         let shape = right.joined(op, "other", self.shape())?;

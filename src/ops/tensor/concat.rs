@@ -2,18 +2,22 @@
 
 use std::borrow::Borrow;
 
-use super::copy::walk;
-use super::strided::Walk;
+use super::memory_order::MemoryOrder;
 use crate::tensor::Dims;
-use crate::{Element, Error, Result, Tensor, kernels};
+use crate::{Element, Error, Result, Tensor};
 
 impl<T: Element> Tensor<T> {
-    /// Joins tensors along `axis`, in one dispatch however many there are.
+    /// Joins tensors along `axis`, in one dispatch however many there are. If all are permuted alike, so is the result.
     ///
     /// # Errors
     /// [`Error::Shape`] unless they agree on all other axes, and [`Error::Argument`] if there are none.
     pub fn concat(tensors: &[impl Borrow<Self>], axis: isize) -> Result<Self> {
-        Self::concat_as("concat", &tensors.iter().map(Borrow::borrow).collect::<Vec<_>>(), axis)
+        let tensors: Vec<&Self> = tensors.iter().map(Borrow::borrow).collect();
+        let Some((order, axis)) = shared_order(&tensors, axis) else {
+            return Self::concat_as("concat", &tensors, axis);
+        };
+        let stored: Vec<_> = tensors.iter().map(|x| order.stored(x)).collect::<Result<_>>()?;
+        Ok(order.logical(&Self::concat_as("concat", &stored.iter().collect::<Vec<_>>(), order.place(axis) as isize)?))
     }
 
     /// Joins tensors of one shape along a new axis.
@@ -89,15 +93,7 @@ impl<T: Element> Tensor<T> {
         }
         shape[axis] = sizes.iter().sum();
         let y = Self::uninit(op, first.device(), shape)?;
-        let places = y.pieces(axis, &sizes);
-        let (small, large): (Vec<_>, Vec<_>) =
-            tensors.iter().copied().zip(&places).partition(|(x, y)| x.is_indexable() && y.is_indexable());
-        let items = small.into_iter().map(|(x, y)| {
-            let Walk { shape, strides: [x_strides, y_strides], dense } = walk(x, y);
-            kernels::Concat { x, y, shape, x_strides, y_strides, dense, rows: shape[2] == 1 }
-        });
-        kernels::Concat::launch_all(op, items)?;
-        large.into_iter().try_for_each(|(x, y)| y.assign(op, x))?;
+        Self::assign_all(op, tensors.iter().copied().zip(&y.pieces(axis, &sizes)))?;
 
         let rule = move |dy: Vec<Option<Self>>| {
             let pieces = dy[0].as_ref().map(|dy| dy.split(&sizes, axis as isize)).transpose()?;
@@ -105,4 +101,12 @@ impl<T: Element> Tensor<T> {
         };
         Ok(Self::with_higher_gradients(vec![y], op, tensors.iter().map(|&tensor| Some(tensor)), rule).swap_remove(0))
     }
+}
+
+/// The order and the position of `axis`, if the tensors are permuted alike and can be joined.
+fn shared_order<T: Element>(tensors: &[&Tensor<T>], axis: isize) -> Option<(MemoryOrder, usize)> {
+    let first = tensors.first()?;
+    let (order, axis) = (MemoryOrder::of(first.layout())?, first.axis("concat", axis).ok()?);
+    let fits = |x: &Tensor<T>| (0..x.rank()).all(|own| own == axis || x.shape()[own] == first.shape()[own]);
+    tensors.iter().all(|x| MemoryOrder::of(x.layout()).as_ref() == Some(&order) && fits(x)).then_some((order, axis))
 }

@@ -3,7 +3,7 @@
 use super::strided::Walk;
 use crate::kernels::{self, Kind};
 use crate::tensor::MAX_RANK;
-use crate::{AnyTensor, DType, Element, Error, Result, Tensor};
+use crate::{AnyTensor, DType, Element, Error, Float, Result, Tensor};
 
 /// Below this many rows or columns, most of a transposing tile would be empty.
 const TRANSPOSE_FROM: usize = 16;
@@ -74,13 +74,9 @@ impl<T: Element> Tensor<T> {
         if !(self.is_indexable() && x.is_indexable()) {
             return self.assign_halves(op, x);
         }
-        let Walk { shape, strides: [x_strides, y_strides], dense } = walk(x, self);
-        let plain = U::DTYPE == T::DTYPE;
-        // When the two run along different axes, tiles keep both the loads and the stores whole.
-        let across = (1..MAX_RANK).find(|&axis| x_strides[axis] == 1 && shape[axis] >= TRANSPOSE_FROM);
-        if let (Some(across), true) =
-            (across, plain && y_strides[0] == 1 && x_strides[0] > 1 && shape[0] >= TRANSPOSE_FROM)
-        {
+        let (walk, plain) = (walk(x, self), U::DTYPE == T::DTYPE);
+        let Walk { shape, strides: [x_strides, y_strides], dense } = walk;
+        if let Some(across) = tiled_axis(&walk).filter(|_| plain) {
             let [shape, x_strides, y_strides] = [shape, x_strides, y_strides].map(|mut axes| {
                 axes.swap(1, across);
                 axes
@@ -90,6 +86,39 @@ impl<T: Element> Tensor<T> {
         let (from, to) = if plain { (Kind::U32, Kind::U32) } else { (kind(U::DTYPE), kind(T::DTYPE)) };
         kernels::Cast { x, y: self, shape, x_strides, y_strides, dense, from, to }.launch_as(op)
     }
+
+    /// Overwrites the second of each pair with the first, in one dispatch. Not for `i64`.
+    pub(super) fn assign_all<'a>(op: &'static str, pairs: impl Iterator<Item = (&'a Self, &'a Self)>) -> Result<()> {
+        let (small, large): (Vec<_>, Vec<_>) = pairs.partition(|(x, y)| x.is_indexable() && y.is_indexable());
+        let items = small.into_iter().map(|(x, y)| {
+            let Walk { shape, strides: [x_strides, y_strides], dense } = walk(x, y);
+            kernels::Concat { x, y, shape, x_strides, y_strides, dense, rows: shape[2] == 1 }
+        });
+        kernels::Concat::launch_all(op, items)?;
+        large.into_iter().try_for_each(|(x, y)| y.assign(op, x))
+    }
+}
+
+impl<T: Float> Tensor<T> {
+    /// [`Self::untracked_contiguous`] of each, in place. The copies that need no tiles share a dispatch.
+    pub(crate) fn make_contiguous<'a>(op: &'static str, all: impl Iterator<Item = &'a mut Self>) -> Result<()> {
+        let mut pairs = Vec::new();
+        for x in all.filter(|x| !x.is_contiguous()) {
+            let y = x.uninit_like(op)?;
+            match tiled_axis(&walk(x, &y)) {
+                Some(_) => y.assign(op, x)?,
+                None => pairs.push((x.detach(), y.clone())),
+            }
+            *x = y;
+        }
+        Self::assign_all(op, pairs.iter().map(|(x, y)| (x, y)))
+    }
+}
+
+/// The source's innermost axis, if the two run along different ones. Tiles then keep both the loads and the stores whole.
+fn tiled_axis(Walk { shape, strides: [x_strides, y_strides], .. }: &Walk<MAX_RANK, 2>) -> Option<usize> {
+    let across = (1..MAX_RANK).find(|&axis| x_strides[axis] == 1 && shape[axis] >= TRANSPOSE_FROM);
+    across.filter(|_| y_strides[0] == 1 && x_strides[0] > 1 && shape[0] >= TRANSPOSE_FROM)
 }
 
 pub(super) fn walk<T: Element, U: Element>(x: &Tensor<T>, y: &Tensor<U>) -> Walk<MAX_RANK, 2> {

@@ -23,6 +23,11 @@ impl Chosen {
         })
     }
 
+    /// The same axes, where `place` says that each has gone.
+    pub fn moved(self, rank: usize, place: impl Fn(usize) -> usize) -> Self {
+        Self((0..rank).filter(|&axis| self.has(axis)).map(|axis| 1 << place(axis)).sum())
+    }
+
     pub fn has(self, axis: usize) -> bool {
         self.0 >> axis & 1 == 1
     }

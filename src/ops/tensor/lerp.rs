@@ -1,5 +1,6 @@
 //! Linear interpolation.
 
+use super::memory_order::MemoryOrder;
 use super::operand::{Operand, Right};
 use super::strided::{Operands, Walk};
 use crate::tensor::Saved;
@@ -11,7 +12,14 @@ const BACKWARD: &str = "lerp backward";
 impl<T: Float> Tensor<T> {
     /// self + weight · (end − self), all three broadcast. Weights of 0 and 1 give the two ends exactly.
     pub fn lerp(&self, end: &Self, weight: impl Operand<T>) -> Result<Self> {
-        let weight = weight.right();
+        self.interpolated(end, weight.right())
+    }
+
+    fn interpolated(&self, end: &Self, weight: Right<T>) -> Result<Self> {
+        if let Some(order) = MemoryOrder::of_operands([Some(self.layout()), Some(end.layout()), weight.layout()]) {
+            let (start, end) = (order.stored(self)?, order.stored(end)?);
+            return order.with(weight, |weight| Ok(order.logical(&start.interpolated(&end, weight)?)));
+        }
         end.expect_device(OP, "end", self.device())?;
         weight.tensor().map_or(Ok(()), |weight| weight.expect_device(OP, "weight", self.device()))?;
         let y = self.towards(OP, Some(end), weight)?;

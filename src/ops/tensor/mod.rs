@@ -26,6 +26,7 @@ mod index_add;
 mod int64;
 mod lerp;
 pub(crate) mod matmul;
+pub(crate) mod memory_order;
 mod one_hot;
 pub(crate) mod operand;
 mod order_statistics;

@@ -1,6 +1,6 @@
 //! The operands of elementwise ops: tensors, which broadcast, and scalars.
 
-use crate::tensor::{Dims, broadcast_shape};
+use crate::tensor::{Dims, Layout, broadcast_shape};
 use crate::{Element, Error, Result, Tensor};
 
 /// An operand of an elementwise op: a tensor, which broadcasts, or a scalar.
@@ -58,6 +58,10 @@ impl<'a, T: Element> Right<'a, T> {
             Self::Tensor(tensor) => Some(tensor),
             Self::Scalar(_) | Self::Int64(_) => None,
         }
+    }
+
+    pub(crate) fn layout(self) -> Option<&'a Layout> {
+        self.tensor().map(Tensor::layout)
     }
 
     /// The scalar, or 0 for a tensor.

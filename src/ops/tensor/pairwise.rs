@@ -49,6 +49,9 @@ impl<T: Float> Tensor<T> {
     }
 
     fn tracked_pairwise(&self, op: &'static str, function: Combination, right: Right<T>) -> Result<Self> {
+        if let Some(y) = self.in_memory_order(right, |a, b| a.tracked_pairwise(op, function, b)) {
+            return y;
+        }
         let y = self.untracked_pairwise(op, function, right)?;
         let (a, b, scalar) = (self.save(), right.tensor().map(Self::save), right.scalar() as f32);
         Ok(y.with_higher_gradient(op, [Some(self), right.tensor()], move |dy, needs, tape| {
@@ -138,6 +141,9 @@ impl<T: Number> Tensor<T> {
     ) -> Result<Self> {
         if Self::IS_INT64 {
             return self.int64_zip(op, Int64Op::of_combination(combination), right, 0);
+        }
+        if let Some(y) = self.in_memory_order(right, |a, b| a.untracked_pairwise(op, combination, b)) {
+            return y;
         }
         let (other, value, shape) = (right.tensor(), right.scalar(), right.joined(op, "other", self.shape())?);
         other.map_or(Ok(()), |other| other.expect_device(op, "other", self.device()))?;

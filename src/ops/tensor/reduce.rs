@@ -3,6 +3,7 @@
 use std::ops::RangeFull;
 
 use super::folding::{Chosen, Folding, Terms};
+use super::memory_order::MemoryOrder;
 use super::operand::Right;
 use crate::kernels::{Fold, Operator};
 use crate::tensor::Dims;
@@ -78,6 +79,10 @@ impl<T: Number> Tensor<T> {
     pub(super) fn total(&self, op: &'static str, chosen: Chosen, mean: bool) -> Result<Self> {
         if Self::IS_BYTE {
             return self.untracked_copy::<i32>(op)?.total(op, chosen, mean)?.fitted(op);
+        }
+        if let Some(order) = MemoryOrder::of(self.layout()) {
+            let chosen = chosen.moved(self.rank(), |axis| order.place(axis));
+            return order.logical(&order.stored(self)?.total(op, chosen, mean)?).contiguous();
         }
         let shape = Dims::from(self.shape());
         let count = chosen.count(self.shape());

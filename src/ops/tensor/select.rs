@@ -1,5 +1,6 @@
 //! Choosing between two operands by a mask.
 
+use super::memory_order::MemoryOrder;
 use super::operand::{Operand, Right, bits};
 use super::strided::Walk;
 use crate::{Element, Result, Tensor, kernels};
@@ -11,6 +12,10 @@ impl Tensor<bool> {
     }
 
     pub(crate) fn choose<T: Element>(&self, op: &'static str, a: Right<T>, b: Right<T>) -> Result<Tensor<T>> {
+        if let Some(order) = MemoryOrder::of_operands([a.layout(), b.layout(), Some(self.layout())]) {
+            let mask = order.stored(self)?;
+            return order.with(a, |a| order.with(b, |b| Ok(order.logical(&mask.choose(op, a, b)?))));
+        }
         let y = self.chosen(op, a, b)?;
         let mask = self.save();
         let shapes = [a.shape(), b.shape()];

@@ -133,26 +133,3 @@ fn with_long_rows<T: Element, const K: usize>(
     }
     Ok(None)
 }
-
-impl<T: Element> Tensor<T> {
-    /// Runs `body` with axis 1 moved to the end, if that is how this tensor lies in memory and `other` broadcasts to
-    /// it. So the result of a convolution stays channels-last through activations and sums.
-    pub(crate) fn channels_last(
-        &self,
-        other: Option<&Self>,
-        body: impl FnOnce(&Self, Option<&Self>) -> Result<Self>,
-    ) -> Option<Result<Self>> {
-        let (there, back): (&[usize], &[usize]) = match self.rank() {
-            3 => (&[0, 2, 1], &[0, 2, 1]),
-            4 => (&[0, 2, 3, 1], &[0, 3, 1, 2]),
-            _ => return None,
-        };
-        let mut later = self.layout().axes().skip(2).filter(|&(size, _)| size > 1).peekable();
-        let innermost = self.shape()[1] > 1 && self.strides()[1] == 1 && later.peek().is_some();
-        let fits = |other: &Self| other.layout().expanded("", "", self.shape()).is_ok();
-        (innermost && later.all(|(_, stride)| stride > 1) && other.is_none_or(fits)).then(|| {
-            let moved = |x: &Self| Ok(x.reshape([&[1; 4][x.rank()..self.rank()], x.shape()].concat())?.permuted(there));
-            Ok(body(&self.permuted(there), other.map(moved).transpose()?.as_ref())?.permuted(back))
-        })
-    }
-}

@@ -1,5 +1,6 @@
 //! Functions of one element. All share one kernel, as do their gradients.
 
+use super::memory_order::MemoryOrder;
 use super::strided::{Operands, Walk};
 use crate::kernels::{self, Function};
 use crate::{Float, Number, Result, Tensor};
@@ -35,8 +36,8 @@ impl<T: Number> Tensor<T> {
         function: Function,
         settings: [f32; 2],
     ) -> Result<Self> {
-        if let Some(y) = self.channels_last(None, |x, _| x.map(op, backward, function, settings)) {
-            return y;
+        if let Some(order) = MemoryOrder::of(self.layout()) {
+            return Ok(order.logical(&order.stored(self)?.map(op, backward, function, settings)?));
         }
         let y = self.apply(op, function, settings, None)?;
         let x = self.save();

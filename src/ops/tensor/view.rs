@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::ops::{Bound, RangeBounds};
 
+use super::memory_order::MemoryOrder;
 use crate::tensor::{Dims, Direction, Layout};
 use crate::{Element, Error, Result, Tensor};
 
@@ -193,13 +194,16 @@ impl<T: Element> Tensor<T> {
         if len == self.shape()[axis] {
             return self.clone();
         }
-        let whole = Dims::from(self.shape());
+        // The gradient lies as this does, like the others that it is added to.
+        let order = self.records().then(|| MemoryOrder::of(self.layout())).flatten();
+        let whole = order.as_ref().map_or(self.shape().into(), |order| order.sizes(self.shape()));
         let y = self.with_layout(self.layout().sliced(axis, start, len, step));
         y.with_linear_gradient(op, self, move |x, direction| {
             if direction == Direction::Forward {
                 return Ok(x.sliced(op, axis, start, len, step));
             }
             let dx = Self::zeros(x.device(), &whole)?;
+            let dx = order.as_ref().map_or(dx.clone(), |order| order.logical(&dx));
             dx.sliced(op, axis, start, len, step).assign(op, x).map(|()| dx)
         })
     }
