@@ -15,7 +15,7 @@ use super::graph::{Constants, Frame, Graph, Slot};
 use super::host::{Host, OP, folds, upload};
 use super::lower::{Lowered, Lowering};
 use super::replay::Segments;
-use super::roles::{Role, roles};
+use super::roles::{Role, right_operands, roles};
 use super::value::{Value, for_floats};
 use crate::io::failure;
 use crate::io::file::Opened;
@@ -190,8 +190,10 @@ impl Model {
             .map(|((name, slot), role)| Initializer { name, slot, role, dtype: stored[&slot].dtype })
             .collect();
         let roles: BTreeMap<Slot, Role> = initializers.iter().map(|each| (each.slot, each.role)).collect();
+        let operands = right_operands(&graph);
         let placed = |(slot, stored): (&Slot, &Stored)| {
-            Ok((*slot, place(device, stored, *roles.get(slot).unwrap_or(&Role::Constant), options.dtype)?))
+            let role = *roles.get(slot).unwrap_or(&Role::Constant);
+            Ok((*slot, place(device, stored, role, options.dtype, operands.contains(slot))?))
         };
         let mut constants: Constants = stored.iter().map(placed).collect::<Result<_>>()?;
 
@@ -371,8 +373,9 @@ fn read(path: &Path) -> Result<Bytes> {
     Ok(bytes.into())
 }
 
-/// Puts a stored tensor where its role needs it. `working` is the type of parameters that are stored as `f32`.
-fn place(device: &Device, stored: &Stored, role: Role, working: DType) -> Result<Value> {
+/// Puts a stored tensor where its role needs it. `working` is the type of parameters that are stored as `f32`. With
+/// `by_columns`, a matrix that is a parameter lies column by column.
+fn place(device: &Device, stored: &Stored, role: Role, working: DType, by_columns: bool) -> Result<Value> {
     let (Stored { dtype, shape, .. }, bytes) = (stored, stored.bytes()?);
     if role == Role::Constant && folds(shape) {
         let host = Host { dtype: *dtype, shape: shape.clone(), bytes: bytes.to_vec() };
@@ -388,7 +391,11 @@ fn place(device: &Device, stored: &Stored, role: Role, working: DType) -> Result
     } else {
         x
     };
-    Ok(for_floats!(x.dtype(), T => x.to_typed::<T>()?.requires_grad().into()))
+    for_floats!(x.dtype(), T => {
+        let x = x.to_typed::<T>()?;
+        let x = if by_columns && x.rank() == 2 { x.transpose(0, 1)?.contiguous()?.transpose(0, 1)? } else { x };
+        Ok(x.requires_grad().into())
+    })
 }
 
 impl Module for Model {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::file::tensors::Stored;
-use super::graph::{Graph, Node, Slot};
+use super::graph::{Attribute, Graph, Node, Slot};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -67,6 +67,19 @@ pub fn roles(
         }
     };
     initializers.iter().map(role).collect()
+}
+
+/// The values that only products read, each as its [k, n] operand. Their kernels are fastest where that runs along k.
+pub fn right_operands(graph: &Graph) -> BTreeSet<Slot> {
+    let (mut found, mut others) = (BTreeSet::new(), BTreeSet::new());
+    graph.each_node(&mut |node| {
+        let is_plain = matches!(node.attributes.get("transB"), None | Some(Attribute::Int(0)));
+        let is_product = matches!(node.op.name, "MatMul" | "Gemm") && is_plain;
+        for (at, slot) in node.inputs.iter().enumerate() {
+            if is_product && at == 1 { found.extend(*slot) } else { others.extend(*slot) }
+        }
+    });
+    &found - &others
 }
 
 /// What goes into a sine or a cosine of positions alone: the frequencies of a rotary or a sinusoidal embedding.

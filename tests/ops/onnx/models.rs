@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use vulkern::io::Weights;
+use vulkern::nn::Module;
 use vulkern::onnx::{Model, Options};
-use vulkern::{DType, Device, Error, Result, Tensor};
+use vulkern::{AnyTensor, DType, Device, Error, Result, Tensor};
 
 use super::{assert_matches, assert_near, tensors, tiny};
 use crate::common::{both_modes, own_devices};
@@ -33,6 +34,17 @@ fn exports_match_at_other_sizes_and_run_our_kernels() -> Result<()> {
     check_exports("bert", &["attention", "linear"], &["layer norm", "GELU"])?;
     check_exports("gpt2", &["attention", "GELU"], &["layer norm"])?;
     check_exports("llama", &["attention", "RoPE", "RMS norm", "SiLU"], &[])
+}
+
+#[test]
+fn a_products_weight_lies_along_k() -> Result<()> {
+    let weights = Model::load(both_modes()[1], tiny("llama-dynamo"))?.state_dict();
+    let matrices = weights.values().filter(|x| x.shape().len() == 2).map(AnyTensor::to_typed::<f32>);
+    let matrices: Vec<_> = matrices.collect::<Result<_>>()?;
+    // All but the embedding, whose rows are gathered.
+    let by_columns = matrices.iter().filter(|x| x.strides()[0] == 1).count();
+    assert!(by_columns >= 7 && by_columns + 1 == matrices.len(), "{matrices:?}");
+    Ok(())
 }
 
 #[test]
