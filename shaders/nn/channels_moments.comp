@@ -3,6 +3,8 @@
 
 void kernel(uint group, uint lane) {
     uint plane = args.batches * args.channels, strips = ceil_div(args.rows, args.strip), parts = args.members * strips;
+    // The guard of `channels_track` only sets this word, and clearing it here saves a dispatch.
+    if (HAS_SKIP && group == 0u && lane == 0u) store_skip(0u, 0u);
     float mean, variance;
     if (HAS_SUMS) {
         float count = max(float(args.rows) * float(args.members), 1.0), sum = 0.0, squares = 0.0;

@@ -44,8 +44,10 @@ impl<T: Float> BatchNorm<T> {
         let training = self.mode.is_training();
         let options = BatchNormOptions::default().weight(&self.weight).bias(&self.bias).eps(self.eps);
         let running = [&self.running_mean, &self.running_var];
-        let y = x.batch_norm(options.running(running).momentum(self.momentum).training(training))?;
-        if training && rerun() != Rerun::Again {
+        let options = options.running(running).count(&self.num_batches_tracked);
+        let y = x.batch_norm(options.momentum(self.momentum).training(training))?;
+        // An empty batch launches nothing, but counts, as in PyTorch.
+        if training && x.numel() == 0 && rerun() != Rerun::Again {
             self.num_batches_tracked.copy_from(&self.num_batches_tracked.add(1)?)?;
         }
         Ok(y)

@@ -17,6 +17,8 @@ pub struct BatchNormOptions<'a, T: Float> {
     weight: Option<&'a Tensor<T>>,
     bias: Option<&'a Tensor<T>>,
     running: Option<[&'a Tensor<f32>; 2]>,
+    /// Counts the batches that have moved the running statistics.
+    count: Option<&'a Tensor<i32>>,
     training: bool,
     momentum: f32,
     eps: f32,
@@ -24,7 +26,7 @@ pub struct BatchNormOptions<'a, T: Float> {
 
 impl<T: Float> Default for BatchNormOptions<'_, T> {
     fn default() -> Self {
-        Self { weight: None, bias: None, running: None, training: true, momentum: 0.1, eps: 1e-5 }
+        Self { weight: None, bias: None, running: None, count: None, training: true, momentum: 0.1, eps: 1e-5 }
     }
 }
 
@@ -42,6 +44,10 @@ impl<'a, T: Float> BatchNormOptions<'a, T> {
         momentum: f32;
         /// Added to the variance. It starts as 1e-5.
         eps: f32;
+    }
+
+    pub(crate) fn count(self, count: &'a Tensor<i32>) -> Self {
+        Self { count: Some(count), ..self }
     }
 }
 
@@ -190,7 +196,7 @@ impl Strips {
     ) -> Result<Tensor<T>> {
         let Self { batches, rows, channels, members, strip, .. } = self;
         let input = input.axis_to_end(1);
-        let BatchNormOptions { running, training, momentum, eps, .. } = options;
+        let BatchNormOptions { running, count, training, momentum, eps, .. } = options;
         let dense = |vector: Option<&Tensor<T>>| vector.map(|vector| vector.untracked_contiguous(op)).transpose();
         let x = input.untracked_contiguous(op)?;
         let weight = dense(options.weight)?;
@@ -198,9 +204,10 @@ impl Strips {
         let sums = training.then(|| self.sums(op, &x, None)).transpose()?;
         let moments = Tensor::uninit(op, x.device(), [4, batches, channels])?;
         let (stored, tracked) = if training { (None, running) } else { (running, None) };
-        let tracked = tracked.filter(|_| rows > 0 && rerun() != Rerun::Again);
+        let tracked = tracked.filter(|_| rows * channels > 0 && rerun() != Rerun::Again);
         let variances =
             tracked.map(|_| Tensor::uninit(op, x.device(), [batches * (channels / members)])).transpose()?;
+        let skip = tracked.map(|_| Tensor::uninit(op, x.device(), [])).transpose()?;
         kernels::ChannelsMoments {
             sums: sums.as_ref(),
             weight: weight.as_ref(),
@@ -209,6 +216,7 @@ impl Strips {
             variances: stored.map(|[_, variances]| variances),
             moments: &moments,
             unbiased: variances.as_ref(),
+            skip: skip.as_ref(),
             batches,
             rows,
             channels,
@@ -217,10 +225,17 @@ impl Strips {
             eps,
         }
         .launch_as(op)?;
-        if let Some(([means, variances], unbiased)) = tracked.zip(variances.as_ref()) {
-            let skip = &Tensor::filled(op, x.device(), &[], 0)?;
-            let track =
-                kernels::ChannelsTrack { moments: &moments, unbiased, skip, means, variances, channels, momentum };
+        if let (Some([means, variances]), Some(unbiased), Some(skip)) = (tracked, &variances, &skip) {
+            let track = kernels::ChannelsTrack {
+                moments: &moments,
+                unbiased,
+                skip,
+                means,
+                variances,
+                count,
+                channels,
+                momentum,
+            };
             x.device().unless_faulty(op, skip.binding(), false, || track.launch_as(op))?;
         }
         let y = self.apply(op, &x, None, &moments)?;
@@ -249,10 +264,31 @@ impl Strips {
             let moments = &moments;
             let sums =
                 &self.sums(backward, x, Some((dy, moments)))?.untracked_sum_to(backward, &[2, batches, channels, 1])?;
-            let (map, gradients) = (&moments.uninit_like(backward)?, &sums.uninit_like(backward)?);
-            kernels::ChannelsSlopes { sums, moments, weight, map, gradients, batches, channels, members, share }
-                .launch_as(backward)?;
-            let both = gradients.untracked_sum_to(backward, &[2, 1, channels, 1])?.cast::<T>()?;
+            let map = &moments.uninit_like(backward)?;
+            let slopes = |gradients: Option<&Tensor<f32>>, rounded: Option<&Tensor<T>>| {
+                kernels::ChannelsSlopes {
+                    sums,
+                    moments,
+                    weight,
+                    map,
+                    gradients,
+                    rounded,
+                    batches,
+                    channels,
+                    members,
+                    share,
+                }
+                .launch_as(backward)
+            };
+            // A single batch leaves nothing to sum, so its gradients are rounded at once.
+            let both = if batches == 1 {
+                let both = sums.uninit_like(backward)?;
+                slopes(None, Some(&both)).map(|()| both)?
+            } else {
+                let each = sums.uninit_like(backward)?;
+                slopes(Some(&each), None)?;
+                each.untracked_sum_to(backward, &[2, 1, channels, 1])?.cast::<T>()?
+            };
             let row = |row| both.sliced(backward, 0, row, 1, 1).reshaped(backward, [channels]).map(Some);
             Ok([needs[0].then(|| self.apply(backward, x, Some(dy), map)).transpose()?, row(1)?, row(0)?])
         });

@@ -75,6 +75,21 @@ fn the_layer_keeps_running_statistics_through_replays() {
 }
 
 #[test]
+fn the_layers_bookkeeping_is_one_dispatch_that_a_bad_batch_skips() {
+    on(&crate::common::own_devices(), |device| {
+        let (layer, table) = (BatchNorm::<vulkern::bf16>::new(device, 1)?, tensor(device, &[1.0, 5.0], [2, 1])?);
+        let batch = |rows: [i32; 2]| table.index_select(0, &Tensor::from_slice(device, &rows, [2])?);
+        let (x, dy) = (batch([0, 1])?, table.clone());
+        let (_, profile) = device.profile(|| layer.forward(&x)?.backward_with(&dy))?;
+        assert!(profile.spans().iter().all(|span| !["fill", "cast", "binary"].contains(&span.kernel)), "{profile}");
+        assert!(layer.forward(&batch([0, 2])?)?.to_vec().is_err());
+        layer.forward(&table.narrow(0, 0, 0)?)?;
+        expect_values(&layer.running_mean, &[0.3])?;
+        expect_values(&layer.num_batches_tracked, &[2.0])
+    });
+}
+
+#[test]
 fn results_and_gradients_are_channels_last() -> Result<()> {
     let x = ones([2, 3, 5, 4]).permute([0, 3, 1, 2])?.requires_grad();
     let y = x.batch_norm(options())?;
