@@ -98,8 +98,14 @@ impl<T: Element> Tensor<T> {
         layout.offset = (offset / size) as usize;
         // SAFETY: as the caller promises.
         let wrap = |gpu: &_| unsafe { Buffer::foreign(gpu, buffer.buffer, buffer.bytes, buffer.owner.clone()) };
-        let storage =
-            Storage::import(OP, device, T::DTYPE, layout.offset.saturating_add(layout.numel()), buffer.buffer, wrap)?;
+        let storage = Storage::import(
+            OP,
+            device,
+            T::DTYPE,
+            layout.offset.saturating_add(layout.numel()),
+            buffer.buffer.into(),
+            wrap,
+        )?;
         Ok(Self::on_storage(storage, layout))
     }
 }

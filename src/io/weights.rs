@@ -90,7 +90,7 @@ impl Weights {
     /// The type of a tensor, if there is one of that name and vulkern has its type.
     pub fn dtype(&self, name: &str) -> Option<DType> {
         let (_, info) = self.find(name)?;
-        crate::tensor::Exhaustive::ALL.iter().copied().find(|&dtype| info.dtype == super::convert::stored_as(dtype))
+        DType::ALL.iter().copied().find(|&dtype| info.dtype == super::convert::stored_as(dtype))
     }
 
     /// The narrowest float type that holds a tensor of floats as it is.

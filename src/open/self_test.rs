@@ -22,7 +22,10 @@ static KNOWN: Mutex<Verdicts> = Mutex::new(Verdicts::new());
 pub fn failed_tiers(adapter: &Adapter, tuning: &Tuning, tiers: &[Tier], folder: Option<PathBuf>) -> Vec<Tier> {
     let device = &adapter.capabilities;
     let driver = digest(&json!([device.cache_key, device.info.name, device.info.driver]));
-    let keys: Vec<_> = tiers[1..].iter().map(|&tier| (tier, key(adapter, &driver, tuning, tier))).collect();
+    let shared = digest(&json!([driver, device.vendor, tuning]));
+    #[cfg(test)]
+    let shared = digest(&json!([shared, device.broken_tier]));
+    let keys: Vec<_> = tiers[1..].iter().map(|&tier| (tier, key(&shared, tier))).collect();
     let file = folder.map(|folder| DeviceFile::new(&folder, &format!("self-test-{}", &driver[..8]), device));
     let mut saved: Verdicts = file.as_ref().and_then(|file| file.load().ok().flatten()).unwrap_or_default();
 
@@ -76,14 +79,12 @@ pub fn failed_tiers(adapter: &Adapter, tuning: &Tuning, tiers: &[Tier], folder: 
     failed
 }
 
-/// All that a verdict depends on.
-fn key(adapter: &Adapter, driver: &str, tuning: &Tuning, tier: Tier) -> String {
+/// All that a verdict depends on. `shared` is the digest of what all tiers have in common.
+fn key(shared: &str, tier: Tier) -> String {
     let variants = ALL.iter().flat_map(|kernel| kernel.variants);
     let own = variants.filter(|variant| if variant.bfloat16 { tier == Tier::Bfloat16 } else { variant.tier == tier });
     let artifacts: Vec<_> = own.map(|variant| variant.plain.sha256).collect();
-    #[cfg(test)]
-    let artifacts = (artifacts, adapter.capabilities.broken_tier);
-    format!("{tier} {}", &digest(&json!([driver, adapter.capabilities.vendor, tuning, artifacts]))[..16])
+    format!("{tier} {}", &digest(&json!([shared, artifacts]))[..16])
 }
 
 /// With no more than these tiers, and none of the caller's limits.

@@ -51,9 +51,12 @@ macro_rules! exhaustive {
             $($variant,)*
         }
 
-        impl Exhaustive {
-            pub(crate) const ALL: &[DType] = &[$(DType::$variant),*];
+        // Here, so that the match below proves the list complete.
+        impl DType {
+            pub(crate) const ALL: &[Self] = &[$(Self::$variant),*];
+        }
 
+        impl Exhaustive {
             #[allow(missing_docs)]
             pub fn of(dtype: DType) -> Self {
                 match dtype {

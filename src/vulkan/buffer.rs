@@ -12,6 +12,16 @@ use crate::{Error, Result};
 /// Enough for any wide access, and for a descriptor on any device.
 const ALIGNMENT: u64 = 256;
 
+/// Tells a buffer from every other that is alive.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct BufferId(vk::Buffer);
+
+impl From<vk::Buffer> for BufferId {
+    fn from(raw: vk::Buffer) -> Self {
+        Self(raw)
+    }
+}
+
 pub struct Buffer {
     gpu: Arc<Gpu>,
     pub raw: vk::Buffer,

@@ -194,6 +194,11 @@ impl Capabilities {
         self.extensions.iter().any(|own| own.as_c_str() == extension)
     }
 
+    /// Whether the driver can say how it has compiled a pipeline.
+    pub fn offers_statistics(&self) -> bool {
+        self.offers(ash::khr::pipeline_executable_properties::NAME)
+    }
+
     /// Whether a workgroup of `invocations` can run in full subgroups of `size`.
     pub fn takes_subgroups(&self, size: u32, invocations: u32) -> bool {
         size.is_power_of_two()

@@ -30,7 +30,7 @@ mod queues;
 pub mod spirv;
 
 pub use adapter::{Adapter, Foreign, Owner, survey};
-pub use buffer::Buffer;
+pub use buffer::{Buffer, BufferId};
 pub use capabilities::{Capabilities, DeviceInfo, DeviceKind, Limits, MatrixShape, Tier, WgslLimits};
 pub use commands::{CommandBuffer, Timestamps};
 #[cfg(feature = "wgsl")]

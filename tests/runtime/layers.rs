@@ -69,6 +69,15 @@ fn each_layer_uses_only_earlier_ones() {
 }
 
 #[test]
+fn only_the_wrappers_and_interop_use_ash() {
+    let files = if has_sources() { sources("src".as_ref()) } else { Vec::new() };
+    let may = |path: &PathBuf| ["src/vulkan", "src/interop"].iter().any(|folder| path.starts_with(folder));
+    for path in files.iter().filter(|path| !may(path)) {
+        assert!([" ash::", "(ash::"].iter().all(|prefix| names_after(path, prefix).is_empty()), "{path:?} uses ash");
+    }
+}
+
+#[test]
 fn no_files_import_each_other_in_a_circle() {
     let siblings = |path: &PathBuf| {
         names_after(path, "super::").into_iter().map(|name| path.with_file_name(name + ".rs")).collect()

@@ -34,6 +34,21 @@ fn too_many(axes: usize) -> crate::Error {
     invalid(format_args!("a convolution has at most 3 spatial axes, not {axes}"))
 }
 
+/// For one window or two. A single one stands for both axes, as a single number does in the options.
+fn planar(windows: &[Window], groups: usize) -> ConvOptions {
+    let of = |field: fn(&Window) -> usize| [&windows[0], &windows[windows.len() - 1]].map(field);
+    let options = ConvOptions::default().groups(groups).stride(of(|w| w.stride)).dilation(of(|w| w.dilation));
+    let (before, after) = (of(|w| w.before), of(|w| w.after));
+    if before == after { options.padding(before) } else { options.padding(before).padding_after(after) }
+}
+
+fn volumetric(windows: &[Window], groups: usize) -> Conv3dOptions {
+    let of = |field| each::<3>(windows, field);
+    let options = Conv3dOptions::default().groups(groups).stride(of(|w| w.stride)).dilation(of(|w| w.dilation));
+    let (before, after) = (of(|w| w.before), of(|w| w.after));
+    if before == after { options.padding(before) } else { options.padding(before).padding_after(after) }
+}
+
 /// With the attributes of `Conv`.
 pub fn convolve<T: Float>(
     call: &Call,
@@ -43,20 +58,10 @@ pub fn convolve<T: Float>(
 ) -> Result<Tensor<T>> {
     let windows = Window::sliding(call, spatial(x.shape())?, spatial(weight.shape())?)?;
     let groups = size(call.int_or("group", 1)?)?;
-    macro_rules! options {
-        ($options:ident, $pick:expr) => {
-            $options::default()
-                .groups(groups)
-                .stride($pick(|w| w.stride))
-                .dilation($pick(|w| w.dilation))
-                .padding($pick(|w| w.before))
-                .padding_after($pick(|w| w.after))
-        };
-    }
     match windows.len() {
-        1 => x.conv1d(weight, bias, options!(ConvOptions, |field| each::<1>(&windows, field)[0])),
-        2 => x.conv2d(weight, bias, options!(ConvOptions, |field| each::<2>(&windows, field))),
-        3 => x.conv3d(weight, bias, options!(Conv3dOptions, |field| each::<3>(&windows, field))),
+        1 => x.conv1d(weight, bias, planar(&windows, groups)),
+        2 => x.conv2d(weight, bias, planar(&windows, groups)),
+        3 => x.conv3d(weight, bias, volumetric(&windows, groups)),
         axes => Err(too_many(axes)),
     }
 }
@@ -83,24 +88,15 @@ fn transposed<T: Float>(call: &Call) -> Result<Value> {
     }
     // The kernels crop both ends alike.
     let is_even = amounts.iter().all(|pair| pair[0] == pair[1]);
-    windows
-        .iter_mut()
-        .zip(&amounts[2..])
-        .for_each(|(window, pair)| window.before = if is_even { pair[0].unsigned_abs() } else { 0 });
-    let (own_bias, groups) = (bias.as_ref().filter(|_| is_even), size(call.int_or("group", 1)?)?);
-    macro_rules! options {
-        ($options:ident, $pick:expr) => {
-            $options::default()
-                .groups(groups)
-                .stride($pick(|w| w.stride))
-                .dilation($pick(|w| w.dilation))
-                .padding($pick(|w| w.before))
-        };
+    for (window, pair) in windows.iter_mut().zip(&amounts[2..]) {
+        let cropped = if is_even { pair[0].unsigned_abs() } else { 0 };
+        (window.before, window.after) = (cropped, cropped);
     }
+    let (own_bias, groups) = (bias.as_ref().filter(|_| is_even), size(call.int_or("group", 1)?)?);
     let y = match rank {
-        1 => x.conv_transpose1d(&weight, own_bias, options!(ConvOptions, |field| each::<1>(&windows, field)[0])),
-        2 => x.conv_transpose2d(&weight, own_bias, options!(ConvOptions, |field| each::<2>(&windows, field))),
-        3 => x.conv_transpose3d(&weight, own_bias, options!(Conv3dOptions, |field| each::<3>(&windows, field))),
+        1 => x.conv_transpose1d(&weight, own_bias, planar(&windows, groups)),
+        2 => x.conv_transpose2d(&weight, own_bias, planar(&windows, groups)),
+        3 => x.conv_transpose3d(&weight, own_bias, volumetric(&windows, groups)),
         axes => Err(too_many(axes)),
     }?;
     if is_even {

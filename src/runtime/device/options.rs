@@ -195,8 +195,7 @@ impl DeviceOptions {
             adapter.queues.transfers.push(adapter.queues.main);
         }
         let capabilities = &mut adapter.capabilities;
-        capabilities.statistics =
-            self.statistics && capabilities.offers(ash::khr::pipeline_executable_properties::NAME);
+        capabilities.statistics = self.statistics && capabilities.offers_statistics();
         tuning.restrict(capabilities);
         self.restrict(&mut capabilities.info)?;
         tuning.fit(capabilities);

@@ -2,7 +2,6 @@
 
 use std::sync::{Arc, Weak};
 
-use ash::vk::{self, Handle};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
@@ -12,12 +11,12 @@ use super::storage::Storage;
 use crate::runtime::launch::capture;
 use crate::runtime::lower::audit;
 use crate::runtime::memory::{Block, Memory};
-use crate::vulkan::{Buffer, Point};
+use crate::vulkan::{Buffer, BufferId, Point};
 use crate::{DType, Error, Result};
 
 /// The one memory of each shared buffer, so that all its tensors are known to overlap.
 #[derive(Default)]
-struct SharedBuffers(Mutex<FxHashMap<u64, Weak<Memory>>>);
+struct SharedBuffers(Mutex<FxHashMap<BufferId, Weak<Memory>>>);
 
 impl Device {
     fn expect_shared(&self, op: &'static str) -> Result<()> {
@@ -40,20 +39,20 @@ impl Device {
 }
 
 impl Storage {
-    /// The first `len` elements of the buffer `raw`, which `wrap` gives unless it has a tensor already.
+    /// The first `len` elements of the buffer `id`, which `wrap` gives unless it has a tensor already.
     pub fn import(
         op: &'static str,
         device: &Device,
         dtype: DType,
         len: usize,
-        raw: vk::Buffer,
+        id: BufferId,
         wrap: impl FnOnce(&Arc<crate::vulkan::Gpu>) -> Buffer,
     ) -> Result<Arc<Self>> {
         device.expect_shared(op)?;
         let buffers = device.attached::<SharedBuffers>();
         let mut known = buffers.0.lock();
         known.retain(|_, memory| memory.strong_count() > 0);
-        let memory = match known.get(&raw.as_raw()).and_then(Weak::upgrade) {
+        let memory = match known.get(&id).and_then(Weak::upgrade) {
             Some(memory) => memory,
             None => {
                 let buffer = wrap(device.gpu());
@@ -66,7 +65,7 @@ impl Storage {
             }
         };
         memory.share();
-        known.insert(raw.as_raw(), Arc::downgrade(&memory));
+        known.insert(id, Arc::downgrade(&memory));
         drop(known);
         let bytes = (len as u64).saturating_mul(dtype.bytes() as u64);
         Error::within(op, bytes, memory.bytes, "bytes of the buffer")?;
@@ -90,7 +89,7 @@ impl Storage {
         let buffers = self.device.attached::<SharedBuffers>();
         let mut known = buffers.0.lock();
         known.retain(|_, memory| memory.strong_count() > 0);
-        known.insert(block.raw.as_raw(), Arc::downgrade(&self.memory));
+        known.insert(block.raw.into(), Arc::downgrade(&self.memory));
         Ok((block, self.memory.bytes))
     }
 }
