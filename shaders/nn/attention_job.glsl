@@ -1,9 +1,6 @@
 // A workgroup owns OWN_TILE rows of one head: queries, or with OWNS_KEYS keys. It walks over the other side's rows
-// in tiles of OTHER_TILE. Scores are in units of log2, so that an exponential is one instruction.
-#include "math.glsl"
-
-// A running maximum starts at INITIAL_MAX, far enough above MASKED that a hidden score's exponential is 0.
-const float INITIAL_MAX = -1e30, MASKED = -3e38;
+// in tiles of OTHER_TILE.
+#include "nn/attention_scores.glsl"
 
 uint batch, sequence, own_head, own_start, own_heads, own_rows, other_rows;
 // The first query and the end of them, then the same of the keys. With `spans`, all sequences lie in one batch.
@@ -65,13 +62,6 @@ uvec2 first_tile() {
 uvec2 tile_after(uvec2 tile, uint step) {
     if (step + 1u >= steps) return uvec2(tile.x, other_rows);
     return OWNS_KEYS && tile.y + OTHER_TILE >= other_end ? uvec2(tile.x + 1u, other_first) : uvec2(tile.x, tile.y + OTHER_TILE);
-}
-
-// A query's log-sum-exp, and what rounding has taken from it. With a bias of −10⁹ on every key, that is the whole
-// logarithm of the sum.
-vec2 split_log_sum_exp(float row_max, float row_sum) {
-    precise float logarithm = log2(row_sum), rounded = row_max + logarithm, rest = (row_max - rounded) + logarithm;
-    return row_sum == 0.0 ? vec2(0.0) : vec2(rounded, rest);
 }
 
 uint row_start(uint strides[3], uint head, uint row) { return batch * strides[0] + head * strides[1] + row * strides[2]; }

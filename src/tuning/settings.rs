@@ -111,15 +111,29 @@ settings! {
         max_matrix_head: usize,
         /// Up to this many queries on a head of keys, the keys are split among workgroups.
         max_split_rows: usize,
-        /// The most scores and queries of a chunk, for heads past the flash kernels' size.
+        /// The most scores and queries of a chunk, where attention goes by products.
         chunk_scores: usize,
         chunk_queries: usize,
+        /// The passes for which GEMMs over chunks are faster than the flash kernels.
+        by_products: Vec<AttentionProducts>,
         /// The first that suits the problem and fits the device is taken.
         tiles: Vec<AttentionTile>,
         scalar: ScalarAttentionTuning,
         /// With fewer tiles of keys than this, workgroups share the queries for their gradient, at least so many each.
         workgroups_per_multiprocessor: usize,
         min_queries_per_split: usize,
+    }
+
+    struct AttentionProducts {
+        backward: bool,
+        /// For f16 and bf16, or else for f32.
+        half: bool,
+        min_head: usize,
+        /// The queries on a head of keys, and those keys.
+        min_rows: usize,
+        min_keys: usize,
+        /// The most queries of a chunk under a causal mask. Fewer skip more hidden keys, in smaller products.
+        causal_queries: usize,
     }
 
     /// A larger head first takes fewer rows, and then is cut into slices.
@@ -132,6 +146,8 @@ settings! {
         packs_f16: bool,
         /// Whether the products' inner loops stay loops. Unrolled, Intel's compiler hoists their loads until it spills.
         rolls_loops: bool,
+        /// Up to this size, a head goes to the kernels that use no shared memory, if they have the call's options.
+        max_unstaged_head: usize,
     }
 
     struct AttentionTile {

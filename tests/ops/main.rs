@@ -9,6 +9,7 @@ mod nn {
     mod activation;
     mod attention;
     mod attention_heads;
+    mod attention_paths;
     mod channels;
     mod chunked_loss;
     mod conv;

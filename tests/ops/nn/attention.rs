@@ -37,16 +37,16 @@ fn rows(values: &[f64]) -> Array {
 }
 
 /// One head, with its result and gradients by plain loops.
-struct Problem {
-    inputs: [Array; 3],
-    dy: Array,
-    y: Array,
-    gradients: [Array; 3],
+pub struct Problem {
+    pub inputs: [Array; 3],
+    pub dy: Array,
+    pub y: Array,
+    pub gradients: [Array; 3],
 }
 
 impl Problem {
     /// For a query and a key, `seen` says whether they meet, and `kept` gives dropout's factor.
-    fn new([q, k, v, dy]: [Array; 4], seen: impl Fn(&[usize]) -> bool, kept: impl Fn(&[usize]) -> f64) -> Self {
+    pub fn new([q, k, v, dy]: [Array; 4], seen: impl Fn(&[usize]) -> bool, kept: impl Fn(&[usize]) -> f64) -> Self {
         Self::capped([q, k, v, dy], seen, kept, None)
     }
 
@@ -74,7 +74,7 @@ impl Problem {
         Self { y: product(&weights, &v), inputs: [q, k, v], dy, gradients }
     }
 
-    fn check<T: Value + Float>(&self, run: Run, options: AttentionOptions<T>) -> Result<()> {
+    pub fn check<T: Value + Float>(&self, run: Run, options: AttentionOptions<T>) -> Result<()> {
         let [q, k, v] = self.inputs.each_ref().map(|x| run.upload::<T>(x).map(Tensor::requires_grad));
         let inputs = [q?, k?, v?];
         let y = inputs[0].attention(&inputs[1], &inputs[2], options)?;

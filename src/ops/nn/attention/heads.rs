@@ -1,14 +1,12 @@
 //! Heads that the flash kernels do not take as they are: values of another size, and queries and keys past 256.
 
+use std::ops::Range;
+
+use super::chunks::{Chunks, runs};
 use super::passes::{Extras, Problem};
 use super::{MAX_FLASH_HEAD, OP};
 use crate::ops::nn::unfused::{self, Scoring};
 use crate::{Element, Float, Padding, Result, Rng, Tensor, recompute};
-
-/// The sizes of the runs of at most `most` that make up `len`. There is at least one.
-fn runs(len: usize, most: usize) -> Vec<usize> {
-    (0..len.max(1)).step_by(most).map(|start| most.min(len - start)).collect()
-}
 
 /// The pieces of `x` along an axis, on which it may broadcast.
 fn cut<T: Element>(x: Option<&Tensor<T>>, axis: usize, sizes: &[usize]) -> Result<Vec<Option<Tensor<T>>>> {
@@ -60,10 +58,8 @@ impl Problem {
         rng: Option<&Rng>,
     ) -> Result<Tensor<T>> {
         let tuning = &q.device().tuning().attention;
-        let per_query = (self.heads * (self.keys + 1)).max(1);
-        let rows = (tuning.chunk_scores / per_query).min(tuning.chunk_queries).min(self.queries).max(1);
-        let items = runs(self.batch, (tuning.chunk_scores / (per_query * rows)).max(1));
-        let rows = runs(self.queries, rows);
+        let most = Chunks::new(&self, self.kv_heads, tuning.chunk_scores, tuning.chunk_queries);
+        let (items, rows) = (runs(self.batch, most.items), runs(self.queries, most.queries));
 
         // Outside the chunks, so that their gradients add up in f32.
         let (k, v, bias) = (k.cast::<f32>()?, v.cast::<f32>()?, bias.map(Tensor::cast::<f32>).transpose()?);
@@ -98,8 +94,7 @@ struct Chunk<T: Float> {
 
 impl<T: Float> Chunk<T> {
     fn attend(&self, problem: Problem) -> Result<Tensor<T>> {
-        let end = if problem.causal { problem.keys.min(self.first + self.q.shape()[2]) } else { problem.keys };
-        let start = problem.window.map_or(0, |window| (self.first + 1).saturating_sub(window)).min(end);
+        let Range { start, end } = problem.keys_seen_by(&(self.first..self.first + self.q.shape()[2]));
         fn seen<U: Element>(x: &Tensor<U>, axis: usize, keys: usize, [start, end]: [usize; 2]) -> Tensor<U> {
             if x.shape()[axis] == keys && end - start < keys {
                 x.sliced(OP, axis, start, end - start, 1)

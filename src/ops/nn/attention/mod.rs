@@ -1,10 +1,13 @@
 //! Flash attention (Dao et al., arXiv:2205.14135): scores exist only a tile at a time.
 
+mod chunks;
 mod heads;
 mod passes;
+mod products;
 mod sinks;
 mod split;
 mod tiles;
+mod unstaged;
 
 pub(crate) use passes::{Extras, Problem};
 use passes::{lines, sizes};

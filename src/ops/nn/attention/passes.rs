@@ -22,7 +22,7 @@ pub fn lines<T: Float>(op: &'static str, x: &Tensor<T>) -> Result<Tensor<T>> {
 }
 
 /// A tensor of the shape of `x` whose heads lie side by side.
-fn with_merged_heads<T: Float>(op: &'static str, x: &Tensor<T>) -> Result<Tensor<T>> {
+pub(super) fn with_merged_heads<T: Float>(op: &'static str, x: &Tensor<T>) -> Result<Tensor<T>> {
     let [batch, heads, rows, size] = sizes(x);
     Ok(Tensor::uninit(op, x.device(), [batch, rows, heads, size])?.transposed(1, 2))
 }
@@ -72,18 +72,30 @@ impl Problem {
         x.reshaped(self.op, [&[1; 4][x.rank()..], x.shape()].concat())
     }
 
+    /// Whether there are scores, and nothing but a causal mask changes them.
+    fn is_plain<T: Float>(&self, Extras { mask, bias, draw, spans, sinks }: Extras<T>) -> bool {
+        let has_extras = mask.is_some() || bias.is_some() || draw.is_some() || spans.is_some() || sinks.is_some();
+        let is_empty = [self.batch, self.heads, self.queries, self.keys, self.size].contains(&0);
+        !has_extras && !is_empty && self.window.is_none() && self.soft_cap.is_none()
+    }
+
     /// The result, and the log₂ of each query's sum of exponentials in two parts.
-    pub fn forward<T: Float>(
-        &self,
-        [q, k, v]: [&Tensor<T>; 3],
-        Extras { mask, bias, draw, spans, sinks }: Extras<T>,
-    ) -> Result<(Tensor<T>, Tensor<f32>)> {
+    pub fn forward<T: Float>(&self, [q, k, v]: [&Tensor<T>; 3], extras: Extras<T>) -> Result<(Tensor<T>, Tensor<f32>)> {
+        let Extras { mask, bias, draw, spans, sinks } = extras;
         let Self { batch, heads, kv_heads, queries, keys, size, scale, causal, window, soft_cap, dropout, .. } = *self;
         let [sequences, most_queries, most_keys] = self.scores;
         let y = with_merged_heads(self.op, q)?;
         let log_sum_exp = Tensor::uninit(self.op, q.device(), [2, batch, heads, queries])?;
         if bias.is_none() && spans.is_none() && sinks.is_none() && self.has_few_queries(q) {
             return self.forward_split([q, k, v], mask, &y, &log_sum_exp).map(|()| (y, log_sum_exp));
+        }
+        if self.is_plain(extras) {
+            if let Some(chunks) = self.product_chunks::<T>(q.device(), false) {
+                return self.forward_products(chunks, [q, k, v], &y, &log_sum_exp).map(|()| (y, log_sum_exp));
+            }
+            if self.suits_unstaged::<T>(q.device(), Pass::Forward) {
+                return self.forward_unstaged([q, k, v], &y, &log_sum_exp).map(|()| (y, log_sum_exp));
+            }
         }
         let Tiling { tier, workgroup, own_tile, other_tile, head, slices, packed, rolls } =
             Tiling::choose::<T>(q.device(), Pass::Forward, size, most_queries);
@@ -144,10 +156,11 @@ impl Problem {
     pub fn backward<T: Float>(
         &self,
         [q, k, v, y, dy]: [&Tensor<T>; 5],
-        Extras { mask, bias, draw, spans, .. }: Extras<T>,
+        extras: Extras<T>,
         log_sum_exp: &Tensor<f32>,
         needs: [bool; 4],
     ) -> Result<[Option<Tensor<T>>; 4]> {
+        let Extras { mask, bias, draw, spans, .. } = extras;
         let Self { batch, heads, kv_heads, queries, keys, size, scale, causal, window, soft_cap, dropout, .. } = *self;
         let [sequences, most_queries, most_keys] = self.scores;
         let deltas = &Tensor::uninit(BACKWARD, q.device(), [batch, heads, queries])?;
@@ -163,10 +176,19 @@ impl Problem {
             dy_strides: steps(dy),
         }
         .launch_as(BACKWARD)?;
+        let is_plain = self.is_plain(extras);
+        if is_plain && let Some(chunks) = self.product_chunks::<T>(q.device(), true) {
+            let needs = [needs[0], needs[1], needs[2]];
+            let [dq, dk, dv] = self.backward_products(chunks, [q, k, v, dy], [log_sum_exp, deltas], needs)?;
+            return Ok([dq, dk, dv, None]);
+        }
 
         // Tiles that a causal mask or a window hides are never visited.
         let of_scores = needs[3].then(|| Tensor::zeros(q.device(), [batch, heads, queries, keys])).transpose()?;
         let run = |pass, [own, own_value, other, other_value]: [&Tensor<T>; 4]| {
+            if is_plain && self.suits_unstaged::<T>(q.device(), pass) {
+                return self.backward_unstaged(pass, [own, own_value, other, other_value], [log_sum_exp, deltas]);
+            }
             let owns_keys = pass == Pass::Keys;
             let tiling = Tiling::choose::<T>(q.device(), pass, size, if owns_keys { most_keys } else { most_queries });
             let Tiling { tier, workgroup, own_tile, other_tile, head, slices, packed, rolls } = tiling;

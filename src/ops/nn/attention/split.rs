@@ -11,7 +11,7 @@ const CAPPED_KEYS: usize = 256;
 
 impl Problem {
     /// The queries that share a head of keys.
-    fn rows(&self) -> usize {
+    pub(super) fn rows(&self) -> usize {
         self.heads / self.kv_heads * self.queries
     }
 

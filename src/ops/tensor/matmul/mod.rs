@@ -5,10 +5,12 @@ mod gemm;
 mod gemv;
 mod operand;
 mod split_k;
+mod sums;
 mod tiles;
 
 pub use gemm::{Gemm, Outputs, Started};
 pub use split_k::{Epilogue, SplitK};
+pub use sums::partial_sums;
 pub use tiles::{GemmShape, Tiling, has_matrices};
 
 use crate::tensor::{Dims, broadcast_shape};
