@@ -15,17 +15,20 @@ pub fn generate<T: Float>(
     const LENGTH: usize = 300;
     const TEMPERATURE: f32 = 0.8;
     let mut tokens = vec![u32::from(first)];
-    let id = Tensor::zeros(device, [1])?;
-    let step = model.stepper()?.map(|step| device.capture(|| step(&id))).transpose()?;
+    let stepper = model.stepper()?;
+    let ids = Tensor::zeros(device, if stepper.is_some() { vec![1] } else { vec![1, context] })?;
+    // One shape serves every token, so nothing more is compiled: a causal model never sees what pads a short window.
+    let step = device.capture(|| {
+        let logits = stepper.as_ref().map_or_else(|| model.next_logits(&ids), |step| step(&ids))?;
+        logits.div(TEMPERATURE)?.softmax(-1)?.reshape([ids.numel(), logits.numel() / ids.numel()])
+    })?;
     while tokens.len() < LENGTH {
-        let window = &tokens[tokens.len().saturating_sub(context)..];
-        let logits = match &step {
-            Some(step) => {
-                id.write(&window[window.len() - 1..]).and_then(|()| step.replay()).map(|()| step.output().clone())?
-            }
-            None => model.next_logits(&Tensor::from_slice(device, window, [1, window.len()])?)?,
-        };
-        let chances = logits.div(TEMPERATURE)?.softmax(-1)?.to_vec()?;
+        let mut window = tokens[tokens.len().saturating_sub(ids.numel())..].to_vec();
+        let last = window.len() - 1;
+        window.resize(ids.numel(), 0);
+        ids.write(&window)?;
+        step.replay()?;
+        let chances = step.output().select(0, last as isize)?.to_vec()?;
         let left = chances.iter().scan(random.f32(), |left, chance| {
             *left -= chance;
             Some(*left)

@@ -144,9 +144,9 @@ impl<T: Float> Gpt<T> {
         self.features(ids)?.linear_cross_entropy(&self.tokens.weight, None, targets)
     }
 
-    /// The logits of the token that follows each sequence.
+    /// At each place, the logits of the token that follows.
     pub fn next_logits(&self, ids: &Tensor<u32>) -> Result<Tensor<f32>> {
-        self.features(ids)?.slice(1, -1.., 1)?.linear(&self.tokens.weight, None)?.cast()
+        self.features(ids)?.linear(&self.tokens.weight, None)?.cast()
     }
 
     /// For one id after another, each of shape [1], if the mixers can carry a state.

@@ -7,7 +7,7 @@ void kernel(uint group, uint lane) {
     mat4 q[QUADS], o[QUADS];
     LOAD_OWN(q, load4_q, args.q_strides)
     UNROLLED(c, QUADS) o[c] = mat4(0.0);
-    vec4 row_max = vec4(INITIAL_MAX), row_sum = vec4(0.0);
+    vec4 row_max = vec4(INITIAL_MAX), row_sum = vec4(0.0), lost = vec4(0.0);
 
     uint kv_head = own_head / (args.heads / args.kv_heads), end = seen_keys();
     uint k = row_start(args.k_strides, kv_head, 0u), v = row_start(args.v_strides, kv_head, 0u);
@@ -20,7 +20,10 @@ void kernel(uint group, uint lane) {
         // m′ = max(m, S), P = exp(S − m′), and l and O are rescaled by exp(m − m′).
         vec4 new_max = max(row_max, scores), rescale = exp2(row_max - new_max), p = exp2(scores - new_max);
         row_max = new_max;
-        row_sum = row_sum * rescale + p;
+        // One lane adds all of a row's terms, so it carries what rounding loses (Kahan).
+        precise vec4 before = row_sum * rescale, term = p + lost * rescale, after = before + term, rest = term - (after - before);
+        row_sum = after;
+        lost = rest;
         // O += P·V
         UNROLLED(c, QUADS) o[c] = scaled_rows(o[c], rescale) + outerProduct(LOAD_QUAD(load4_v, v, c), p);
     }

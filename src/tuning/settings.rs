@@ -176,6 +176,8 @@ settings! {
     /// For softmax and the norms.
     struct RowTuning {
         max_workgroup: usize,
+        /// The lanes that reduce without a barrier. More share a row only when registers run out.
+        team_lanes: usize,
         /// The quads of a row that a lane keeps in registers.
         max_held: usize,
         /// With fewer rows, a workgroup for each leaves the device idle.

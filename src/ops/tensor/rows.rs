@@ -16,10 +16,9 @@ pub struct RowPlan {
 
 impl RowPlan {
     pub fn new(device: &Device, width: usize) -> Self {
-        let crate::tuning::RowTuning { max_workgroup, max_held, .. } = device.tuning().rows;
+        let crate::tuning::RowTuning { max_workgroup, team_lanes, max_held, .. } = device.tuning().rows;
         let quads = width.div_ceil(4).max(1);
-        // Up to 32 lanes reduce without a barrier on most GPUs, so more are used only when registers run out.
-        let lanes = quads.min(32).max(quads.div_ceil(max_held)).next_power_of_two().min(max_workgroup);
+        let lanes = quads.min(team_lanes).max(quads.div_ceil(max_held)).next_power_of_two().min(max_workgroup);
         let held = HELD.into_iter().find(|&held| held <= max_held && held * lanes >= quads).unwrap_or(0);
         Self { workgroup: lanes.max(128), lanes, held }
     }

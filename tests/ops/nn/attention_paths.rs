@@ -102,10 +102,13 @@ fn products_match_a_loop() {
 
 #[test]
 fn long_rows_match_a_loop() {
-    // A row is longer than a team's trip and than a chunk, and than an unstaged walk under old lavapipe's cap.
-    let problem = problem([1, 1, 1, 9, 5003, 16], false);
-    let runs = [&PRODUCTS[0], &UNSTAGED[0]].map(|device| Run { device, dtype: DType::F32, layout: Layout::Contiguous });
-    on_runs(runs.into(), |run| problem.check::<f32>(run, AttentionOptions::default()));
+    // Longer than a chunk and than a trip of its softmax, and in Audit than an unstaged walk under old lavapipe's cap.
+    for (device, keys) in [(&PRODUCTS[0], 5003), (&UNSTAGED[0], 790), (&UNSTAGED[0], 2000), (&STAGED[0], 5003)] {
+        let problem = problem([1, 1, 1, 9, keys, 16], false);
+        let run = Run { device, dtype: DType::F32, layout: Layout::Contiguous };
+        println!("{keys} keys");
+        on_runs(vec![run], |run| problem.check::<f32>(run, AttentionOptions::default()));
+    }
 }
 
 #[test]
