@@ -160,7 +160,9 @@ fn run(args: &Args) -> Result<(), Box<dyn Error>> {
         .checkpoint
         .as_ref()
         .and_then(|path| Weights::open(path).ok()?.metadata("setting.dtype").map(str::to_owned));
-    let fastest = || device.fastest_half().unwrap_or(DType::F32).to_string();
+    // Lavapipe's time goes into loading words, and bf16 has half as many.
+    let without_half = if device.info().kind == DeviceKind::Software { DType::Bf16 } else { DType::F32 };
+    let fastest = || device.fastest_half().unwrap_or(without_half).to_string();
     match &*args.dtype.clone().or(saved).unwrap_or_else(fastest) {
         "bf16" => train::<bf16>(args, &device, &text, world),
         "f16" => train::<f16>(args, &device, &text, world),

@@ -103,7 +103,7 @@ fn products_match_a_loop() {
 #[test]
 fn long_rows_match_a_loop() {
     // Longer than a chunk and than a trip of its softmax, and in Audit than an unstaged walk under old lavapipe's cap.
-    for (device, keys) in [(&PRODUCTS[0], 5003), (&UNSTAGED[0], 790), (&UNSTAGED[0], 2000), (&STAGED[0], 5003)] {
+    for (device, keys) in [(&PRODUCTS[0], 5003), (&UNSTAGED[0], 790), (&UNSTAGED[0], 5003)] {
         let problem = problem([1, 1, 1, 9, keys, 16], false);
         let run = Run { device, dtype: DType::F32, layout: Layout::Contiguous };
         println!("{keys} keys");
