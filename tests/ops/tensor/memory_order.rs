@@ -54,16 +54,19 @@ fn elementwise_ops_and_their_gradients_keep_any_order() -> Result<()> {
 
 #[test]
 fn a_rotation_of_heads_and_its_gradient_need_no_copy_to_merge_them() -> Result<()> {
-    let rng = Rng::new(both_modes()[0], 2)?;
+    let rng = Rng::new(both_modes()[1], 2)?;
     let (x, dy) = (whole(&rng, &[2, 5, 12])?.requires_grad(), whole(&rng, &[2, 5, 12])?);
-    let (heads, angles) = (x.split_heads(3)?, whole(&rng, &[5, 4])?);
-    let (_, profile) = x.device().profile(|| {
+    let angles = whole(&rng, &[5, 4])?;
+    let graph = x.device().capture(|| {
+        let heads = x.split_heads(3)?;
         let turned = Tensor::concat(&[heads.narrow(-1, 2, 2)?.neg()?, heads.narrow(-1, 0, 2)?], -1)?;
         let y = heads.mul(&angles)?.add(turned.mul(&angles)?)?;
         assert_eq!(y.strides(), heads.strides());
-        y.transpose(1, 2)?.flatten(2, 3)?.backward_with(&dy)
+        Ok((y.transpose(1, 2)?.flatten(2, 3)?.backward_with(&dy)?, y))
     })?;
-    assert!(profile.spans().iter().all(|span| !["reshape", "split_heads"].contains(&span.op)), "{profile}");
+    let ((), profile) = x.device().profile(|| graph.replay())?;
+    let ops: Vec<_> = profile.spans().iter().map(|span| span.op).collect();
+    assert!(ops.contains(&"mul+add") && ops.iter().all(|op| !["reshape", "split_heads"].contains(op)), "{profile}");
     Ok(())
 }
 
