@@ -97,7 +97,7 @@ impl Problem {
                 return self.forward_unstaged([q, k, v], &y, &log_sum_exp).map(|()| (y, log_sum_exp));
             }
         }
-        let Tiling { tier, workgroup, own_tile, other_tile, head, slices, packed, rolls } =
+        let Tiling { tier, workgroup, own_tile, other_tile, head, slices, strips, known_layout, packed, rolls } =
             Tiling::choose::<T>(q.device(), Pass::Forward, size, most_queries);
         kernels::Attention {
             q,
@@ -130,6 +130,8 @@ impl Problem {
             slices,
             packed,
             rolls,
+            strips,
+            known_layout,
             own_tile,
             other_tile,
             head,
@@ -191,7 +193,8 @@ impl Problem {
             }
             let owns_keys = pass == Pass::Keys;
             let tiling = Tiling::choose::<T>(q.device(), pass, size, if owns_keys { most_keys } else { most_queries });
-            let Tiling { tier, workgroup, own_tile, other_tile, head, slices, packed, rolls } = tiling;
+            let Tiling { tier, workgroup, own_tile, other_tile, head, slices, strips, known_layout, packed, rolls } =
+                tiling;
             let splits = if owns_keys && spans.is_none() { self.splits_of_queries(q.device(), &tiling) } else { 1 };
             let [_, own_heads, own_rows, _] = sizes(own);
             let parts = || Tensor::<T>::uninit(BACKWARD, q.device(), [splits, batch, own_rows, own_heads, size]);
@@ -240,6 +243,8 @@ impl Problem {
                 soft_cap: soft_cap.unwrap_or(0.0),
                 packed,
                 rolls,
+                strips,
+                known_layout,
                 owns_keys,
                 splits,
             }

@@ -1,6 +1,7 @@
 //! Matrix products. [`Gemm`] is the one core behind every op that multiplies matrices.
 
 mod direct;
+mod fragments;
 mod gemm;
 mod gemv;
 mod operand;
@@ -8,6 +9,8 @@ mod split_k;
 mod sums;
 mod tiles;
 
+pub use direct::takes_transposed;
+pub use fragments::has_known_layout;
 pub use gemm::{Gemm, Outputs, Started};
 pub use split_k::{Epilogue, SplitK};
 pub use sums::partial_sums;
