@@ -80,7 +80,7 @@ pub fn forced_attention_tiles() -> impl Iterator<Item = (Run, usize)> {
         choices("/attention/tiles").into_iter().filter(|_| info.has(Tier::CooperativeMatrix)).zip(0..).map(
             |(tile, turn)| {
                 let size = (tile["min_head"].as_u64().unwrap_or(16) as usize).next_multiple_of(8);
-                let mut tuning = json!({ "attention": { "max_matrix_head": 256, "tiles": [tile] } });
+                let mut tuning = json!({ "attention": { "max_matrix_head": 256, "tiles": [tile], "by_products": [] } });
                 // Other tests take the known layout where there is one, and other drivers need the path without it.
                 if turn % 2 == 0 {
                     tuning["probes_fragments"] = false.into();
@@ -88,6 +88,8 @@ pub fn forced_attention_tiles() -> impl Iterator<Item = (Run, usize)> {
                 (run(options(Mode::Audit), tuning, DType::F16), size)
             },
         );
-    let scalar = |scalar| (run(without_matrices(), json!({ "attention": { "scalar": scalar } }), DType::F16), 56);
+    let scalar = |scalar| {
+        (run(without_matrices(), json!({ "attention": { "scalar": scalar, "by_products": [] } }), DType::F16), 56)
+    };
     on_matrices.chain(choices("/attention/scalar").into_iter().map(scalar))
 }

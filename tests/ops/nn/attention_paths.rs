@@ -30,7 +30,7 @@ fn by_products(chunk_scores: usize) -> [Device; 2] {
 static STAGED: LazyLock<[Device; 2]> = LazyLock::new(|| scalar(0));
 static UNSTAGED: LazyLock<[Device; 2]> = LazyLock::new(|| scalar(64));
 /// The shapes below are cut along the batch, the heads and the queries, each with a shorter last chunk.
-static PRODUCTS: LazyLock<[Device; 2]> = LazyLock::new(|| by_products(10_000));
+static PRODUCTS: LazyLock<[Device; 2]> = LazyLock::new(|| by_products(6000));
 
 /// Batch, heads, heads of keys, queries, keys and size.
 type Shape = [usize; 6];
@@ -38,6 +38,7 @@ type Shape = [usize; 6];
 const GROUPED: Shape = [3, 6, 3, 27, 27, 16];
 const MORE_KEYS: Shape = [1, 3, 3, 14, 45, 5];
 const MORE_QUERIES: Shape = [5, 2, 1, 33, 10, 12];
+const LARGE_HEAD: Shape = [1, 2, 1, 21, 30, 136];
 
 /// The loops' answers for each head, side by side. A group's keys and values get the sum of its heads' gradients.
 fn problem([batch, heads, kv_heads, queries, keys, size]: Shape, causal: bool) -> Problem {
@@ -97,7 +98,9 @@ fn unstaged_kernels_match_a_loop() {
 
 #[test]
 fn products_match_a_loop() {
-    check_all(&PRODUCTS, ["attention_softmax", "attention_score_gradient"]);
+    let kernels = ["attention_softmax", "attention_score_gradient"];
+    check_all(&PRODUCTS, kernels);
+    check(Run::all([&PRODUCTS[0]], &[Layout::Contiguous]), LARGE_HEAD, false, kernels);
 }
 
 #[test]
