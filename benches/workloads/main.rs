@@ -103,12 +103,8 @@ fn main() -> vulkern::Result<()> {
         bench(&case.name, &|device| case.workload(device), all());
     }
     for &(name, setup) in products::WORKLOADS.iter().filter(|(name, _)| *name != "matmul-f32") {
-        for (tier, faster) in
-            [(Tier::CooperativeMatrix, Tier::CooperativeMatrix2), (Tier::Baseline, Tier::CooperativeMatrix)]
-        {
-            if info.has(faster) && info.has(Tier::Bfloat16) {
-                bench(&format!("{name}@{tier}"), &setup, all().disable(faster));
-            }
+        if info.has(Tier::Bfloat16) {
+            bench(&format!("{name}@{}", Tier::Baseline), &setup, all().disable(Tier::CooperativeMatrix));
         }
     }
     #[cfg(feature = "crypto")]

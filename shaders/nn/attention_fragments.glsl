@@ -1,7 +1,7 @@
 // Attention on cooperative matrices. Each subgroup owns STRIPS strips of MMA_M rows, in registers, and all share the
 // other side's two tiles, which are fetched ahead. Loading those tiles' fragments is what bounds the kernel, and each
-// serves all strips. With KNOWN_LAYOUT (see tensor/fragment_layout.glsl) or VK_NV_cooperative_matrix2, fragments are
-// reduced and converted in registers; otherwise they pass through the subgroup's scratch memory.
+// serves all strips. With KNOWN_LAYOUT (see tensor/fragment_layout.glsl), fragments are reduced and converted in
+// registers; otherwise they pass through the subgroup's scratch memory.
 // A subgroup that sees nothing of a tile still works on it. A branch around that costs more in copied registers, and
 // lavapipe ends a workgroup early if its subgroups pass different numbers of barriers.
 #include "nn/attention_extras.glsl"
@@ -118,10 +118,6 @@ FRAGMENT_A as_left_operand(ACCUMULATOR weights, const bool are_probabilities) {
 #endif
         return left;
     }
-#if HAS_MATRIX2
-    EACH(e, weights) weights[e] = rounded(weights[e]);
-    return FRAGMENT_A(weights);
-#else
     // A device need not list accumulators of halves, so the lanes narrow the weights, eight each.
     const uint VECTORS = MMA_N / 8u, TRIPS = (MMA_M * VECTORS + SUBGROUP - 1u) / SUBGROUP;
     uvec4 narrow[TRIPS];
@@ -135,7 +131,6 @@ FRAGMENT_A as_left_operand(ACCUMULATOR weights, const bool are_probabilities) {
     subgroupBarrier();
     coopMatLoad(left, scratch, own_scratch, SCRATCH_PITCH, ROWS);
     return left;
-#endif
 }
 
 // sums += weights · tile, for the tile's fragment `j`.

@@ -7,7 +7,6 @@ const bool OWNS_KEYS = false;
 const uint SPLITS = 1u;
 #include "nn/attention_fragments.glsl"
 
-float greater(const in float a, const in float b) { return max(a, b); }
 float add(const in float a, const in float b) { return a + b; }
 
 // Each row's maximum or sum, in each element OF_ROW.
@@ -20,12 +19,6 @@ ACCUMULATOR reduce_rows(ACCUMULATOR fragment, const bool sum) {
         }
         return fragment;
     }
-#if HAS_MATRIX2
-    ACCUMULATOR folded;
-    if (sum) coopMatReduceNV(folded, fragment, gl_CooperativeMatrixReduceRowNV, add);
-    else coopMatReduceNV(folded, fragment, gl_CooperativeMatrixReduceRowNV, greater);
-    return folded;
-#else
     spill(fragment);
     EACH_OF_SUBGROUP(row, MMA_M) {
         vec4 quads = spilled(row, 0u);
@@ -36,7 +29,6 @@ ACCUMULATOR reduce_rows(ACCUMULATOR fragment, const bool sum) {
     subgroupBarrier();
     coopMatLoad(fragment, scratch, own_scratch, SCRATCH_PITCH, ROWS);
     return fragment;
-#endif
 }
 
 // The queries come through both tiles at once, where there are enough.

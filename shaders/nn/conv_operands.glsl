@@ -120,11 +120,13 @@ uvec4 located(uint number) { return pixel_table[(number - (OF_WEIGHT ? tabulated
 uvec4 located_in_patch(uint place) { return patch_table[(place - (OF_WEIGHT ? job.column : tabulated_k)) / 8u % VECTORS]; }
 uint located_weights(uint k) { return weight_table[(k - tabulated_k) % TILE_K]; }
 #define UNLESS_TABULATED(live) true
+const uint VECTOR = 8u;
 #else
 uvec4 located(uint number) { return locate(OF_WEIGHT ? number : min(number, m - 1u)); }
 #define located_in_patch locate_in_patch
 #define located_weights locate_weights
 #define UNLESS_TABULATED(live) (live)
+const uint VECTOR = 4u;
 #endif
 
 // Element `place` of a pixel's patch. The two parts of the address stay apart, so that one is found only once.
@@ -134,15 +136,17 @@ Run patch_run(uint number, uint place, bool live) {
     return whole_run(at.x, UNLESS_TABULATED(live) && there);
 }
 
+// Past m or n, the last vector repeats.
 Run run_a(uint row, uint k) {
-    if (OF_WEIGHT) return whole_run((k * args.groups + part) * m + row, k < job.k_end && row < m);
+    if (OF_WEIGHT) return whole_run((k * args.groups + part) * m + min(row, m - VECTOR), k < job.k_end);
     return patch_run(row, k, k < job.k_end);
 }
 
 Run run_b(uint column, uint k) {
     if (OF_WEIGHT) return patch_run(k, column, k < job.k_end && column < n);
-    if (TRANSPOSED) return whole_run(located_weights(k) + column, k < job.k_end && column < n);
-    return whole_run((part * n + min(column, n - 1u)) * args.taps[0] * args.taps[1] * args.channels + k, k < job.k_end);
+    if (TRANSPOSED) return whole_run(located_weights(k) + min(column, n - VECTOR), k < job.k_end);
+    uint start = (part * n + min(column, n - 1u)) * args.taps[0] * args.taps[1] * args.channels;
+    return whole_run(start + k, k < job.k_end);
 }
 
 #define FETCHES_EXTRAS

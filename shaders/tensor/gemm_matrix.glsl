@@ -1,8 +1,8 @@
 // The GEMM on VK_KHR_cooperative_matrix, blocked by workgroup, subgroup and fragment.
 //
-//   for each TILE_K of k:   prefetch the next A[TILE_M, TILE_K] and B[TILE_K, TILE_N] into registers
-//                           for each MMA_K of the two tiles in shared memory:   accumulator[i][j] += a[i] · b[j]
-//                           stage the next two in their place
+//   for each TILE_K of k:   stage A[TILE_M, TILE_K] and B[TILE_K, TILE_N] in shared memory
+//                           prefetch the next two tiles into registers
+//                           for each MMA_K of those:   accumulator[i][j] += a[i] · b[j]
 //   epilogue:               each row of fragments goes through shared memory to store_result
 //
 // A workgroup owns a TILE_M by TILE_N tile of the result, and a subgroup a BLOCK_M by BLOCK_N block of it. Staged tiles
@@ -37,13 +37,13 @@ shared uvec4 tiles[STAGED > SUBGROUPS * STRIP ? STAGED : SUBGROUPS * STRIP];
 #define FETCHER(name, load, load16, aligned) \
     uvec4 name(Run run) { \
         uvec4 bits = uvec4(0u); \
-        if (aligned && run.count > 0) bits = load16(run.start, 0u); \
+        if (aligned && run.count > 0) bits = load16(run.start); \
         if (!aligned) UNROLLED(c, 8u) if (int(c) < run.count) bits[c / 2u] |= T_encode(load(run.start + c)) << c % 2u * 16u; \
         return bits; \
     }
-FETCHER(fetch_a, load_a, load16_ordered_a, A_ALIGNED)
+FETCHER(fetch_a, load_a, load16_a, A_ALIGNED)
 #ifndef PIECES_OF_B
-FETCHER(fetch_b, load_b, load16_ordered_b, B_ALIGNED)
+FETCHER(fetch_b, load_b, load16_b, B_ALIGNED)
 #endif
 
 // The line and the vector in it for load `j` of a lane.
@@ -72,19 +72,6 @@ void prefetch(uint lane, uint k) {
 
 void stage(uvec4 next, uvec2 at, const uint start, const uint line, const uint lines) {
     if (in_tile(at, line, lines)) tiles[start + at.x * (line + 1u) + at.y] = next;
-}
-
-void stage_tiles(uint lane) {
-    UNROLLED(j, A_LOADS) stage(prefetched_a[j], place(lane, j, A_LINE), 0u, A_LINE, A_LINES);
-#ifdef PIECES_OF_B
-    UNROLLED(j, LANE_PIECES) if (has_piece(lane, j)) {
-        mat4 quads = piece_values(j);
-        uvec2 at = piece_place(lane, j);
-        UNROLLED(i, 2u) tiles[B_START + at.x * (B_LINE + 1u) + at.y / 8u + i] = uvec4(narrowed(quads[2u * i]), narrowed(quads[2u * i + 1u]));
-    }
-#else
-    UNROLLED(j, B_LOADS) stage(prefetched_b[j], place(lane, j, B_LINE), B_START, B_LINE, B_LINES);
-#endif
 }
 
 // The layout of a matrix load must be a literal.
@@ -125,19 +112,25 @@ void kernel(uint group, uint lane) {
     barrier();
     prefetch(lane, job.k_begin);
     barrier();
-    tabulate_trip(lane, job.k_begin + TILE_K);
-    barrier();
 #else
     prefetch(lane, job.k_begin);
 #endif
-    // A trip stages what it has itself loaded. Each register that crossed the loop's back edge would cost a move.
-    stage_tiles(lane);
     for (uint k = job.k_begin; k < job.k_end; k += TILE_K) {
-        prefetch(lane, k + TILE_K);
-        barrier();
-#ifdef TABULATES
-        tabulate_trip(lane, k + 2u * TILE_K);
+        UNROLLED(j, A_LOADS) stage(prefetched_a[j], place(lane, j, A_LINE), 0u, A_LINE, A_LINES);
+#ifdef PIECES_OF_B
+        UNROLLED(j, LANE_PIECES) if (has_piece(lane, j)) {
+            mat4 quads = piece_values(j);
+            uvec2 at = piece_place(lane, j);
+            UNROLLED(i, 2u) tiles[B_START + at.x * (B_LINE + 1u) + at.y / 8u + i] = uvec4(narrowed(quads[2u * i]), narrowed(quads[2u * i + 1u]));
+        }
+#else
+        UNROLLED(j, B_LOADS) stage(prefetched_b[j], place(lane, j, B_LINE), B_START, B_LINE, B_LINES);
 #endif
+#ifdef TABULATES
+        tabulate_trip(lane, k + TILE_K);
+#endif
+        barrier();
+        prefetch(lane, k + TILE_K);
         UNROLLED(step, TILE_K / MMA_K) {
             FRAGMENT_A a[FRAGMENTS_M];
             UNROLLED(i, FRAGMENTS_M) {
@@ -152,9 +145,7 @@ void kernel(uint group, uint lane) {
             }
         }
         barrier();
-        stage_tiles(lane);
     }
-    barrier();
 
 #ifdef FETCHES_PROGRAM_INPUTS
     uint places[PREFETCHES];

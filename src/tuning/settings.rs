@@ -72,8 +72,6 @@ settings! {
         min_k: usize,
         /// The share of its waves of tiles that the result must fill.
         min_utilisation: f32,
-        /// The same under split-K, whose cost the other GEMM would have too.
-        min_split_utilisation: f32,
         /// The rows of A that pay for a transposed copy of B.
         min_rows_to_transpose: usize,
         /// What storing and adding up a tile's partial sums costs, in steps of k.
@@ -138,6 +136,9 @@ settings! {
         /// The queries on a head of keys, and those keys.
         min_rows: usize,
         min_keys: usize,
+        /// The queries of all heads, for a rule that holds only where a flash kernel would leave the device idle.
+        #[serde(default)]
+        max_all_rows: Option<usize>,
         /// The most queries of a chunk under a causal mask. Fewer skip more hidden keys, in smaller products.
         causal_queries: usize,
     }

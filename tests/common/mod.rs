@@ -26,10 +26,14 @@ pub fn devices() -> &'static [Device] {
         let mut devices: Vec<Device> = Vec::new();
         for mode in [Mode::Audit, Mode::Fast] {
             let without = |tier| options(mode).disable(tier);
-            let fewer = [without(Tier::CooperativeMatrix2), without(Tier::CooperativeMatrix), smallest(options(mode))];
+            // As a device of another vendor, whose fragments have no known layout.
+            let unprobed = without(Tier::CooperativeMatrix2).tuning(r#"{ "probes_fragments": false }"#);
+            let fewer = [unprobed, without(Tier::CooperativeMatrix), smallest(options(mode))];
             for options in [options(mode)].into_iter().chain(fewer) {
                 let device = Device::with_options(options).expect("the tests need a Vulkan device");
-                if !devices.iter().any(|known| (known.mode(), &known.info().tiers) == (mode, &device.info().tiers)) {
+                let key = |device: &Device| (device.mode(), device.info().tuning_hash.clone());
+                if !devices.iter().any(|known| key(known) == key(&device) && known.info().tiers == device.info().tiers)
+                {
                     devices.push(device);
                 }
             }

@@ -201,7 +201,8 @@ fn programs_join_their_neighbours_in_bf16() -> Result<()> {
 #[test]
 fn a_large_product_has_an_epilogue_too() -> Result<()> {
     fn check<T: Float>(mode: Mode) -> Result<()> {
-        let device = open(|options| options.mode(mode).tuning(r#"{ "unfused_kernels": [] }"#))?;
+        let staged = r#"{ "unfused_kernels": [], "gemm": { "direct": null } }"#;
+        let device = open(|options| options.mode(mode).tuning(staged))?;
         let x = Rng::new(&device, 1)?.normal::<T>([2040, 256], 0.0, 1.0)?;
         let residual = x.linear(&x, None)?;
         let ops = replayed_ops(&device, || Ok(vec![x.linear(&x, None)?.gelu()?.add(&residual)?]))?;

@@ -21,13 +21,13 @@ pub enum Rounding {
 
 /// One way to run a test.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Run {
-    pub device: &'static Device,
+pub struct Run<'a> {
+    pub device: &'a Device,
     pub dtype: DType,
     pub layout: Layout,
 }
 
-impl Run {
+impl Run<'static> {
     const FLOATS: [DType; 3] = [DType::F32, DType::F16, DType::Bf16];
 
     /// Each float type on each device, in each of `layouts`.
@@ -58,7 +58,9 @@ impl Run {
         ];
         if common::is_brief() { vec![runs[turn % runs.len()]] } else { runs.into() }
     }
+}
 
+impl Run<'_> {
     pub fn upload<T: Value>(self, array: &Array) -> Result<Tensor<T>> {
         array.upload(self.device, self.layout)
     }
@@ -93,12 +95,12 @@ pub struct Case {
 /// Hands an op its inputs, and keeps them for their gradients.
 pub struct Inputs<'a> {
     case: &'a Case,
-    run: Run,
+    run: Run<'a>,
     tensors: BTreeMap<&'static str, AnyTensor>,
 }
 
-impl Inputs<'_> {
-    pub fn device(&self) -> &'static Device {
+impl<'a> Inputs<'a> {
+    pub fn device(&self) -> &'a Device {
         self.run.device
     }
 
@@ -118,7 +120,7 @@ impl Case {
     }
 
     /// [`Run::some`], and for the `first` of a table also every type on every device.
-    pub fn runs(&self, devices: impl IntoIterator<Item = &'static Device> + Copy, first: bool) -> Vec<Run> {
+    pub fn runs(&self, devices: impl IntoIterator<Item = &'static Device> + Copy, first: bool) -> Vec<Run<'static>> {
         let mut runs = Run::some(devices, self.name.bytes().map(usize::from).sum());
         if first && !common::is_brief() {
             let contiguous = Run::all(devices, &[Layout::Contiguous]);

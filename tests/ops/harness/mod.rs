@@ -121,7 +121,7 @@ pub fn gradient<T: Float, U: Float>(y: &Tensor<U>, dy: &Tensor<U>, x: &Tensor<T>
 }
 
 /// Runs `body` as each of `runs`, and names the run if it fails.
-pub fn on_runs(runs: Vec<Run>, mut body: impl FnMut(Run) -> Result<()>) {
+pub fn on_runs<'a>(runs: Vec<Run<'a>>, mut body: impl FnMut(Run<'a>) -> Result<()>) {
     assert!(!runs.is_empty(), "a test of no runs checks nothing");
     for run in runs {
         body(run).and_then(|()| run.device.synchronize()).unwrap_or_else(|error| panic!("{error}\n{run:?}"));

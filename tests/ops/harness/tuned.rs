@@ -25,10 +25,21 @@ fn choices(pointer: &str) -> Vec<Value> {
     distinct
 }
 
-fn run(options: DeviceOptions, tuning: Value, dtype: DType) -> Run {
+/// It owns its device, since a driver may allow a process only a few dozen.
+pub struct Forced {
+    device: Device,
+    dtype: DType,
+}
+
+impl Forced {
+    pub fn run(&self) -> Run<'_> {
+        Run { device: &self.device, dtype: self.dtype, layout: Layout::Contiguous }
+    }
+}
+
+fn run(options: DeviceOptions, tuning: Value, dtype: DType) -> Forced {
     println!("with {tuning}");
-    let device = Device::with_options(options.tuning(tuning)).unwrap();
-    Run { device: Box::leak(Box::new(device)), dtype, layout: Layout::Contiguous }
+    Forced { device: Device::with_options(options.tuning(tuning)).unwrap(), dtype }
 }
 
 fn without_matrices() -> DeviceOptions {
@@ -36,7 +47,7 @@ fn without_matrices() -> DeviceOptions {
 }
 
 /// A run for each tile of the GEMM that the device has room for.
-pub fn forced_gemm_tiles() -> impl Iterator<Item = Run> {
+pub fn forced_gemm_tiles() -> impl Iterator<Item = Forced> {
     let info = both_modes()[0].info();
     let forced = move |list: &str, mut tile: Value| {
         // Without dot products, a packed tile is still staged as it would be with them.
@@ -64,14 +75,14 @@ pub fn forced_gemm_tiles() -> impl Iterator<Item = Run> {
 }
 
 /// Runs in which the direct GEMM takes all that it can, and splits k as far as it can.
-pub fn forced_direct_gemm() -> Vec<Run> {
-    let direct = json!({ "min_k": 0, "min_utilisation": 0, "min_split_utilisation": 0, "min_rows_to_transpose": 0, "split_steps": 0 });
+pub fn forced_direct_gemm() -> Vec<Forced> {
+    let direct = json!({ "min_k": 0, "min_utilisation": 0, "min_rows_to_transpose": 0, "split_steps": 0 });
     let cases = [(Mode::Audit, DType::F16), (Mode::Fast, DType::Bf16)].into_iter().filter(|_| takes_large_tiles());
     cases.map(|(mode, dtype)| run(options(mode), json!({ "gemm": { "direct": direct } }), dtype)).collect()
 }
 
 /// A run for each tile of attention, in all three passes, with the smallest head that it is for.
-pub fn forced_attention_tiles() -> impl Iterator<Item = (Run, usize)> {
+pub fn forced_attention_tiles() -> impl Iterator<Item = (Forced, usize)> {
     let info = both_modes()[0].info();
     if !info.has(Tier::CooperativeMatrix) {
         skip("the device lacks the tier for attention's tiles");

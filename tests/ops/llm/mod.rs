@@ -40,7 +40,7 @@ fn texts() -> serde_json::Value {
 }
 
 /// Every type on every device of a GPU, and on a software device the one run that `turn` picks.
-fn one_or_all(turn: usize) -> Vec<Run> {
+fn one_or_all(turn: usize) -> Vec<Run<'static>> {
     let all = Run::all(devices(), &[Layout::Contiguous]);
     if is_software() { vec![all[turn * 5 % all.len()]] } else { all }
 }

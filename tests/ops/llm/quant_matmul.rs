@@ -35,7 +35,7 @@ fn check<T: Value + Float>(run: Run, format: QuantFormat, [m, n, k]: [usize; 3],
 }
 
 /// In Audit, on every tier of a GPU, with the types taking turns. A software device takes turns with all.
-fn runs_for(turn: usize) -> Vec<Run> {
+fn runs_for(turn: usize) -> Vec<Run<'static>> {
     if is_software() {
         return one_or_all(turn);
     }

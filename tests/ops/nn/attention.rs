@@ -257,7 +257,8 @@ fn a_huge_bias_on_every_key_leaves_them_equal() {
 
 #[test]
 fn forced_tiles_match_a_loop() {
-    for (run, size) in forced_attention_tiles() {
+    for (forced, size) in forced_attention_tiles() {
+        let run = forced.run();
         let mut rng = fastrand::Rng::with_seed(5);
         let inputs = [70, 135, 135, 70].map(|rows| Array::random(&mut rng, &[rows, size]).map(|x| x / 2.0));
         let problem = Problem::new(inputs, |i| i[1] <= i[0], |_| 1.0);

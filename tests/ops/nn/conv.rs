@@ -87,7 +87,7 @@ fn check(problem: Problem, runs: Vec<Run>) {
 }
 
 /// One type on the baseline, and one that reaches the matrices.
-fn quick_runs(layout: Layout) -> Vec<Run> {
+fn quick_runs(layout: Layout) -> Vec<Run<'static>> {
     [DType::F32, DType::F16].map(|dtype| Run { device: both_modes()[0], dtype, layout }).into()
 }
 
@@ -174,8 +174,9 @@ fn bad_arguments_are_refused() {
 
 #[test]
 fn forced_tiles_match_a_loop() {
-    for run in forced_gemm_tiles() {
-        check(Problem { batch: 2, groups: 1, channels: 8, filters: 16, axes: [[9, 3, 1, 1, 1]; 2] }, vec![run]);
+    for forced in forced_gemm_tiles() {
+        let problem = Problem { batch: 2, groups: 1, channels: 8, filters: 16, axes: [[9, 3, 1, 1, 1]; 2] };
+        check(problem, vec![forced.run()]);
     }
 }
 

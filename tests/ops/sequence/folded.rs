@@ -25,14 +25,14 @@ fn noise(shape: &[usize], seed: u32, scale: f64, shift: f64) -> Array {
 
 pub struct Folded {
     name: &'static str,
-    pub run: Run,
+    pub run: Run<'static>,
     arrays: BTreeMap<String, Array>,
     tracked: bool,
     inputs: BTreeMap<String, AnyTensor>,
 }
 
 impl Folded {
-    pub fn new(name: &'static str, run: Run) -> Self {
+    pub fn new(name: &'static str, run: Run<'static>) -> Self {
         let arrays = read_fixture("sequence", &format!("{name}/")).into_iter().map(|(key, (_, array))| (key, array));
         let arrays: BTreeMap<_, _> = arrays.collect();
         assert!(!arrays.is_empty(), "the fixture has no case {name}");
@@ -123,7 +123,7 @@ pub enum Breadth {
 }
 
 impl Breadth {
-    pub fn runs(self) -> Vec<Run> {
+    pub fn runs(self) -> Vec<Run<'static>> {
         let [audit, fast] = both_modes();
         let run = |device, dtype, layout| Run { device, dtype, layout };
         let mut runs = match self {
@@ -141,7 +141,7 @@ impl Breadth {
         runs
     }
 
-    fn all_types() -> Vec<Run> {
+    fn all_types() -> Vec<Run<'static>> {
         Run::all(both_modes(), &[Layout::Contiguous])
     }
 }

@@ -1,6 +1,6 @@
 //! Matrix products.
 
-use vulkern::DType;
+use vulkern::{Activation, DType, LinearOptions, f16};
 
 use crate::common;
 use crate::harness::*;
@@ -183,23 +183,24 @@ fn bad_operands_are_refused() {
 
 #[test]
 fn forced_tiles_match_a_loop() {
-    for (turn, run) in forced_gemm_tiles().enumerate() {
-        check_product([136, 200, 144], TRANSPOSITIONS[(turn + 2) % 4], vec![run]);
+    for (turn, forced) in forced_gemm_tiles().enumerate() {
+        check_product([136, 200, 144], TRANSPOSITIONS[(turn + 2) % 4], vec![forced.run()]);
     }
 }
 
 #[test]
 fn direct_products_with_split_k_match_a_loop() {
-    for run in forced_direct_gemm() {
+    for forced in forced_direct_gemm() {
         for transposed in [[false, true], [true, false]] {
-            check_product([136, 64 * 37, 264], transposed, vec![run]);
+            check_product([136, 64 * 37, 264], transposed, vec![forced.run()]);
         }
     }
 }
 
 #[test]
 fn direct_weight_gradients_are_those_of_the_staged_gemm() {
-    let (mut rng, runs) = (fastrand::Rng::with_seed(10), forced_direct_gemm());
+    let (mut rng, forced) = (fastrand::Rng::with_seed(10), forced_direct_gemm());
+    let runs: Vec<_> = forced.iter().map(Forced::run).collect();
     for (outputs, inputs) in [(256, 520), (520, 256)].into_iter().filter(|_| !runs.is_empty()) {
         let arrays = [[320, inputs], [outputs, inputs], [320, outputs]].map(|shape| Array::random(&mut rng, &shape));
         on_runs(runs.clone(), |run| {
@@ -214,6 +215,33 @@ fn direct_weight_gradients_are_those_of_the_staged_gemm() {
             Ok(())
         });
     }
+}
+
+/// Halves of these sums are exact, so they are the same in one product and in two.
+#[test]
+fn rows_past_the_last_whole_wave_get_their_epilogue_too() {
+    if !common::takes_large_tiles() {
+        return;
+    }
+    let mut rng = fastrand::Rng::with_seed(11);
+    let arrays = [&[1500, 2048][..], &[3064, 2048], &[3064], &[1500, 3064]].map(|shape| Array::random(&mut rng, shape));
+    on(both_modes(), |device| {
+        let [x, weight, bias, residual] = arrays.each_ref().map(|x| x.upload::<f16>(device, Layout::Contiguous));
+        let (x, weight, bias, residual) = (x?, weight?, bias?.requires_grad(), residual?);
+        let of_rows = |start, rows| {
+            let (x, residual) = (x.narrow(0, start, rows)?, residual.narrow(0, start, rows)?);
+            let options = LinearOptions::default().bias(&bias).activation(Activation::Relu).residual(&residual);
+            x.linear_with(&weight, options)
+        };
+        let both = |y: Tensor<f16>| {
+            Result::<_>::Ok((
+                y.to_vec()?,
+                y.backward_with(&Tensor::ones(device, y.shape())?)?.get(&bias).unwrap().to_vec()?,
+            ))
+        };
+        assert!(both(of_rows(0, 1500)?)? == both(Tensor::concat(&[of_rows(0, 700)?, of_rows(700, 800)?], 0)?)?);
+        Ok(())
+    });
 }
 
 #[test]

@@ -118,7 +118,8 @@ impl Problem {
         let tuning = &device.tuning().attention;
         let rule = tuning.by_products.iter().find(|rule| {
             let is_large = self.size >= rule.min_head && self.rows() >= rule.min_rows && self.keys >= rule.min_keys;
-            rule.backward == backward && rule.half == (T::DTYPE != DType::F32) && is_large
+            let is_few = rule.max_all_rows.is_none_or(|most| self.batch * self.heads * self.queries <= most);
+            rule.backward == backward && rule.half == (T::DTYPE != DType::F32) && is_large && is_few
         })?;
         // S and P exist together, and in the backward pass so do dP and dS.
         let most_scores = tuning.chunk_scores / if backward { 4 } else { 2 };

@@ -4,6 +4,7 @@ use super::fragments::has_known_layout;
 use super::operand::Matrices;
 use super::split_k::{Epilogue, SplitK};
 use super::tiles::GemmShape;
+use crate::tuning::DirectTuning;
 use crate::{Device, Float, Result, Tier, kernels};
 
 const TILE_M: usize = 128;
@@ -22,32 +23,54 @@ pub fn takes_transposed<T: Float>(device: &Device, shape: GemmShape) -> bool {
     Plan::new::<T>(device, shape, false).is_some()
 }
 
+/// The tuning, if this GEMM can take the shape and gains by it. Unless B runs along k, the caller has to transpose it.
+fn tuning_for<T: Float>(device: &Device, shape: GemmShape, b_along_k: bool) -> Option<&DirectTuning> {
+    let GemmShape { batches, m, n, k } = shape;
+    let tuning = device.tuning().gemm.direct.as_ref()?;
+    let limits = &device.info().limits;
+    let fits = batches == 1 && m >= TILE_M && n >= TILE_N && n.is_multiple_of(8) && k.is_multiple_of(TILE_K);
+    // Transposing B costs one pass over it, which many rows of A pay for.
+    let pays = k >= tuning.min_k.max(1) && (b_along_k || m >= tuning.min_rows_to_transpose);
+    let has_room = limits.invocations >= 256 && limits.shared_bytes >= 34 << 10;
+    (fits && pays && has_room && has_known_layout::<T>(device)).then_some(tuning)
+}
+
+/// The time if all multiprocessors were always busy. Times are in steps of k of one tile.
+fn least_steps(device: &Device, GemmShape { m, n, k, .. }: GemmShape) -> f32 {
+    (m * n) as f32 * k as f32 / (device.capabilities().multiprocessors * TILE_M * TILE_N) as f32
+}
+
+/// The rows that fill whole waves of tiles, if the rest would leave the last wave so empty that it is better done apart.
+pub fn rows_of_whole_waves<T: Float>(device: &Device, shape: GemmShape, b_along_k: bool) -> Option<usize> {
+    let tuning = tuning_for::<T>(device, shape, b_along_k)?;
+    let (across, multiprocessors) = (shape.n.div_ceil(TILE_N), device.capabilities().multiprocessors);
+    let waves = shape.m.div_ceil(TILE_M) * across / multiprocessors;
+    let rows = waves * multiprocessors / across * TILE_M;
+    let rest = GemmShape { m: shape.m.checked_sub(rows).filter(|&rest| rest > 0 && rows > 0)?, ..shape };
+    let apart = (waves * shape.k + tuning.split_steps) as f32 + least_steps(device, rest) / tuning.min_utilisation;
+    let direct = Plan::fastest(device, tuning, shape).steps(device, tuning) as f32;
+    (apart < direct.min(least_steps(device, shape) / tuning.min_utilisation)).then_some(rows)
+}
+
 impl Plan {
-    /// `None` unless it is the fastest kernel. Unless B runs along k, the caller has to transpose it.
+    /// `None` unless it is the fastest kernel.
     pub fn new<T: Float>(device: &Device, shape: GemmShape, b_along_k: bool) -> Option<Self> {
-        let GemmShape { batches, m, n, k } = shape;
-        let tuning = device.tuning().gemm.direct.as_ref()?;
-        let limits = &device.info().limits;
-        let fits = batches == 1 && m >= TILE_M && n >= TILE_N && n.is_multiple_of(8) && k.is_multiple_of(TILE_K);
-        // Transposing B costs one pass over it, which many rows of A pay for.
-        let pays = k >= tuning.min_k.max(1) && (b_along_k || m >= tuning.min_rows_to_transpose);
-        if !fits || !pays || limits.invocations < 256 || limits.shared_bytes < 34 << 10 {
-            return None;
-        }
-        let multiprocessors = device.capabilities().multiprocessors;
+        let tuning = tuning_for::<T>(device, shape, b_along_k)?;
+        let plan = Self::fastest(device, tuning, shape);
+        (least_steps(device, shape) / plan.steps(device, tuning) as f32 >= tuning.min_utilisation).then_some(plan)
+    }
+
+    fn fastest(device: &Device, tuning: &DirectTuning, shape: GemmShape) -> Self {
         let plans = (1..=MOST_SPLITS).map(|splits| {
-            let k_per_split = k.div_ceil(splits).next_multiple_of(TILE_K);
-            Self { shape, k_per_split, split_k: k.div_ceil(k_per_split) }
+            let k_per_split = shape.k.div_ceil(splits).next_multiple_of(TILE_K);
+            Self { shape, k_per_split, split_k: shape.k.div_ceil(k_per_split) }
         });
-        // The time, in steps of k of one tile.
-        let steps = |plan: &Self| {
-            let each = plan.k_per_split + if plan.split_k > 1 { tuning.split_steps } else { 0 };
-            plan.tiles().div_ceil(multiprocessors) * each
-        };
-        let plan = plans.min_by_key(steps)?;
-        let utilisation = (m * n) as f32 * k as f32 / (steps(&plan) * multiprocessors * TILE_M * TILE_N) as f32;
-        let least = if plan.split_k > 1 { tuning.min_split_utilisation } else { tuning.min_utilisation };
-        (utilisation >= least && has_known_layout::<T>(device)).then_some(plan)
+        plans.min_by_key(|plan| plan.steps(device, tuning)).expect("there is a plan for each number of splits")
+    }
+
+    fn steps(&self, device: &Device, tuning: &DirectTuning) -> usize {
+        let each = self.k_per_split + if self.split_k > 1 { tuning.split_steps } else { 0 };
+        self.tiles().div_ceil(device.capabilities().multiprocessors) * each
     }
 
     fn tiles(&self) -> usize {

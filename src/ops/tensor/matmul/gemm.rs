@@ -1,5 +1,7 @@
 //! The launches of one GEMM with its epilogue.
 
+use std::ops::Range;
+
 use super::direct;
 use super::gemv::{Small, gemv};
 use super::operand::Matrices;
@@ -60,19 +62,28 @@ impl<'a, T: Float> Gemm<'a, T> {
 
     /// `accompanied` says that as large a GEMM follows before [`Started::finish`], which shares the device with it.
     pub fn start(self, accompanied: bool) -> Result<Started<'a, T>> {
-        let Self { op, batch, residual, .. } = self;
-        let (device, last_two) = (self.a.device(), |x: &Tensor<T>| (x.shape()[x.rank() - 2], x.shape()[x.rank() - 1]));
-        let ((m, k), (_, n)) = (last_two(self.a), last_two(self.b));
-        let y = Tensor::uninit(op, device, [batch, &[m, n]].concat())?;
-        let preactivation = self.keep_preactivation.then(|| y.uninit_like(op)).transpose()?;
-        if y.numel() == 0 {
-            return Ok(Started { gemm: self, split: SplitK::new(op, 1, &y)?, outputs: Outputs { y, preactivation } });
+        let [m, _, n] = self.sizes();
+        let y = Tensor::uninit(self.op, self.a.device(), [self.batch, &[m, n]].concat())?;
+        let preactivation = self.keep_preactivation.then(|| y.uninit_like(self.op)).transpose()?;
+        self.start_into(Outputs { y, preactivation }, accompanied)
+    }
+
+    /// m, k and n.
+    fn sizes(&self) -> [usize; 3] {
+        let (a, b) = (self.a.shape(), self.b.shape());
+        [a[a.len() - 2], a[a.len() - 1], b[b.len() - 1]]
+    }
+
+    fn start_into(self, outputs: Outputs<T>, accompanied: bool) -> Result<Started<'a, T>> {
+        let Self { op, a, b, batch, bias, residual, .. } = self;
+        let (device, [m, k, n]) = (a.device(), self.sizes());
+        let mut started = Started { gemm: self, split: SplitK::new(op, 1, &outputs.y)?, outputs };
+        if started.outputs.y.numel() == 0 {
+            return Ok(started);
         }
 
         let batches: usize = batch.iter().product();
         let shape = GemmShape { batches, m, n, k };
-        let mut started = Started { gemm: self, split: SplitK::new(op, 1, &y)?, outputs: Outputs { y, preactivation } };
-        let Self { a, b, bias, .. } = started.gemm;
         if let Some(small) = Small::of::<T>(device, shape) {
             started.split = gemv(op, [a, b], batch, small, started.epilogue(), &started.outputs.y)?;
             return Ok(started);
@@ -85,10 +96,17 @@ impl<'a, T: Float> Gemm<'a, T> {
         // A tile that is moved inside the result must still start on a vector.
         let has_vectors = a.aligned && b.aligned && (!a.transposed || m.is_multiple_of(8));
         let can_be_direct = has_vectors && is_aligned(bias) && is_aligned(residual);
-        if let Some(plan) = direct::Plan::new::<T>(device, shape, b.transposed).filter(|_| can_be_direct) {
-            if !b.transposed {
-                b = Matrices::new(op, &b.tensor.flipped().untracked_copy::<T>(op)?.flipped(), batch, false)?;
-            }
+        let whole_waves = direct::rows_of_whole_waves::<T>(device, shape, b.transposed).filter(|_| can_be_direct);
+        let plan = direct::Plan::new::<T>(device, shape, b.transposed).filter(|_| can_be_direct);
+        if !b.transposed && (whole_waves.is_some() || plan.is_some()) {
+            b = Matrices::new(op, &b.tensor.flipped().untracked_copy::<T>(op)?.flipped(), batch, false)?;
+        }
+        if let Some(rows) = whole_waves {
+            let a = if a.transposed { a.tensor.flipped() } else { a.tensor };
+            started.run_rows(&a, &b.tensor.flipped(), 0..rows)?;
+            return started.run_rows(&a, &b.tensor.flipped(), rows..m).map(|()| started);
+        }
+        if let Some(plan) = plan {
             started.split = SplitK::new(op, plan.split_k, &started.outputs.y)?;
             return plan.launch(op, [&a, &b], &started.split, started.epilogue()).map(|()| started);
         }
@@ -148,6 +166,16 @@ impl<T: Float> Started<'_, T> {
             y: Some(&self.outputs.y),
             preactivation: self.outputs.preactivation.as_ref(),
         }
+    }
+
+    /// Computes some rows of a lone product as a product of their own.
+    fn run_rows(&self, a: &Tensor<T>, b: &Tensor<T>, rows: Range<usize>) -> Result<()> {
+        let (op, Outputs { y, preactivation }) = (self.gemm.op, &self.outputs);
+        let cut = |x: &Tensor<T>| x.sliced(op, x.rank() - 2, rows.start, rows.len(), 1);
+        let residual = self.gemm.residual.map(|residual| residual.detach().reshaped(op, y.shape())).transpose()?;
+        let (a, residual) = (&cut(a), residual.as_ref().map(cut));
+        let outputs = Outputs { y: cut(y), preactivation: preactivation.as_ref().map(cut) };
+        Gemm { a, b, residual: residual.as_ref(), ..self.gemm }.start_into(outputs, false)?.finish().map(drop)
     }
 
     pub fn finish(self) -> Result<Outputs<T>> {

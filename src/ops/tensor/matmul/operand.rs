@@ -1,7 +1,7 @@
 //! Brings an operand of a product into a layout that the kernels read.
 
 use crate::tensor::Dims;
-use crate::{Float, Result, Tensor};
+use crate::{Float, Padding, Result, Tensor};
 
 /// The halves in a 16-byte access.
 const VECTOR: usize = 8;
@@ -67,6 +67,11 @@ impl<T: Float> Tensor<T> {
     pub(crate) fn zero_padded(&self, op: &'static str, axis: usize, multiple: usize) -> Result<Self> {
         let mut padding = Dims::from(self.shape());
         padding[axis] = padding[axis].next_multiple_of(multiple) - padding[axis];
+        // Joined, such short rows would each be written in two parts of single elements.
+        if axis + 1 == self.rank() && self.shape()[axis] < multiple {
+            let padded = self.pad([0, padding[axis] as isize], Padding::Constant(0.0));
+            return padded.map_err(|error| error.in_op(op));
+        }
         let zeros = Self::zeros(self.device(), [])?.untracked_broadcast(op, "input", &padding)?;
         Self::concat_as(op, &[self, &zeros], axis as isize)
     }
