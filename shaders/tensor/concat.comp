@@ -1,4 +1,4 @@
-#define WALKED (ROWS ? 2u : AXES)
+#define WALKED RANK
 
 uint convert(uint bits) { return bits; }
 

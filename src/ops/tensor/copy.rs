@@ -92,7 +92,9 @@ impl<T: Element> Tensor<T> {
         let (small, large): (Vec<_>, Vec<_>) = pairs.partition(|(x, y)| x.is_indexable() && y.is_indexable());
         let items = small.into_iter().map(|(x, y)| {
             let Walk { shape, strides: [x_strides, y_strides], dense } = walk(x, y);
-            kernels::Concat { x, y, shape, x_strides, y_strides, dense, rows: shape[2] == 1 }
+            // Each further axis costs more than the copy does, but each rank is a dispatch of its own.
+            let rank = [2, 3].into_iter().find(|&rank| shape[rank] == 1).unwrap_or(MAX_RANK);
+            kernels::Concat { x, y, shape, x_strides, y_strides, dense, rank }
         });
         kernels::Concat::launch_all(op, items)?;
         large.into_iter().try_for_each(|(x, y)| y.assign(op, x))
