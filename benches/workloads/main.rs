@@ -1,6 +1,6 @@
 //! Every workload of docs/performance.md, on random data. Each one that is code checks its result once first.
 //!
-//! `NAME@TIER` is the same work with all faster tiers switched off, and `NAME@MODE` the same in that mode.
+//! `NAME@baseline` is the same work without cooperative matrices, and `NAME@MODE` the same in that mode.
 //! `NAME@unfused` has fusion off, and `NAME@by-hand` is an imported model written with tensor ops.
 //! `NAME@one-core` is the same job on one CPU core, for a workload that PyTorch lacks.
 
