@@ -90,17 +90,20 @@ fn pipelines_are_bounded_and_those_in_use_stay() -> Result<()> {
     let device = open(|options| options.max_pipelines(2))?;
     let x = Tensor::from_slice(&device, &[-1.5f32], [1])?;
     let graph = device.capture(|| x.square())?;
+    // Where the driver caps loops, any kernel can fault, and a graph ends with a report.
+    let of_graph = device.statistics().pipelines;
+    assert!((1..=2).contains(&of_graph));
     let ops = [Tensor::abs, Tensor::neg, Tensor::floor, Tensor::ceil, Tensor::sign];
     let expected = [1.5, 1.5, -2.0, -1.0, -1.0];
 
     let unfinished: Vec<_> = ops.iter().map(|op| op(&x)).collect::<Result<_>>()?;
-    assert_eq!(device.statistics().pipelines, 6);
+    assert_eq!(device.statistics().pipelines, of_graph + 5);
     assert_eq!(unfinished.iter().map(Tensor::item).collect::<Result<Vec<_>>>()?, expected);
 
     assert_eq!(x.relu()?.item()?, 0.0);
     for (op, value) in ops.iter().zip(expected) {
         device.empty_cache()?;
-        assert_eq!((op(&x)?.item()?, device.statistics().pipelines), (value, 2));
+        assert_eq!((op(&x)?.item()?, device.statistics().pipelines), (value, of_graph + 1));
     }
     graph.replay()?;
     assert_eq!(graph.output().item()?, 2.25);

@@ -46,7 +46,9 @@ fn a_replay_is_profiled_and_an_error_ends_the_profile() -> Result<()> {
     let graph = device.capture(|| x.neg()?.add(3.0))?;
     assert!(matches!(device.profile(|| x.neg()?.sum(2)), Err(Error::Axis { .. })));
     refused(device.profile(|| device.profile(|| Ok(()))), &["another profile"]);
-    assert_eq!(ops(&device.profile(|| graph.replay())?.1), ["neg+add"]);
+    // Where the driver caps loops, any kernel can fault, and a graph ends with a report.
+    let replayed = ops(&device.profile(|| graph.replay())?.1);
+    assert!(replayed == ["neg+add"] || replayed == ["neg+add", "faults"], "{replayed:?}");
     assert_eq!(graph.output().to_vec()?, [2.0; 4]);
     assert!(device.profile(|| Ok(()))?.1.spans().is_empty());
     Ok(())
