@@ -104,7 +104,10 @@ fn independent_work_shares_barriers_and_dead_intermediates_share_memory() -> Res
     graph.replay()?;
     let after = device.statistics();
     assert_eq!((after.dispatches - before.dispatches, after.barriers - before.barriers), (60 + reports, 19 + reports));
-    assert!(after.live_bytes <= 10 * BYTES + 2048 * reports && after.reserved_bytes == before.reserved_bytes, "{after:?}");
+    assert!(
+        after.live_bytes <= 10 * BYTES + 2048 * reports && after.reserved_bytes == before.reserved_bytes,
+        "{after:?}"
+    );
     assert_eq!(graph.output()[2].to_vec()?, vec![60; x.numel()]);
     Ok(())
 }
