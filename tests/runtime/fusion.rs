@@ -150,7 +150,8 @@ fn check_hosts<T: Float>() -> Result<()> {
             let tiers = [Tier::CooperativeMatrix, Tier::HalfDot]
                 .into_iter()
                 .take(off.map_or(0, |off| 1 + usize::from(off == Tier::HalfDot)));
-            let device = open(|options| tiers.clone().fold(options.mode(mode), DeviceOptions::disable))?;
+            let hosting = |options: DeviceOptions| options.mode(mode).tuning(r#"{ "unfused_kernels": [] }"#);
+            let device = open(|options| tiers.clone().fold(hosting(options), DeviceOptions::disable))?;
             let rng = Rng::new(&device, 1)?;
             let normal = |shape: &[usize]| rng.normal::<T>(shape, 0.0, 1.0);
             let (x, weight, gain) = (normal(&[40, 24])?, normal(&[40, 24])?, normal(&[40])?);

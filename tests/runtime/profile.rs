@@ -47,7 +47,8 @@ fn a_replay_is_profiled_and_an_error_ends_the_profile() -> Result<()> {
     assert!(matches!(device.profile(|| x.neg()?.sum(2)), Err(Error::Axis { .. })));
     refused(device.profile(|| device.profile(|| Ok(()))), &["another profile"]);
     // Where the driver caps loops, any kernel can fault, and a graph ends with a report.
-    let replayed = ops(&device.profile(|| graph.replay())?.1);
+    let ((), profile) = device.profile(|| graph.replay())?;
+    let replayed = ops(&profile);
     assert!(replayed == ["neg+add"] || replayed == ["neg+add", "faults"], "{replayed:?}");
     assert_eq!(graph.output().to_vec()?, [2.0; 4]);
     assert!(device.profile(|| Ok(()))?.1.spans().is_empty());

@@ -65,8 +65,9 @@ fn info_names_the_chosen_device_and_why() {
 #[test]
 fn kernels_are_listed_as_text_and_as_json() {
     let manifest: Value = serde_json::from_str(&succeeds(&["kernels", "--json", "softmax"])).unwrap();
-    assert_eq!((&manifest["format"], &manifest["kernels"][0]["name"]), (&json!(1), &json!("softmax")));
-    let variant = &manifest["kernels"][0]["variants"][0];
+    assert_eq!(manifest["format"], json!(1));
+    assert!(each(&manifest["kernels"]).all(|kernel| kernel["name"].as_str().unwrap().contains("softmax")));
+    let variant = &each(&manifest["kernels"]).find(|kernel| kernel["name"] == "softmax").unwrap()["variants"][0];
     let listing = succeeds(&["kernels"]);
     assert!(each(&variant["features"]).any(|feature| feature == "computeFullSubgroups"));
     for expected in [variant["checked"]["sha256"].as_str().unwrap(), "\nmatmul: ", "covers all", "cooperativeMatrix"] {
