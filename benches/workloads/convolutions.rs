@@ -3,6 +3,8 @@
 #[path = "../../examples/classify/resnet.rs"]
 mod resnet;
 
+use std::time::Instant;
+
 use vulkern::nn::Module;
 use vulkern::optim::{Sgd, SgdOptions};
 use vulkern::{ConvOptions, Device, Result, Rng, bf16};
@@ -33,6 +35,7 @@ fn conv(device: &Device, depthwise: bool) -> Result<Workload> {
 
 /// A replayed training step, with f32 master weights and momentum. With `uploads`, its images come from the host in f32.
 fn resnet18(device: &Device, uploads: bool) -> Result<Workload> {
+    let start = Instant::now();
     let [batch, side] = sized(device, [256, 224], [8, 32]);
     let rng = Rng::new(device, 1)?;
     let model = resnet::ResNet18::<bf16>::new(&rng, 1000)?;
@@ -50,6 +53,7 @@ fn resnet18(device: &Device, uploads: bool) -> Result<Workload> {
     // Random labels start near the loss of a uniform guess, and one batch is soon learnt by heart.
     let loss = || graph.replay().and_then(|()| graph.output().item());
     let first = loss()?;
+    eprintln!("first step after {:.2} s", start.elapsed().as_secs_f64());
     let later = (0..5).try_fold(0.0, |_, _| loss())?;
     assert!((first - 1000f32.ln()).abs() < 0.7 && later < first, "wrong losses: {first}, then {later}");
     Ok(in_a_loop(device, move || {

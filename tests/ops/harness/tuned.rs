@@ -56,7 +56,9 @@ pub fn forced_gemm_tiles() -> impl Iterator<Item = Forced> {
         }
         let [m, n, k] = ["m", "n", "k"].map(|side| tile[side].as_u64().unwrap() as u32);
         let tier: Tier = tile["tier"].as_str().unwrap().parse().unwrap();
-        if !info.has(tier) || 2 * (m + n) * (k + 8) > info.limits.shared_bytes {
+        // The staged tiles, or each subgroup's strip of the epilogue.
+        let shared = (2 * (m + n) * (k + 8)).max(1280 * tile["subgroups"].as_u64().unwrap_or(0) as u32);
+        if !info.has(tier) || shared > info.limits.shared_bytes {
             skip(&format!("the device lacks the tier or the shared memory for {tile}"));
             return None;
         }

@@ -191,4 +191,8 @@ fn narrow_groups_match_a_loop() {
     };
     check(problem(4, 4), Run::all(both_modes(), &[Layout::Contiguous]));
     check(problem(6, 3), quick_runs(Layout::Offset));
+    // Without a stride the input's gradient is summed directly too, and the weight's takes these groups six at a time.
+    let axes = [[5, 3, 1, 1, 1], [9, 2, 1, 1, 2]];
+    check(Problem { batch: 2, groups: 12, channels: 3, filters: 4, axes }, quick_runs(Layout::Contiguous));
+    check(Problem { batch: 1, groups: 4, channels: 8, filters: 2, axes }, quick_runs(Layout::Offset));
 }

@@ -1,8 +1,8 @@
 //! The three passes of a convolution. Each is the gradient of the other two.
 
 use crate::kernels;
-use crate::ops::tensor::matmul::{Epilogue, GemmShape, SplitK, Tiling, has_matrices};
-use crate::{Device, Float, Result, Tensor};
+use crate::ops::tensor::matmul::{Epilogue, GemmShape, SplitK, Tiling};
+use crate::{Float, Result, Tensor};
 
 /// An image is [batch, rows, columns, groups, channels], and a result [batch, rows, columns, groups, filters].
 /// A weight is [groups, filters, rows, columns, channels], or if depthwise [1, 1, rows, columns, channels].
@@ -37,38 +37,12 @@ const WINDOWS: [usize; 4] = [7, 5, 4, 3];
 /// The least and the most pixels that a lane sums for a depthwise weight.
 const STRIP: (usize, usize) = (32, 4096);
 
-/// Keeps a lane of the narrow kernel far below old lavapipe's cap on loop trips.
-const NARROW_TAPS: usize = 256;
-
 /// Untracked, contiguous, and starting on a 16-byte boundary.
 pub fn aligned<T: Float>(op: &'static str, x: &Tensor<T>) -> Result<Tensor<T>> {
     if x.layout().offset.is_multiple_of(8) { x.untracked_contiguous(op) } else { x.untracked_copy(op) }
 }
 
 impl Geometry {
-    /// Whether the groups have so few channels and filters that a GEMM's tiles would be nearly empty.
-    pub fn is_narrow(&self, device: &Device) -> bool {
-        let most = device.tuning().depthwise.max_narrow_channels;
-        self.groups > 1 && self.channels.max(self.filters) <= most && self.taps[0] * self.taps[1] <= NARROW_TAPS
-    }
-
-    /// The passes that narrow groups have no kernel for, on operands that are padded for the GEMM.
-    fn run_padded<T: Float>(
-        &self,
-        op: &'static str,
-        pass: Pass,
-        [a, b]: [&Tensor<T>; 2],
-        bias: Option<&Tensor<T>>,
-    ) -> Result<Tensor<T>> {
-        let padded =
-            Self { channels: self.channels.next_multiple_of(8), filters: self.filters.next_multiple_of(8), ..*self };
-        let pad = |x: &Tensor<T>, axis| x.zero_padded(op, axis, 8);
-        let b = if pass == Pass::Weight { pad(b, 4)? } else { pad(&pad(b, 4)?, 1)? };
-        let bias = bias.map(|bias| pad(bias, 1)).transpose()?;
-        let y = padded.run(op, pass, [&pad(a, 4)?, &b], bias.as_ref())?.sliced(op, 4, 0, self.channels, 1);
-        if pass == Pass::Weight { y.sliced(op, 1, 0, self.filters, 1) } else { y }.untracked_contiguous(op)
-    }
-
     /// The operands are [`aligned`].
     pub fn run<T: Float>(
         &self,
@@ -78,9 +52,11 @@ impl Geometry {
         bias: Option<&Tensor<T>>,
     ) -> Result<Tensor<T>> {
         let Self { batch, groups, channels, filters, image, result, taps, .. } = *self;
-        let is_narrow = !self.depthwise && self.is_narrow(a.device());
-        if is_narrow && pass != Pass::Forward && (channels | filters) % 8 != 0 && has_matrices::<T>(a.device()) {
-            return self.run_padded(op, pass, [a, b], bias);
+        if !self.depthwise
+            && self.is_narrow(a.device())
+            && let Some(y) = self.run_narrow(op, pass, [a, b], bias)
+        {
+            return y;
         }
         let shape = match pass {
             Pass::Forward => [batch, result[0], result[1], groups, filters],
@@ -92,28 +68,6 @@ impl Geometry {
         match self.depthwise {
             _ if y.numel() == 0 => {}
             true => self.depthwise(op, pass == Pass::Transposed, [a, b], bias, &y)?,
-            false if is_narrow && pass == Pass::Forward => {
-                let Self { stride, padding, dilation, .. } = *self;
-                let pixels = a.device().tuning().depthwise.pixels_per_lane;
-                kernels::ConvNarrow {
-                    x: a,
-                    weight: b,
-                    bias,
-                    y: &y,
-                    batch,
-                    groups,
-                    channels,
-                    filters,
-                    image,
-                    result,
-                    taps,
-                    stride,
-                    padding,
-                    dilation,
-                    pixels,
-                }
-                .launch_as(op)?;
-            }
             false => self.implicit_gemm(op, pass, [a, b], bias, &y)?,
         }
         Ok(y)
