@@ -21,7 +21,7 @@ impl Geometry {
         [a, b]: [&Tensor<T>; 2],
         bias: Option<&Tensor<T>>,
     ) -> Option<Result<Tensor<T>>> {
-        let needs_padding = (self.channels | self.filters) % 8 != 0 && has_matrices::<T>(a.device());
+        let needs_padding = !(self.channels | self.filters).is_multiple_of(8) && has_matrices::<T>(a.device());
         let better = match pass {
             Pass::Forward => Some(self.summed_directly(op, [a, b], bias)),
             Pass::Transposed => self.mirrored().map(|mirrored| {
@@ -77,7 +77,7 @@ impl Geometry {
     /// The most neighbouring groups, if several, that are together still no wider than a few narrow ones.
     fn groups_to_merge(&self, device: &Device) -> Option<usize> {
         let most = 4 * device.tuning().depthwise.max_narrow_channels / self.channels.max(self.filters).max(1);
-        let fills_vectors = |count: usize| ((count * self.channels) | (count * self.filters)) % 8 == 0;
+        let fills_vectors = |count: usize| ((count * self.channels) | (count * self.filters)).is_multiple_of(8);
         (2..=most).rev().find(|&count| self.groups.is_multiple_of(count) && fills_vectors(count))
     }
 
