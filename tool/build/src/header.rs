@@ -81,7 +81,6 @@ fn defines(kernel: &Kernel, variant: &Variant, checked: bool) -> Vec<String> {
         flag("VK_SPILLS", kernel.spills()),
         flag("HAS_SUBGROUPS", variant.tier != Tier::Baseline),
         flag("HAS_HALF_DOT", variant.tier == Tier::HalfDot),
-        flag("HAS_MATRIX2", variant.tier == Tier::CooperativeMatrix2),
         format!("#define VK_BUFFERS {}", kernel.buffers.len()),
         format!("#define HAS_PROGRAM {}", kernel.constants.iter().any(|(name, _)| name == "IS_EPILOGUE")),
     ];

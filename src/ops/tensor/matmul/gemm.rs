@@ -96,8 +96,9 @@ impl<'a, T: Float> Gemm<'a, T> {
         // A tile that is moved inside the result must still start on a vector.
         let has_vectors = a.aligned && b.aligned && (!a.transposed || m.is_multiple_of(8));
         let can_be_direct = has_vectors && is_aligned(bias) && is_aligned(residual);
-        let whole_waves = direct::rows_of_whole_waves::<T>(device, shape, b.transposed).filter(|_| can_be_direct);
-        let plan = direct::Plan::new::<T>(device, shape, b.transposed).filter(|_| can_be_direct);
+        let whole_waves =
+            can_be_direct.then(|| direct::rows_of_whole_waves::<T>(device, shape, b.transposed)).flatten();
+        let plan = can_be_direct.then(|| direct::Plan::new::<T>(device, shape, b.transposed)).flatten();
         if !b.transposed && (whole_waves.is_some() || plan.is_some()) {
             b = Matrices::new(op, &b.tensor.flipped().untracked_copy::<T>(op)?.flipped(), batch, false)?;
         }
