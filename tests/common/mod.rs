@@ -3,9 +3,9 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::{LazyLock, Once};
+use std::sync::{LazyLock, Mutex, Once};
 
-use vulkern::{Device, DeviceKind, DeviceOptions, Mode, Tier};
+use vulkern::{Device, DeviceKind, DeviceOptions, Mode, Profile, Tier};
 
 /// Options for a test's own device: every schedule is verified, and nothing is cached on disk. Few pipelines are kept,
 /// since lavapipe's take megabytes each. No tier is off for being slow, or for failing.
@@ -18,6 +18,22 @@ pub fn options(mode: Mode) -> DeviceOptions {
 /// Vulkan's guaranteed limits, and no faster tier.
 pub fn smallest(options: DeviceOptions) -> DeviceOptions {
     options.disable(Tier::Subgroup).max_invocations(128).max_shared_bytes(16 << 10).max_groups(65_535)
+}
+
+static SHARED: Mutex<Vec<Device>> = Mutex::new(Vec::new());
+
+/// Marks a device that several tests use at once, so that [`profiled`] refuses it.
+pub fn share(device: Device) -> Device {
+    SHARED.lock().unwrap().push(device.clone());
+    device
+}
+
+/// `Device::profile`, which sees every thread's work. On a shared device a test would fail only now and then.
+#[track_caller]
+pub fn profiled<R>(device: &Device, body: impl FnOnce() -> vulkern::Result<R>) -> vulkern::Result<(R, Profile)> {
+    let is_shared = SHARED.lock().unwrap().contains(device);
+    assert!(!is_shared, "a test that profiles needs a device of its own");
+    device.profile(body)
 }
 
 /// The device in `Audit` and in `Fast`, with all its tiers first and then with fewer and fewer.
@@ -34,7 +50,7 @@ pub fn devices() -> &'static [Device] {
                 let key = |device: &Device| (device.mode(), device.info().tuning_hash.clone());
                 if !devices.iter().any(|known| key(known) == key(&device) && known.info().tiers == device.info().tiers)
                 {
-                    devices.push(device);
+                    devices.push(share(device));
                 }
             }
         }
@@ -48,9 +64,14 @@ pub fn both_modes() -> [&'static Device; 2] {
     [Mode::Audit, Mode::Fast].map(|mode| devices().iter().find(|device| device.mode() == mode).unwrap())
 }
 
-/// As [`both_modes`], for a test that clears faults, which on a shared device would be other tests' too.
+/// For a test that clears faults, profiles or counts, which on a shared device would take in other tests' work.
+pub fn own_device(mode: Mode) -> Device {
+    Device::with_options(options(mode)).unwrap()
+}
+
+/// An [`own_device`] in `Audit` and one in `Fast`.
 pub fn own_devices() -> [Device; 2] {
-    [Mode::Audit, Mode::Fast].map(|mode| Device::with_options(options(mode)).unwrap())
+    [Mode::Audit, Mode::Fast].map(own_device)
 }
 
 /// Runs `body` on each device, and names the device if it fails.

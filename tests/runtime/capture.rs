@@ -3,7 +3,7 @@
 use vulkern::optim::{AdamW, AdamWOptions};
 use vulkern::{Device, Error, Result, Rng, Tensor};
 
-use crate::common::{both_modes, on};
+use crate::common::{both_modes, on, profiled};
 use crate::{fast, open, refused, vector};
 
 #[test]
@@ -47,7 +47,7 @@ fn a_graph_owns_what_it_refers_to() {
 
 #[test]
 fn waiting_inside_a_capture_is_an_error_that_names_the_op() -> Result<()> {
-    let (device, other) = (fast(), both_modes()[0]);
+    let (device, other) = (&open(|options| options)?, both_modes()[0]);
     let (x, empty) = (vector(device, &[1.0f32])?, device.capture(|| Ok(()))?);
     let cases: [(&str, &dyn Fn() -> Result<()>); 7] = [
         ("item", &|| x.item().map(drop)),
@@ -55,7 +55,7 @@ fn waiting_inside_a_capture_is_an_error_that_names_the_op() -> Result<()> {
         ("synchronize", &|| device.synchronize()),
         ("capture", &|| device.capture(|| Ok(())).map(drop)),
         ("replay", &|| empty.replay()),
-        ("profile", &|| device.profile(|| Ok(())).map(drop)),
+        ("profile", &|| profiled(device, || Ok(())).map(drop)),
         ("zeros", &|| Tensor::<f32>::zeros(other, [1]).map(drop)),
     ];
     for (name, body) in cases {
@@ -99,7 +99,8 @@ fn independent_work_shares_barriers_and_dead_intermediates_share_memory() -> Res
     let chain = |step: i32| (0..20).try_fold(x.clone(), |y, _| y.add(step));
     let graph = device.capture(|| Ok([chain(1)?, chain(2)?, chain(3)?]))?;
     // Where the driver caps loops, any kernel can fault, and a graph ends with a report.
-    let reports = device.profile(|| graph.replay())?.1.spans().iter().filter(|span| span.op == "faults").count() as u64;
+    let reports =
+        profiled(&device, || graph.replay())?.1.spans().iter().filter(|span| span.op == "faults").count() as u64;
     let before = device.statistics();
     graph.replay()?;
     let after = device.statistics();
@@ -158,7 +159,7 @@ fn work_that_nothing_reads_is_left_out() {
             outside.copy_from(&root)?;
             x.softmax(0)
         })?;
-        let ((), profile) = device.profile(|| graph.replay())?;
+        let ((), profile) = profiled(device, || graph.replay())?;
         let ran = |op| profile.spans().iter().any(|span| span.op == op);
         assert!(ran("softmax") && !ran("exp") && !ran("cumsum"), "{profile}");
         assert_eq!(outside.to_vec()?, [1.0, 2.0]);

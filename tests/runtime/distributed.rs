@@ -11,6 +11,7 @@ use vulkern::io::Weights;
 use vulkern::optim::GradientBuffer;
 use vulkern::{Result, StateDict, Tensor, bf16};
 
+use crate::common::profiled;
 use crate::process::{role, succeeds, this_test, through};
 use crate::reference::{assert_close, values};
 use crate::train_gpt::{short_text, train, validation_loss};
@@ -103,7 +104,7 @@ fn the_last_layers_gradient_travels_before_the_first_ones_is_found() -> Result<(
         sums.accumulate(&hidden.mul(part(&last)?)?.sum(..)?.backward()?)
     })?;
     world.all_reduce(&mut sums)?;
-    let ((), profile) = device.profile(|| backward.replay().and_then(|()| world.all_reduce(&mut sums)))?;
+    let ((), profile) = profiled(device, || backward.replay().and_then(|()| world.all_reduce(&mut sums)))?;
     let exchange = profile.spans().iter().find(|span| span.op == "all_reduce" && span.kernel == "host").unwrap();
     let product = profile.spans().iter().rfind(|span| span.op.contains("matmul")).unwrap();
     assert!(exchange.start < product.start, "{exchange:?} follows {product:?}");

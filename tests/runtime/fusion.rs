@@ -2,7 +2,7 @@
 
 use vulkern::{ConvOptions, DType, Device, DeviceOptions, Float, Mode, Result, Rng, Tensor, Tier, bf16, f16, no_grad};
 
-use crate::common::{both_modes, is_software, takes_large_tiles};
+use crate::common::{both_modes, is_software, profiled, takes_large_tiles};
 use crate::{open, vector};
 
 const SHAPE: [usize; 3] = [3, 4, 8];
@@ -95,7 +95,7 @@ fn a_chain_is_one_dispatch_under_its_ops_names_unless_fusion_is_off() -> Result<
         let device = open(|options| options.fusion(fuses))?;
         let x = vector(&device, &[1.0f32, 5.0])?;
         let graph = device.capture(|| x.mul(3.0)?.add(1.0)?.sqrt())?;
-        let ((), profile) = device.profile(|| graph.replay())?;
+        let ((), profile) = profiled(&device, || graph.replay())?;
         let ops: Vec<_> = profile.spans().iter().map(|span| span.op).filter(|op| *op != "faults").collect();
         assert_eq!(ops, expected);
         assert_eq!(graph.output().to_vec()?, [2.0, 4.0]);
@@ -130,7 +130,7 @@ fn a_new_batch_size_compiles_nothing() -> Result<()> {
 fn replayed_ops<T: Float>(device: &Device, body: impl Fn() -> Result<Vec<Tensor<T>>>) -> Result<Vec<&'static str>> {
     let expected = bits(&body()?)?;
     let graph = device.capture(&body)?;
-    let ((), profile) = device.profile(|| graph.replay())?;
+    let ((), profile) = profiled(device, || graph.replay())?;
     assert_eq!(bits(graph.output())?, expected, "{} on {device:?}", T::DTYPE);
     let is_work = |span: &&vulkern::Span| {
         !["faults", "fill"].contains(&span.op) && !["audit_sweep", "fill", ""].contains(&span.kernel)

@@ -90,3 +90,17 @@ fn no_files_import_each_other_in_a_circle() {
     }
     assert!(imports.is_empty(), "these are in a circle, or import one: {:#?}", imports.keys());
 }
+
+#[test]
+fn no_test_profiles_a_shared_device() {
+    let files = if has_sources() { sources("tests".as_ref()) } else { Vec::new() };
+    for path in files.iter().filter(|path| !path.starts_with("tests/common") && !path.ends_with("layers.rs")) {
+        let text = std::fs::read_to_string(path).unwrap();
+        assert!(!text.contains(".profile(|"), "{path:?} must call `profiled`");
+        let has_static = text.lines().any(|line| line.contains("static DEVICE") || line.contains("LazyLock<Device>"));
+        assert!(
+            !has_static || text.contains("share(") || text.contains("share)"),
+            "{path:?} must `share` its static devices"
+        );
+    }
+}

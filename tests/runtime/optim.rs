@@ -7,7 +7,7 @@ use vulkern::optim::{
 };
 use vulkern::{AnyTensor, DType, Device, Error, Float, Gradients, Result, Rng, StateDict, Tensor, bf16, f16};
 
-use crate::common::{both_modes, devices, on};
+use crate::common::{both_modes, devices, on, profiled};
 use crate::reference::{Reference, assert_close, bits, values};
 use crate::{fast, open, refused, vector};
 
@@ -304,7 +304,7 @@ fn many_parameters_share_a_dispatch() -> Result<()> {
     let gradients = Tensor::concat(&weights, 0)?.square()?.sum(..)?.backward()?;
     let mut optimizer = AdamW::new(&weights, AdamWOptions::default())?;
     assert_eq!(
-        device.profile(|| optimizer.step(&gradients))?.1.spans().iter().filter(|span| span.op == "AdamW").count(),
+        profiled(&device, || optimizer.step(&gradients))?.1.spans().iter().filter(|span| span.op == "AdamW").count(),
         3
     );
     Ok(())
@@ -483,12 +483,13 @@ fn a_permuted_parameter_trains_as_a_contiguous_one() -> Result<()> {
 
 #[test]
 fn gradients_of_another_layout_are_copied_together() -> Result<()> {
+    let device = &open(|options| options)?;
     let weights: Vec<_> =
-        (0..3).map(|_| Ok(Tensor::zeros(fast(), [2, 3, 4])?.requires_grad())).collect::<Result<_>>()?;
-    let dy = Tensor::<f32>::arange(fast(), 0, 72, 1)?.reshape([6, 4, 3])?.transpose(1, 2)?;
+        (0..3).map(|_| Ok(Tensor::zeros(device, [2, 3, 4])?.requires_grad())).collect::<Result<_>>()?;
+    let dy = Tensor::<f32>::arange(device, 0, 72, 1)?.reshape([6, 4, 3])?.transpose(1, 2)?;
     let gradients = Tensor::concat(&weights, 0)?.backward_with(&dy)?;
     let mut optimizer = Sgd::new(&weights, SgdOptions::default().lr(1.0))?;
-    let ((), profile) = fast().profile(|| optimizer.step(&gradients))?;
+    let ((), profile) = profiled(device, || optimizer.step(&gradients))?;
     let copies = profile.spans().iter().filter(|span| span.op == "Sgd" && ["cast", "concat"].contains(&span.kernel));
     assert_eq!(copies.count(), 1, "{profile}");
     assert_eq!(Tensor::concat(&weights, 0)?.neg()?.to_vec()?, dy.to_vec()?);

@@ -3,6 +3,7 @@
 use serde_json::Value;
 use vulkern::{Error, Profile, Result, Tensor};
 
+use crate::common::profiled;
 use crate::{open, refused};
 
 fn ops(profile: &Profile) -> Vec<&str> {
@@ -14,7 +15,7 @@ fn a_profile_has_a_span_a_row_and_an_event_for_its_work() -> Result<()> {
     let device = open(|options| options)?;
     let x = Tensor::<f32>::ones(&device, [64])?;
     // More than one submission holds.
-    let (y, profile) = device.profile(|| (0..100).try_fold(x.neg()?, |y, _| y.add(1.0)))?;
+    let (y, profile) = profiled(&device, || (0..100).try_fold(x.neg()?, |y, _| y.add(1.0)))?;
     assert_eq!(y.to_vec()?, [99.0; 64]);
     assert_eq!(ops(&profile), [&["neg"][..], &["add"; 100]].concat());
     assert!(profile.spans().is_sorted_by_key(|span| span.start));
@@ -44,13 +45,13 @@ fn a_replay_is_profiled_and_an_error_ends_the_profile() -> Result<()> {
     let device = open(|options| options)?;
     let x = Tensor::<f32>::ones(&device, [4])?;
     let graph = device.capture(|| x.neg()?.add(3.0))?;
-    assert!(matches!(device.profile(|| x.neg()?.sum(2)), Err(Error::Axis { .. })));
-    refused(device.profile(|| device.profile(|| Ok(()))), &["another profile"]);
+    assert!(matches!(profiled(&device, || x.neg()?.sum(2)), Err(Error::Axis { .. })));
+    refused(profiled(&device, || profiled(&device, || Ok(()))), &["another profile"]);
     // Where the driver caps loops, any kernel can fault, and a graph ends with a report.
-    let ((), profile) = device.profile(|| graph.replay())?;
+    let ((), profile) = profiled(&device, || graph.replay())?;
     let replayed = ops(&profile);
     assert!(replayed == ["neg+add"] || replayed == ["neg+add", "faults"], "{replayed:?}");
     assert_eq!(graph.output().to_vec()?, [2.0; 4]);
-    assert!(device.profile(|| Ok(()))?.1.spans().is_empty());
+    assert!(profiled(&device, || Ok(()))?.1.spans().is_empty());
     Ok(())
 }

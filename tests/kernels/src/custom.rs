@@ -4,7 +4,7 @@ use vulkern::FaultKind::ReadOutOfBounds;
 use vulkern::custom::{launch_all_unchecked, launch_unchecked};
 use vulkern::{Error, Mode, Result, Tensor, f16, no_grad};
 
-use crate::common::on;
+use crate::common::{on, own_devices, profiled};
 use crate::kernels::{Change, ChangeAll, Shift};
 use crate::{all_modes, audited, expect_fault, tensor};
 
@@ -23,14 +23,13 @@ fn square(x: &Tensor<f32>) -> Result<Tensor<f32>> {
 
 #[test]
 fn a_rule_takes_part_in_a_replayed_and_profiled_step() {
-    // A profile times every thread, so the devices are its own.
-    on(&[Mode::Audit, Mode::Fast].map(crate::open), |device| {
+    on(&own_devices(), |device| {
         let x = tensor(device, &[1.0, -2.0])?.requires_grad();
         let graph = device.capture(|| square(&x)?.mul(3.0)?.sum(..)?.backward())?;
         graph.replay()?;
         assert_eq!(graph.output().get(&x).unwrap().to_vec()?, [6.0, -12.0]);
         x.write(&[4.0, 0.5])?;
-        let (_, profile) = device.profile(|| graph.replay())?;
+        let (_, profile) = profiled(device, || graph.replay())?;
         assert_eq!(graph.output().get(&x).unwrap().to_vec()?, [24.0, 3.0]);
         assert_eq!(profile.spans().iter().filter(|span| span.kernel == "shift").count(), 2);
         assert!(!no_grad(|| square(&x))?.is_tracked());

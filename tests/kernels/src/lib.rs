@@ -26,7 +26,8 @@ fn open(mode: Mode) -> Device {
 
 /// `Fast` is among them because a user's kernel runs checked there too.
 fn all_modes() -> &'static [Device; 3] {
-    static DEVICES: LazyLock<[Device; 3]> = LazyLock::new(|| [Mode::Audit, Mode::Checked, Mode::Fast].map(open));
+    static DEVICES: LazyLock<[Device; 3]> =
+        LazyLock::new(|| [Mode::Audit, Mode::Checked, Mode::Fast].map(open).map(common::share));
     // Tests take turns, since one would clear another's faults.
     static TURNS: Mutex<()> = Mutex::new(());
     thread_local!(static TURN: MutexGuard<'static, ()> = TURNS.lock().unwrap_or_else(PoisonError::into_inner));

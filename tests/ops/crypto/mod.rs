@@ -20,7 +20,8 @@ use crate::harness::*;
 /// The smallest device, with so little work to a submission that a few items are cut into parts and their grids split.
 fn cramped() -> &'static Device {
     static DEVICE: LazyLock<Device> = LazyLock::new(|| {
-        Device::with_options(common::smallest(common::options(Mode::Fast)).max_work(1 << 26).max_groups(4)).unwrap()
+        let options = common::smallest(common::options(Mode::Fast)).max_work(1 << 26).max_groups(4);
+        common::share(Device::with_options(options).unwrap())
     });
     &DEVICE
 }

@@ -27,11 +27,11 @@ pub struct Run<'a> {
     pub layout: Layout,
 }
 
-impl Run<'static> {
+impl<'a> Run<'a> {
     const FLOATS: [DType; 3] = [DType::F32, DType::F16, DType::Bf16];
 
     /// Each float type on each device, in each of `layouts`.
-    pub fn all(devices: impl IntoIterator<Item = &'static Device>, layouts: &[Layout]) -> Vec<Self> {
+    pub fn all(devices: impl IntoIterator<Item = &'a Device>, layouts: &[Layout]) -> Vec<Self> {
         let on = |device| Self::FLOATS.map(|dtype| layouts.iter().map(move |&layout| Self { device, dtype, layout }));
         devices.into_iter().flat_map(on).flatten().collect()
     }
@@ -39,7 +39,7 @@ impl Run<'static> {
     /// Compiling is most of the time, so only `VULKERN_TEST_EXHAUSTIVE` gives every combination. A GPU gets each type
     /// on each device and in each layout, and a software device each type once. `turn` picks the devices, and in a
     /// brief run the only one of those.
-    pub fn some(devices: impl IntoIterator<Item = &'static Device>, turn: usize) -> Vec<Self> {
+    pub fn some(devices: impl IntoIterator<Item = &'a Device>, turn: usize) -> Vec<Self> {
         let devices: Vec<_> = devices.into_iter().collect();
         if std::env::var_os("VULKERN_TEST_EXHAUSTIVE").is_some() {
             return Self::all(devices, &Layout::ALL);
@@ -58,9 +58,7 @@ impl Run<'static> {
         ];
         if common::is_brief() { vec![runs[turn % runs.len()]] } else { runs.into() }
     }
-}
 
-impl Run<'_> {
     pub fn upload<T: Value>(self, array: &Array) -> Result<Tensor<T>> {
         array.upload(self.device, self.layout)
     }

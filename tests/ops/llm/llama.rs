@@ -4,9 +4,10 @@
 use vulkern::io::Weights;
 use vulkern::models::{DecoderOptions, Llama, LlamaOptions, Lora, LoraOptions};
 use vulkern::nn::Module;
-use vulkern::{QuantFormat, Rng, SampleOptions, Tier};
+use vulkern::{Mode, QuantFormat, Rng, SampleOptions, Tier};
 
-use super::{expect_near, expected, gpu_tuned, ids, model, model_share, names};
+use super::{expect_near, expected, gpu_tuned, ids, model, model_share, names, own_gpu_tuned};
+use crate::common::{own_device, profiled};
 use crate::harness::*;
 
 /// The fixture has only the first logits of each token.
@@ -74,11 +75,10 @@ fn a_gguf_file_matches_transformers_in_bf16() {
 
 #[test]
 fn a_step_has_at_most_7_dispatches_a_layer() {
-    let device = both_modes()[1];
-    on([device], |device| {
+    on([&own_device(Mode::Fast)], |device| {
         let mut decoder =
             load::<f32>(device, "gguf")?.decoder(&[[1, 2], [3, 4]], DecoderOptions::default().steps(4))?;
-        let ((), profile) = device.profile(|| decoder.step())?;
+        let ((), profile) = profiled(device, || decoder.step())?;
         let own = profile.spans().iter().filter(|span| ["Llama", "decode_attention"].contains(&span.op)).count();
         // Each of the two layers has matrices of different formats, and the output layer is one more.
         assert!((2 * 5..=2 * 7 + 1).contains(&own) && profile.spans().len() <= own + 8, "{profile}");
@@ -123,11 +123,11 @@ fn a_step_rounds_its_activations_if_asked_or_by_the_profile() {
 
 #[test]
 fn a_step_of_a_few_sequences_takes_the_thin_tiles() {
-    on([gpu_tuned()], |device| {
+    on([&own_gpu_tuned()], |device| {
         let (ids, logits) = (ids("ids"), expected("gguf/logits").values);
         let mut decoder = load::<f16>(device, "gguf")?.decoder(&[&ids[..3]; 3], DecoderOptions::default().steps(1))?;
         decoder.tokens().write(&[ids[3]; 3])?;
-        let ((), profile) = device.profile(|| decoder.step())?;
+        let ((), profile) = profiled(device, || decoder.step())?;
         let is_thin = profile.to_string().contains("quant_thin");
         assert_eq!(is_thin, device.info().has(Tier::CooperativeMatrix), "{profile}");
         let wanted = logits[3 * KEPT..][..KEPT].repeat(3);

@@ -46,14 +46,16 @@ fn one_or_all(turn: usize) -> Vec<Run<'static>> {
 }
 
 /// In `Audit`, with NVIDIA's settings for packed products, and decoding the weights once from 40 rows.
+fn own_gpu_tuned() -> Device {
+    let profile: serde_json::Value = serde_json::from_str(include_str!("../../../tuning/nvidia.json")).unwrap();
+    let mut own = profile["settings"]["quant_gemv"].clone();
+    own["min_rows_to_decode"] = 40.into();
+    let options = crate::common::options(vulkern::Mode::Audit).tuning(serde_json::json!({ "quant_gemv": own }));
+    Device::with_options(options).unwrap()
+}
+
 fn gpu_tuned() -> &'static Device {
-    static DEVICE: LazyLock<Device> = LazyLock::new(|| {
-        let profile: serde_json::Value = serde_json::from_str(include_str!("../../../tuning/nvidia.json")).unwrap();
-        let mut own = profile["settings"]["quant_gemv"].clone();
-        own["min_rows_to_decode"] = 40.into();
-        let options = crate::common::options(vulkern::Mode::Audit).tuning(serde_json::json!({ "quant_gemv": own }));
-        Device::with_options(options).unwrap()
-    });
+    static DEVICE: LazyLock<Device> = LazyLock::new(|| crate::common::share(own_gpu_tuned()));
     &DEVICE
 }
 

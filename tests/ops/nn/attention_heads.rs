@@ -10,7 +10,7 @@ use crate::harness::*;
 /// It takes four queries of one item at a time, so a window leaves the last chunk of `chunks` without keys.
 static SMALL_CHUNKS: LazyLock<Device> = LazyLock::new(|| {
     let tuning = serde_json::json!({ "attention": { "chunk_scores": 48 } });
-    Device::with_options(options(Mode::Audit).tuning(tuning)).unwrap()
+    crate::common::share(Device::with_options(options(Mode::Audit).tuning(tuning)).unwrap())
 });
 
 fn plain<'a, T: Float>() -> AttentionOptions<'a, T> {

@@ -1,12 +1,10 @@
 //! The ways of attention that a tuning chooses among: staged or unstaged flash kernels, and products over chunks.
 
-use std::sync::LazyLock;
-
 use serde_json::json;
 use vulkern::{AttentionOptions, DType, Mode, Rng};
 
 use super::attention::Problem;
-use crate::common::options;
+use crate::common::{options, profiled};
 use crate::harness::*;
 
 /// In `Audit` and in `Fast`.
@@ -20,17 +18,13 @@ fn scalar(max_unstaged_head: usize) -> [Device; 2] {
     forced(json!({ "max_matrix_head": 0, "max_split_rows": 0, "by_products": [], "scalar": scalar }))
 }
 
-fn by_products(chunk_scores: usize) -> [Device; 2] {
+/// The shapes below are cut along the batch, the heads and the queries, each with a shorter last chunk.
+fn by_products() -> [Device; 2] {
     let rules = [(false, false), (false, true), (true, false), (true, true)].map(|(backward, half)| {
         json!({ "backward": backward, "half": half, "min_head": 0, "min_rows": 0, "min_keys": 0, "causal_queries": 12 })
     });
-    forced(json!({ "max_split_rows": 0, "chunk_scores": chunk_scores, "chunk_queries": 20, "by_products": rules }))
+    forced(json!({ "max_split_rows": 0, "chunk_scores": 6000, "chunk_queries": 20, "by_products": rules }))
 }
-
-static STAGED: LazyLock<[Device; 2]> = LazyLock::new(|| scalar(0));
-static UNSTAGED: LazyLock<[Device; 2]> = LazyLock::new(|| scalar(64));
-/// The shapes below are cut along the batch, the heads and the queries, each with a shorter last chunk.
-static PRODUCTS: LazyLock<[Device; 2]> = LazyLock::new(|| by_products(6000));
 
 /// Batch, heads, heads of keys, queries, keys and size.
 type Shape = [usize; 6];
@@ -66,7 +60,7 @@ fn problem([batch, heads, kv_heads, queries, keys, size]: Shape, causal: bool) -
 fn check(runs: Vec<Run>, shape: Shape, causal: bool, kernels: [&str; 2]) {
     let problem = problem(shape, causal);
     on_runs(runs, |run| {
-        let ((), profile) = run.device.profile(|| {
+        let ((), profile) = profiled(run.device, || {
             with_float!(run.dtype, T => problem.check::<T>(run, AttentionOptions::default().causal(causal))?);
             Ok(())
         })?;
@@ -77,7 +71,7 @@ fn check(runs: Vec<Run>, shape: Shape, causal: bool, kernels: [&str; 2]) {
     });
 }
 
-fn check_all(devices: &'static [Device; 2], kernels: [&str; 2]) {
+fn check_all(devices: &[Device; 2], kernels: [&str; 2]) {
     check(Run::all(devices, &[Layout::Contiguous]), GROUPED, true, kernels);
     let run = |dtype, layout| vec![Run { device: &devices[0], dtype, layout }];
     check(run(DType::F32, Layout::Strided), MORE_KEYS, true, kernels);
@@ -88,25 +82,27 @@ fn check_all(devices: &'static [Device; 2], kernels: [&str; 2]) {
 
 #[test]
 fn staged_kernels_match_a_loop() {
-    check(Run::all(&*STAGED, &[Layout::Contiguous]), GROUPED, true, ["attention", "attention_backward"]);
+    check(Run::all(&scalar(0), &[Layout::Contiguous]), GROUPED, true, ["attention", "attention_backward"]);
 }
 
 #[test]
 fn unstaged_kernels_match_a_loop() {
-    check_all(&UNSTAGED, ["attention_unstaged", "attention_backward_unstaged"]);
+    check_all(&scalar(64), ["attention_unstaged", "attention_backward_unstaged"]);
 }
 
 #[test]
 fn products_match_a_loop() {
     let kernels = ["attention_softmax", "attention_score_gradient"];
-    check_all(&PRODUCTS, kernels);
-    check(Run::all([&PRODUCTS[0]], &[Layout::Contiguous]), LARGE_HEAD, false, kernels);
+    let devices = by_products();
+    check_all(&devices, kernels);
+    check(Run::all([&devices[0]], &[Layout::Contiguous]), LARGE_HEAD, false, kernels);
 }
 
 #[test]
 fn long_rows_match_a_loop() {
+    let ([products, _], [unstaged, _]) = (by_products(), scalar(64));
     // Longer than a chunk and than a trip of its softmax, and in Audit than an unstaged walk under old lavapipe's cap.
-    for (device, keys) in [(&PRODUCTS[0], 5003), (&UNSTAGED[0], 790), (&UNSTAGED[0], 5003)] {
+    for (device, keys) in [(&products, 5003), (&unstaged, 790), (&unstaged, 5003)] {
         let problem = problem([1, 1, 1, 9, keys, 16], false);
         let run = Run { device, dtype: DType::F32, layout: Layout::Contiguous };
         println!("{keys} keys");
@@ -116,7 +112,7 @@ fn long_rows_match_a_loop() {
 
 #[test]
 fn products_give_any_one_gradient_with_the_same_bits() -> Result<()> {
-    let rng = Rng::new(&PRODUCTS[0], 1)?;
+    let rng = Rng::new(&by_products()[0], 1)?;
     let inputs = [4, 2, 2].map(|heads| rng.normal::<f32>([heads, 27, 16], 0.0, 1.0).unwrap());
     let gradient = |tracked: [bool; 3], of: usize| {
         let x = [0, 1, 2].map(|at| if tracked[at] { inputs[at].detach().requires_grad() } else { inputs[at].detach() });
@@ -134,6 +130,7 @@ fn other_options_stay_on_the_staged_kernels() {
     let mut rng = fastrand::Rng::with_seed(9);
     let inputs = [(); 4].map(|()| Array::random(&mut rng, &[27, 16]));
     let problem = Problem::new(inputs, |i| i[1] <= i[0] && i[0] - i[1] < 5, |_| 1.0);
-    let runs = [&PRODUCTS[0], &UNSTAGED[0]].map(|device| Run { device, dtype: DType::F32, layout: Layout::Contiguous });
+    let ([products, _], [unstaged, _]) = (by_products(), scalar(64));
+    let runs = [&products, &unstaged].map(|device| Run { device, dtype: DType::F32, layout: Layout::Contiguous });
     on_runs(runs.into(), |run| problem.check::<f32>(run, AttentionOptions::default().causal(true).window(5)));
 }

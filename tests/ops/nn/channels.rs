@@ -3,6 +3,7 @@
 use vulkern::BatchNormOptions;
 use vulkern::nn::{BatchNorm, Module};
 
+use crate::common::profiled;
 use crate::harness::*;
 
 fn options<'a, T: Float>() -> BatchNormOptions<'a, T> {
@@ -80,7 +81,7 @@ fn the_layers_bookkeeping_is_one_dispatch_that_a_bad_batch_skips() {
         let (layer, table) = (BatchNorm::<vulkern::bf16>::new(device, 1)?, tensor(device, &[1.0, 5.0], [2, 1])?);
         let batch = |rows: [i32; 2]| table.index_select(0, &Tensor::from_slice(device, &rows, [2])?);
         let (x, dy) = (batch([0, 1])?, table.clone());
-        let (_, profile) = device.profile(|| layer.forward(&x)?.backward_with(&dy))?;
+        let (_, profile) = profiled(device, || layer.forward(&x)?.backward_with(&dy))?;
         assert!(profile.spans().iter().all(|span| !["fill", "cast", "binary"].contains(&span.kernel)), "{profile}");
         assert!(layer.forward(&batch([0, 2])?)?.to_vec().is_err());
         layer.forward(&table.narrow(0, 0, 0)?)?;

@@ -5,7 +5,7 @@ use vulkern::{AttentionOptions, Device, Mode, Result, Rng, Tensor};
 
 use super::assert_near;
 use super::writer::{NONE, field, load_on, node, number};
-use crate::common::{both_modes, options};
+use crate::common::{own_device, profiled};
 
 /// A mask of as many rows and columns is too large for the host to fold.
 const TOKENS: usize = 36;
@@ -45,7 +45,7 @@ fn check(model: &Model, x: &Tensor<f32>, seen: &Tensor<bool>, hidden: f32) -> Re
     let expected = seen.where_cond::<f32>(x.matmul(&x.transpose(0, 1)?)?, hidden)?.softmax(-1)?.matmul(x)?.into();
     assert_near("a first run", &model.run([("x", x)])?["y"], &expected, 1e-5)?;
     assert_near("the tape", &model.forward([("x", x)])?["y"], &expected, 1e-5)?;
-    let (outputs, profile) = x.device().profile(|| model.run([("x", x)]))?;
+    let (outputs, profile) = profiled(x.device(), || model.run([("x", x)]))?;
     let ops = profile.spans().iter().map(|span| span.op.to_string());
     Ok((ops.collect(), outputs["y"].to_typed::<f32>()?.to_vec()?))
 }
@@ -56,7 +56,7 @@ fn input(device: &Device, tokens: usize) -> Result<Tensor<f32>> {
 
 #[test]
 fn a_constant_mask_costs_a_replay_nothing() -> Result<()> {
-    let x = input(both_modes()[1], TOKENS)?;
+    let x = input(&own_device(Mode::Fast), TOKENS)?;
     let patterns: [fn(usize, usize) -> bool; 5] = [
         |_, _| true,
         |query, key| key <= query,
@@ -83,8 +83,7 @@ fn a_constant_mask_costs_a_replay_nothing() -> Result<()> {
 
 #[test]
 fn a_mask_that_follows_the_shape_is_dropped_or_becomes_causal() -> Result<()> {
-    // On a device of its own, no other test adds pipelines.
-    let device = &Device::with_options(options(Mode::Fast))?;
+    let device = &own_device(Mode::Fast);
     let attention_pipelines =
         || device.compiled().iter().filter(|own| own.kernel.name.starts_with("attention")).count();
     let ones = [constant("true", 9, &[], &[1]), node("Expand", &["true", "shape"], "ones", NONE)];
@@ -104,7 +103,7 @@ fn a_mask_that_follows_the_shape_is_dropped_or_becomes_causal() -> Result<()> {
 
 #[test]
 fn a_mask_that_depends_on_data_follows_it() -> Result<()> {
-    let device = both_modes()[1];
+    let device = &own_device(Mode::Fast);
     let parts = [node("GreaterOrEqual", &["scores", "zero"], "seen", NONE)];
     for (hidden, fills) in [(f32::NEG_INFINITY, false), (f32::NEG_INFINITY, true), (f32::MIN, false)] {
         let model = attention(device, &parts, hidden, fills)?;

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use vulkern::io::Weights;
 use vulkern::nn::Module;
 use vulkern::onnx::{Model, Options};
-use vulkern::{AnyTensor, DType, Device, Error, Result, Tensor};
+use vulkern::{AnyTensor, DType, Device, Error, Mode, Result, Tensor};
 
 use super::{assert_matches, assert_near, tensors, tiny};
-use crate::common::{both_modes, own_devices};
+use crate::common::{both_modes, own_device, own_devices, profiled};
 use crate::process::{example, fails, succeeds};
 
 /// The older exporter spells out more.
-fn check_exports(name: &str, by_both: &[&str], by_script: &[&str]) -> Result<()> {
-    for (device, exporter, more) in [(both_modes()[1], "script", by_script), (both_modes()[1], "dynamo", &[])] {
+fn check_exports(device: &Device, name: &str, by_both: &[&str], by_script: &[&str]) -> Result<()> {
+    for (exporter, more) in [("script", by_script), ("dynamo", &[])] {
         let path = tiny(&format!("{name}-{exporter}"));
         let model = Model::load(device, &path)?;
         let found = model.patterns();
@@ -21,7 +21,7 @@ fn check_exports(name: &str, by_both: &[&str], by_script: &[&str]) -> Result<()>
         assert_matches(device, &model, &path, 2e-5)?;
         assert_eq!(model.graphs(), 1);
         if by_both.contains(&"attention") {
-            let (_, profile) = device.profile(|| model.run(tensors(device, &path, "in/")?))?;
+            let (_, profile) = profiled(device, || model.run(tensors(device, &path, "in/")?))?;
             assert!(profile.spans().iter().any(|span| span.op == "attention"), "{path:?}\n{profile}");
         }
     }
@@ -30,10 +30,11 @@ fn check_exports(name: &str, by_both: &[&str], by_script: &[&str]) -> Result<()>
 
 #[test]
 fn exports_match_at_other_sizes_and_run_our_kernels() -> Result<()> {
-    check_exports("convnet", &[], &["convolution with batch norm"])?;
-    check_exports("bert", &["attention", "linear"], &["layer norm", "GELU"])?;
-    check_exports("gpt2", &["attention", "GELU"], &["layer norm"])?;
-    check_exports("llama", &["attention", "RoPE", "RMS norm", "SiLU"], &[])
+    let device = &own_device(Mode::Fast);
+    check_exports(device, "convnet", &[], &["convolution with batch norm"])?;
+    check_exports(device, "bert", &["attention", "linear"], &["layer norm", "GELU"])?;
+    check_exports(device, "gpt2", &["attention", "GELU"], &["layer norm"])?;
+    check_exports(device, "llama", &["attention", "RoPE", "RMS norm", "SiLU"], &[])
 }
 
 #[test]

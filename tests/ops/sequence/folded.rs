@@ -105,7 +105,7 @@ impl Folded {
 /// Vulkan's guaranteed limits, in `Audit`.
 pub fn smallest() -> &'static Device {
     static DEVICE: LazyLock<Device> =
-        LazyLock::new(|| Device::with_options(common::smallest(common::options(Mode::Audit))).unwrap());
+        LazyLock::new(|| common::share(Device::with_options(common::smallest(common::options(Mode::Audit))).unwrap()));
     &DEVICE
 }
 

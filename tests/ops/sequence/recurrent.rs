@@ -3,6 +3,7 @@
 use vulkern::{RecurrentWeights, RnnActivation};
 
 use super::folded::{Breadth, Folded, folded_cases};
+use crate::common::profiled;
 use crate::harness::*;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -100,7 +101,7 @@ fn the_dispatches_of_a_scan_do_not_grow_with_its_length() -> Result<()> {
     let dispatches = |steps| {
         let x = Tensor::ones(&device, [2, steps, 4])?;
         Ok::<_, Error>(
-            device.profile(|| x.gru_scan(RecurrentWeights::new(&weight_ih, &weight_hh), None))?.1.spans().len(),
+            profiled(&device, || x.gru_scan(RecurrentWeights::new(&weight_ih, &weight_hh), None))?.1.spans().len(),
         )
     };
     // With many rows and a tiny k, the product takes one more. Old lavapipe cuts a longer scan into stretches.

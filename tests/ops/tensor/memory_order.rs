@@ -1,8 +1,8 @@
 //! Ops on permuted tensors give the values of contiguous ones, in results that lie as their inputs do.
 
-use vulkern::{Result, Rng, Tensor};
+use vulkern::{Mode, Result, Rng, Tensor};
 
-use crate::common::both_modes;
+use crate::common::{both_modes, own_device, profiled};
 
 type Single = Tensor<f32>;
 
@@ -54,7 +54,7 @@ fn elementwise_ops_and_their_gradients_keep_any_order() -> Result<()> {
 
 #[test]
 fn a_rotation_of_heads_and_its_gradient_need_no_copy_to_merge_them() -> Result<()> {
-    let rng = Rng::new(both_modes()[1], 2)?;
+    let rng = Rng::new(&own_device(Mode::Fast), 2)?;
     let (x, dy) = (whole(&rng, &[2, 5, 12])?.requires_grad(), whole(&rng, &[2, 5, 12])?);
     let angles = whole(&rng, &[5, 4])?;
     let graph = x.device().capture(|| {
@@ -64,7 +64,7 @@ fn a_rotation_of_heads_and_its_gradient_need_no_copy_to_merge_them() -> Result<(
         assert_eq!(y.strides(), heads.strides());
         Ok((y.transpose(1, 2)?.flatten(2, 3)?.backward_with(&dy)?, y))
     })?;
-    let ((), profile) = x.device().profile(|| graph.replay())?;
+    let ((), profile) = profiled(x.device(), || graph.replay())?;
     let ops: Vec<_> = profile.spans().iter().map(|span| span.op).collect();
     assert!(ops.contains(&"mul+add") && ops.iter().all(|op| !["reshape", "split_heads"].contains(op)), "{profile}");
     Ok(())
@@ -72,7 +72,7 @@ fn a_rotation_of_heads_and_its_gradient_need_no_copy_to_merge_them() -> Result<(
 
 #[test]
 fn sums_read_a_permuted_tensor_in_place() -> Result<()> {
-    let rng = Rng::new(both_modes()[0], 3)?;
+    let rng = Rng::new(&own_device(Mode::Audit), 3)?;
     for order in ORDERS {
         let x = whole(&rng, &SHAPE[..order.len()])?;
         for axes in [vec![0], vec![-1], vec![0, -1]] {
@@ -82,7 +82,7 @@ fn sums_read_a_permuted_tensor_in_place() -> Result<()> {
         }
     }
     let images = stored(&whole(&rng, &[2, 3, 5, 4])?, &[0, 2, 3, 1])?;
-    let (_, profile) = images.device().profile(|| images.mean([2, 3]))?;
+    let (_, profile) = profiled(images.device(), || images.mean([2, 3]))?;
     assert!(profile.spans().iter().all(|span| span.op != "mean" || span.kernel != "cast"), "{profile}");
     Ok(())
 }

@@ -4,17 +4,19 @@ use std::sync::LazyLock;
 
 use vulkern::Mode;
 
-use crate::common::{options, skip};
+use crate::common::{options, share, skip};
 use crate::harness::*;
 
 /// Pieces end inside a row, between rows, and inside the middle axis.
 const SHAPES: [&[usize]; 4] = [&[261], &[3, 87], &[87, 3], &[2, 29, 5]];
 const LARGE: usize = (1 << 31) + 1;
 
+fn own_lowered(mode: Mode) -> Device {
+    Device::with_options(options(mode).max_kernel_elements(64)).unwrap()
+}
+
 fn lowered(mode: Mode) -> &'static Device {
-    static DEVICES: LazyLock<[Device; 2]> = LazyLock::new(|| {
-        [Mode::Audit, Mode::Fast].map(|mode| Device::with_options(options(mode).max_kernel_elements(64)).unwrap())
-    });
+    static DEVICES: LazyLock<[Device; 2]> = LazyLock::new(|| [Mode::Audit, Mode::Fast].map(own_lowered).map(share));
     &DEVICES[usize::from(mode == Mode::Fast)]
 }
 
@@ -100,7 +102,7 @@ fn a_variance_and_its_gradient_take_pieces() {
 
 #[test]
 fn an_embedding_takes_its_table_and_its_ids_in_pieces() {
-    on([lowered(Mode::Audit)], |device| {
+    on([&own_lowered(Mode::Audit)], |device| {
         let mut rng = fastrand::Rng::with_seed(6);
         for (rows, width, count) in [(50, 12, 23), (3, 20, 9), (60, 5, 2), (4, 64, 3)] {
             let (table, ids) =

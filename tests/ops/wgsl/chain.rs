@@ -4,7 +4,7 @@ use vulkern::wgsl::Module;
 use vulkern::{Device, Mode, Result, Tensor};
 
 use super::{SCALE, compile, vector};
-use crate::common::{both_modes, devices, on, options};
+use crate::common::{both_modes, devices, on, options, profiled};
 
 #[test]
 fn a_chain_replays_between_built_in_ops() {
@@ -86,7 +86,7 @@ fn a_long_graph_outlives_its_kernel_and_is_profiled() {
         graph.replay()?;
         assert_eq!(graph.output().to_vec()?, [-3.0; 8]);
         x.write(&[5.0; 8])?;
-        let (_, profile) = device.profile(|| graph.replay())?;
+        let (_, profile) = profiled(device, || graph.replay())?;
         assert_eq!(graph.output().to_vec()?, [-5.0; 8]);
         assert_eq!(profile.spans().iter().filter(|span| (span.op, span.kernel) == ("main", "wgsl")).count(), 201);
         Ok(())
