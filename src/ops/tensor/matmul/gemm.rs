@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use super::direct;
 use super::gemv::{Small, gemv};
 use super::operand::Matrices;
 use super::split_k::{Epilogue, SplitK};
 use super::tiles::{GemmShape, Tiling, has_matrices};
-use crate::kernels::{self, Function};
-use crate::ops::tensor::strided::Walk;
+use super::{direct, staged};
+use crate::kernels::Function;
 use crate::{Float, Result, Tensor};
 
 /// `function(a·b + bias) + residual`, untracked. The caller has checked the shapes and the devices.
@@ -91,7 +90,7 @@ impl<'a, T: Float> Gemm<'a, T> {
         let on_matrices = has_matrices::<T>(device);
         // A padded copy costs one pass over an operand, and pays where each element is used many times.
         let pads = |uses: usize| on_matrices && uses >= 256 && (batches * m * n).saturating_mul(k) >= 1 << 30;
-        let (mut a, mut b) = (Matrices::new(op, a, batch, pads(n))?, Matrices::new(op, b, batch, pads(m))?);
+        let (a, mut b) = (Matrices::new(op, a, batch, pads(n))?, Matrices::new(op, b, batch, pads(m))?);
         let is_aligned = |x: Option<&Tensor<T>>| x.is_none_or(|x| x.layout().offset % 8 == 0);
         // A tile that is moved inside the result must still start on a vector.
         let has_vectors = a.aligned && b.aligned && (!a.transposed || m.is_multiple_of(8));
@@ -111,48 +110,9 @@ impl<'a, T: Float> Gemm<'a, T> {
             started.split = SplitK::new(op, plan.split_k, &started.outputs.y)?;
             return plan.launch(op, [&a, &b], &started.split, started.epilogue()).map(|()| started);
         }
-        let walk: Walk<2, 2> = loop {
-            match Walk::new(batch, [a.batch_strides(), b.batch_strides()]) {
-                Some(walk) => break walk,
-                None => (a, b) = (a.packed(op)?, b.packed(op)?),
-            }
-        };
-        let Tiling { tier, workgroup, tile_m, tile_n, tile_k, subgroups_m, k_per_split, split_k } =
-            Tiling::choose_dense::<T>(device, shape, accompanied);
-        started.split = SplitK::new(op, split_k, &started.outputs.y)?;
-
-        let strides = |x: &Matrices<T>, [inner, outer]: [usize; 2]| {
-            [x.pitch, if walk.shape[0] > 1 { inner } else { 0 }, if walk.shape[1] > 1 { outer } else { 0 }]
-        };
-        let Epilogue { bias, function, residual, y, preactivation } = started.split.in_gemm(started.epilogue());
-        kernels::Matmul {
-            a: &a.tensor,
-            b: &b.tensor,
-            bias,
-            residual,
-            y,
-            preactivation,
-            partials: started.split.partials(),
-            m,
-            n,
-            k,
-            batches: walk.shape,
-            a_strides: strides(&a, walk.strides[0]),
-            b_strides: strides(&b, walk.strides[1]),
-            k_per_split,
-            split_k,
-            workgroup,
-            tile_m,
-            tile_n,
-            tile_k,
-            subgroups_m,
-            a_along_k: !a.transposed,
-            b_along_k: b.transposed,
-            a_aligned: on_matrices && a.aligned,
-            b_aligned: on_matrices && b.aligned,
-            function,
-        }
-        .launch_on(op, tier)?;
+        let tiling = Tiling::choose_dense::<T>(device, shape, accompanied);
+        started.split = SplitK::new(op, tiling.split_k, &started.outputs.y)?;
+        staged::launch(op, [a, b], shape, tiling, started.split.partials(), started.split.in_gemm(started.epilogue()))?;
         Ok(started)
     }
 }

@@ -6,14 +6,14 @@ mod gemm;
 mod gemv;
 mod operand;
 mod split_k;
-mod sums;
+mod staged;
 mod tiles;
 
 pub use direct::takes_transposed;
 pub use fragments::has_known_layout;
 pub use gemm::{Gemm, Outputs, Started};
 pub use split_k::{Epilogue, SplitK};
-pub use sums::partial_sums;
+pub use staged::partial_sums;
 pub use tiles::{GemmShape, Tiling, has_matrices};
 
 use crate::tensor::{Dims, broadcast_shape};

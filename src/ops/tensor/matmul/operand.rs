@@ -45,6 +45,10 @@ impl<T: Float> Matrices<T> {
         Self { aligned: is_aligned(&tensor), tensor, transposed, pitch }
     }
 
+    pub fn batch(&self) -> &[usize] {
+        &self.tensor.shape()[..self.tensor.rank() - 2]
+    }
+
     pub fn batch_strides(&self) -> &[usize] {
         &self.tensor.strides()[..self.tensor.rank() - 2]
     }
