@@ -82,8 +82,12 @@ impl GemmTile {
             Tier::Baseline => 4 * k * (m + n + 8),
             Tier::HalfDot => 2 * k * (m + n + 8),
             _ if !self.has_whole_fragments() => return false,
-            // A convolution adds its tables.
-            _ => (2 * (m + n) * (k + 8)).max(64 * self.subgroups_m() * (n + 16)) + 16 * m.max(k) + 4 * k + 2 * n.max(k),
+            _ => {
+                // The epilogue reuses the staged tiles' memory for 16 padded rows of each subgroup's sums.
+                let strips = 64 * self.subgroups_m() * n + 512 * self.subgroups.max(2 * self.subgroups_m());
+                let tables_of_conv = 16 * m.max(k) + 4 * k + 2 * n.max(k);
+                (2 * (m + n) * (k + 8)).max(strips) + tables_of_conv
+            }
         };
         info.has(tier)
             && self.workgroup(info) <= info.limits.invocations as usize

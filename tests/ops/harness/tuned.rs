@@ -56,8 +56,8 @@ pub fn forced_gemm_tiles() -> impl Iterator<Item = Forced> {
         }
         let [m, n, k] = ["m", "n", "k"].map(|side| tile[side].as_u64().unwrap() as u32);
         let tier: Tier = tile["tier"].as_str().unwrap().parse().unwrap();
-        // The staged tiles, or each subgroup's strip of the epilogue.
-        let shared = (2 * (m + n) * (k + 8)).max(1280 * tile["subgroups"].as_u64().unwrap_or(0) as u32);
+        // The staged tiles, or each subgroup's strip of the epilogue with a convolution's tables.
+        let shared = (2 * (m + n) * (k + 8)).max(1536 * tile["subgroups"].as_u64().unwrap_or(0) as u32 + 16 * m);
         if !info.has(tier) || shared > info.limits.shared_bytes {
             skip(&format!("the device lacks the tier or the shared memory for {tile}"));
             return None;
