@@ -191,8 +191,38 @@ fn narrow_groups_match_a_loop() {
     };
     check(problem(4, 4), Run::all(both_modes(), &[Layout::Contiguous]));
     check(problem(6, 3), quick_runs(Layout::Offset));
-    // Without a stride the input's gradient is summed directly too, and the weight's takes these groups six at a time.
+    // The weight's gradient takes these groups six at a time.
     let axes = [[5, 3, 1, 1, 1], [9, 2, 1, 1, 2]];
     check(Problem { batch: 2, groups: 12, channels: 3, filters: 4, axes }, quick_runs(Layout::Contiguous));
     check(Problem { batch: 1, groups: 4, channels: 8, filters: 2, axes }, quick_runs(Layout::Offset));
+}
+
+#[test]
+fn every_phase_gets_the_bias_in_a_replay_too() -> Result<()> {
+    let (device, mut rng) = (both_modes()[0], fastrand::Rng::with_seed(8));
+    let mut random = |shape: &[usize]| Array::random(&mut rng, shape).upload::<f32>(device, Layout::Contiguous);
+    // One row of taps leaves every other row of pixels with the bias alone.
+    let (x, weight, bias) = (random(&[2, 8, 3, 4])?, random(&[8, 4, 1, 3])?, random(&[8])?);
+    let options = plain().stride(2).groups(2);
+    let graph = device.capture(|| x.conv_transpose2d(&weight, &bias, options))?;
+    graph.replay()?;
+    let expected = x.conv_transpose2d(&weight, None, options)?.add(bias.reshape([8, 1, 1])?)?;
+    assert_eq!(graph.output().to_vec()?, expected.to_vec()?);
+    Ok(())
+}
+
+#[test]
+fn the_phases_of_strided_narrow_groups_match_a_loop() {
+    // Phases with no tap, with fewer pixels than others or none, and with padding past the window's reach.
+    let mut rng = fastrand::Rng::with_seed(7);
+    for turn in 0..60 {
+        let strides = [[2, 2], [1, 2], [3, 1], [1, 4], [1, 1]][turn % 5];
+        let axes = strides.map(|stride| {
+            let [taps, dilation, padding] = [rng.usize(1..6), rng.usize(1..4), rng.usize(..5)];
+            let least = ((taps - 1) * dilation + 1).saturating_sub(2 * padding).max(1);
+            [least + rng.usize(..6), taps, stride, padding, dilation]
+        });
+        let problem = Problem { batch: 2, groups: 2, channels: 4, filters: [4, 8][turn % 2], axes };
+        check(problem, vec![Run { device: both_modes()[0], dtype: DType::F32, layout: Layout::Contiguous }]);
+    }
 }

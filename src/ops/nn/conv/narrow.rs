@@ -1,11 +1,27 @@
 //! Convolutions whose groups have so few channels and filters that a GEMM's tiles would be nearly empty.
 
-use super::passes::{Geometry, Pass};
+use super::passes::{Geometry, Pass, aligned};
 use crate::ops::tensor::matmul::has_matrices;
 use crate::{Device, Float, Result, Tensor, kernels};
 
 /// Keeps a lane of the narrow kernel far below old lavapipe's cap on loop trips.
 const MOST_TAPS: usize = 256;
+/// Each phase takes three launches.
+const MOST_PHASES: usize = 4;
+
+/// Along one axis, the pixels of an image that lie a stride apart, and the mirrored taps that reach them.
+#[derive(Clone, Copy)]
+struct Phase {
+    pixels: usize,
+    first_tap: usize,
+    taps: usize,
+    tap_step: usize,
+    /// Those of the forward pass that gives the pixels.
+    dilation: usize,
+    padding: usize,
+    /// A padding cannot be negative, so that pass gives this many pixels before the phase's own.
+    surplus: usize,
+}
 
 impl Geometry {
     pub fn is_narrow(&self, device: &Device) -> bool {
@@ -24,10 +40,7 @@ impl Geometry {
         let needs_padding = !(self.channels | self.filters).is_multiple_of(8) && has_matrices::<T>(a.device());
         let better = match pass {
             Pass::Forward => Some(self.summed_directly(op, [a, b], bias)),
-            Pass::Transposed => self.mirrored().map(|mirrored| {
-                let weight = b.flip([2, 3])?.transposed(1, 4).untracked_contiguous(op)?;
-                mirrored.summed_directly(op, [a, &weight], bias)
-            }),
+            Pass::Transposed => self.has_few_phases().then(|| self.transposed_by_phases(op, [a, b], bias)),
             Pass::Weight => self.groups_to_merge(a.device()).map(|count| self.weight_of_merged(op, count, [a, b])),
         };
         better.or_else(|| needs_padding.then(|| self.run_padded(op, pass, [a, b], bias)))
@@ -65,13 +78,74 @@ impl Geometry {
         Ok(y)
     }
 
-    /// Without a stride, the transposed pass is this forward one, on a weight that is mirrored and transposed.
-    fn mirrored(&self) -> Option<Self> {
-        let Self { channels, filters, image, result, taps, padding, dilation, .. } = *self;
-        let rest = |axis: usize| ((taps[axis] - 1) * dilation[axis]).checked_sub(padding[axis]);
-        let padding = [rest(0)?, rest(1)?];
-        let mirrored = Self { channels: filters, filters: channels, image: result, result: image, padding, ..*self };
-        (self.stride == [1, 1]).then_some(mirrored)
+    fn has_few_phases(&self) -> bool {
+        self.stride[0].saturating_mul(self.stride[1]) <= MOST_PHASES
+    }
+
+    /// Each phase of the stride is a forward pass without one, on its own taps of the mirrored and transposed weight.
+    fn transposed_by_phases<T: Float>(
+        &self,
+        op: &'static str,
+        [y, weight]: [&Tensor<T>; 2],
+        bias: Option<&Tensor<T>>,
+    ) -> Result<Tensor<T>> {
+        let Self { batch, groups, channels, filters, image, result, stride, .. } = *self;
+        let mirrored = weight.flip([2, 3])?.transposed(1, 4);
+        let pixels_of = |phases: [Phase; 2]| {
+            let forward = Self {
+                channels: filters,
+                filters: channels,
+                image: result,
+                result: phases.map(|phase| phase.surplus + phase.pixels),
+                taps: phases.map(|phase| phase.taps),
+                stride: [1; 2],
+                padding: phases.map(|phase| phase.padding),
+                dilation: phases.map(|phase| phase.dilation),
+                ..*self
+            };
+            let own = |x: Tensor<T>, axis: usize| {
+                let Phase { first_tap, taps, tap_step, .. } = phases[axis];
+                x.sliced(op, 2 + axis, first_tap, taps, tap_step)
+            };
+            let weight = aligned(op, &(0..2).fold(mirrored.clone(), own))?;
+            let wanted =
+                |x: Tensor<T>, axis: usize| x.sliced(op, 1 + axis, phases[axis].surplus, phases[axis].pixels, 1);
+            forward.summed_directly(op, [y, &weight], bias).map(|x| (0..2).fold(x, wanted))
+        };
+        let [rows, columns] = [0, 1].map(|axis| self.phases(axis));
+        if let ([row], [column]) = (&rows[..], &columns[..]) {
+            return aligned(op, &pixels_of([*row, *column])?);
+        }
+        let x = Tensor::uninit(op, y.device(), [batch, image[0], image[1], groups, channels])?;
+        for (top, &row) in rows.iter().enumerate() {
+            let lines = x.sliced(op, 1, top, row.pixels, stride[0]);
+            for (left, &column) in columns.iter().enumerate() {
+                lines.sliced(op, 2, left, column.pixels, stride[1]).assign(op, &pixels_of([row, column])?)?;
+            }
+        }
+        Ok(x)
+    }
+
+    fn phases(&self, axis: usize) -> Vec<Phase> {
+        let Self { image, taps, stride, padding, dilation, .. } = *self;
+        let [size, taps, stride, padding, dilation] = [image, taps, stride, padding, dilation].map(|pair| pair[axis]);
+        let tap_step = (1..stride).find(|step| step * dilation % stride == 0).unwrap_or(stride);
+        let phase = |first_pixel: usize| {
+            // Where a mirrored tap of the phase's first pixel falls, in the result spread out by the stride.
+            let place = |tap: usize| (first_pixel + padding) as isize - ((taps - 1 - tap) * dilation) as isize;
+            let first_tap = (0..taps).find(|&tap| place(tap) % stride as isize == 0);
+            let source = first_tap.map_or(0, |tap| place(tap) / stride as isize);
+            Phase {
+                pixels: (size - first_pixel).div_ceil(stride),
+                first_tap: first_tap.unwrap_or(0),
+                taps: first_tap.map_or(0, |first| (taps - first).div_ceil(tap_step)),
+                tap_step,
+                dilation: tap_step * dilation / stride,
+                padding: (-source).max(0) as usize,
+                surplus: source.max(0) as usize,
+            }
+        };
+        (0..stride.min(size)).map(phase).collect()
     }
 
     /// The most neighbouring groups, if several, that are together still no wider than a few narrow ones.
