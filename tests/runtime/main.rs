@@ -18,6 +18,7 @@ mod fusion;
 mod gpt;
 #[cfg(feature = "hub")]
 mod hub;
+mod interleaving;
 mod interop;
 mod layers;
 mod lifecycle;
