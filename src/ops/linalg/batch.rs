@@ -22,16 +22,22 @@ impl Tensor<f32> {
         [&self.shape()[..self.rank() - 2], last].concat()
     }
 
-    /// `solver`'s result for right-hand sides `b`: one vector, or matrices. It gets those in the batch of both.
+    /// Whether `solve` and `lstsq` take `b` as vectors: one, or one for each matrix. That reading wins, as in PyTorch.
+    pub(super) fn takes_as_vectors(&self, b: &Self) -> bool {
+        b.rank() == 1 || self.shape().split_last().is_some_and(|(_, rest)| rest == b.shape())
+    }
+
+    /// `solver`'s result for right-hand sides `b`, `vectors` or matrices. It gets matrices, in the batch of both.
     pub(super) fn for_sides(
         &self,
         op: &'static str,
         b: &Self,
+        vectors: bool,
         solver: impl FnOnce(&Self) -> Result<Self>,
     ) -> Result<Self> {
         let [_, rows, _] = self.matrix_sizes(op)?;
         b.expect_device(op, "b", self.device())?;
-        let sides = if b.rank() == 1 { b.unsqueeze(1)? } else { b.clone() };
+        let sides = if vectors { b.unsqueezed(op, -1)? } else { b.clone() };
         let shape = match *sides.shape() {
             [ref batch @ .., own, columns] if own == rows => {
                 broadcast_shape(batch, &self.batched(&[])).map(|batch| [&batch[..], &[rows, columns]].concat())
@@ -41,7 +47,7 @@ impl Tensor<f32> {
         let mismatch =
             || Error::shape(op, "b", format_args!("{rows} rows and a batch that fits {:?}", self.shape()), b.shape());
         let x = solver(&sides.expand(shape.ok_or_else(mismatch)?)?)?;
-        if b.rank() == 1 { x.squeeze(-1) } else { Ok(x) }
+        if vectors { x.squeeze(-1) } else { Ok(x) }
     }
 
     /// Untracked, with each matrix's largest element scaled to 1 so that squares stay in range, and the divisors.

@@ -122,14 +122,14 @@ impl Tensor<f32> {
         Ok((pivoted(&self.identities(rows, rows)?, &order)?.flipped(), lower, upper))
     }
 
-    /// The x with self·x = `b`, which is one vector, or matrices whose batch broadcasts.
+    /// The x with self·x = `b`, which is one vector, a vector for each matrix, or else matrices whose batch broadcasts.
     ///
     /// # Errors
     /// A pivot of exactly 0 gives [`Error::Argument`](crate::Error::Argument), with its item, when the result is read.
     pub fn solve(&self, b: &Self) -> Result<Self> {
         const OP: &str = "solve";
         self.side(OP)?;
-        self.for_sides(OP, b, |b| Factors::new(OP, self)?.solve(OP, b))
+        self.for_sides(OP, b, self.takes_as_vectors(b), |b| Factors::new(OP, self)?.solve(OP, b))
     }
 
     /// The inverse of each matrix. A singular one is an error, as in [`solve`](Self::solve).

@@ -113,15 +113,15 @@ impl Tensor<f32> {
         Ok((q, r))
     }
 
-    /// The x that brings self·x nearest to `b`, and with more columns than rows the shortest such. `b` is one vector, or
-    /// matrices whose batch broadcasts. The matrices must have full rank, as for PyTorch on CUDA.
+    /// The x that brings self·x nearest to `b`, and with more columns than rows the shortest such. `b` is as for
+    /// [`solve`](Self::solve). The matrices must have full rank, as for PyTorch on CUDA.
     ///
     /// # Errors
     /// A zero on the diagonal of R gives [`Error::Argument`](crate::Error::Argument), with its item, when the result is read.
     pub fn lstsq(&self, b: &Self) -> Result<Self> {
         const OP: &str = "lstsq";
         let [_, rows, columns] = self.matrix_sizes(OP)?;
-        self.for_sides(OP, b, |b| {
+        self.for_sides(OP, b, self.takes_as_vectors(b), |b| {
             if rows >= columns {
                 let (q, r) = self.tall_qr(OP)?;
                 return r.substituted(OP, Triangle::UPPER, &q.flipped().matmul(b)?);

@@ -73,7 +73,7 @@ impl Tensor<f32> {
     pub fn solve_triangular(&self, b: &Self, upper: bool, unitriangular: bool) -> Result<Self> {
         const OP: &str = "solve_triangular";
         self.side(OP)?;
-        self.for_sides(OP, b, |b| self.substituted(OP, Triangle { upper, unit: unitriangular }, b))
+        self.for_sides(OP, b, b.rank() == 1, |b| self.substituted(OP, Triangle { upper, unit: unitriangular }, b))
     }
 
     /// `b` has the whole batch.

@@ -109,3 +109,20 @@ fn empty_and_single_elements_pass() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn each_matrix_of_a_batch_may_have_its_own_vector() -> Result<()> {
+    let device = both_modes()[0];
+    // With as many matrices as rows, the vectors could pass for one matrix.
+    for batch in [2, 3] {
+        let scales = Tensor::<f32>::arange(device, 1, batch + 1, 1)?.unsqueeze(1)?;
+        let a = scales.expand([batch, 2])?.diag_embed(0)?;
+        let x = Tensor::<f32>::arange(device, 0, 2 * batch, 1)?.reshape([batch, 2])?;
+        let b = x.mul(&scales)?;
+        for got in [a.solve(&b)?, a.lstsq(&b)?] {
+            assert_eq!(got.shape(), x.shape());
+            expect("x", &got, &Array::read(&x)?, Tolerance::Through(1e-6))?;
+        }
+    }
+    Ok(())
+}
