@@ -71,6 +71,9 @@ impl<T: Float> Tensor<T> {
         let path = Tensor::full(device, [batch, states], blank as i32)?.slice_assign(1, 1.., 2, &targets)?;
         let repeats = path.eq(path.pad([2, 0], Padding::Constant(blank as f64))?.narrow(1, 0, states)?)?;
         let emissions = picked(self, 2, &path.expand([frames, batch, states])?)?.cast::<f32>()?.clamp(NEVER, None)?;
+        // Frames past a sequence's end may hold NaN, which a gradient of 0 would not stop.
+        let padding = Tensor::arange(device, 0, frames as f64, 1)?.unsqueeze(1)?.ge(input_lengths)?;
+        let emissions = emissions.masked_fill(&padding.unsqueeze(2)?, 0)?;
 
         // Before the first frame, all the probability lies on the first blank. Two states of none pad the start.
         let never = Padding::Constant(NEVER);

@@ -68,6 +68,18 @@ fn second_derivatives_of_sampling_and_ctc_match_differences() -> Result<()> {
 }
 
 #[test]
+fn ctc_ignores_what_follows_a_sequence() -> Result<()> {
+    let device = both_modes()[1];
+    let one = vector::<i32>(device, &[1.0])?;
+    for padding in [f64::NAN, f64::INFINITY] {
+        let x = vector::<f32>(device, &[-1.0, -0.5, padding, padding, padding, padding])?.requires_grad();
+        let loss = x.reshape([3, 1, 2])?.ctc_loss(&one.unsqueeze(0)?, &one, &one, CtcOptions::default())?;
+        expect_values(&loss.backward()?.get(&x).unwrap(), &[0.0, -1.0, 0.0, 0.0, 0.0, 0.0])?;
+    }
+    Ok(())
+}
+
+#[test]
 fn bad_arguments_name_their_op() -> Result<()> {
     let (volume, image) = (ones([1, 2, 3, 3, 3]), ones([1, 2, 3, 3]));
     let plain = Conv3dOptions::default();
