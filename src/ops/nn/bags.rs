@@ -2,7 +2,7 @@
 
 use crate::kernels::Merge;
 use crate::ops::tensor::places::{Negative, Places};
-use crate::{Error, Float, Index, Result, Tensor};
+use crate::{Error, Float, Index, Padding, Result, Tensor};
 
 const OP: &str = "embedding_bag";
 
@@ -16,7 +16,7 @@ pub enum BagMode<'a, T: Float> {
     WeightedSum(&'a Tensor<T>),
     /// Their mean.
     Mean,
-    /// The greatest of each column. Ties share the gradient.
+    /// The greatest of each column. The first of a tie gets the gradient.
     Max,
 }
 
@@ -51,8 +51,24 @@ impl<T: Float> Tensor<T> {
             Tensor::concat(&[&offsets, &Tensor::full(self.device(), [1], count as i32)?], 0)?.sliced(OP, 0, 1, bags, 1);
         let lengths = Places::locate(OP, &[count + 1], &[bags], &[(0, &ends.sub(&offsets)?)], Negative::Refused)?;
         let owners = offsets.searchsorted(&Tensor::arange(self.device(), 0, count as f64, 1)?, true)?.sub(1)?;
-        let y = Self::filled(OP, self.device(), &[bags, width], T::default())?
-            .merged_along(OP, 0, &owners, &picked, merge, false)?;
+        let zeros = Self::filled(OP, self.device(), &[bags, width], T::default())?;
+        let pooled = |rows: &Self| zeros.merged_along(OP, 0, &owners, rows, merge, false);
+        let y = match merge == Merge::Max && picked.records() {
+            true => picked.first_matches(&owners, &pooled(&picked.detach())?)?,
+            false => pooled(&picked)?,
+        };
         y.depend_on(OP, &lengths.words).map(|()| y)
+    }
+
+    /// Each bag's `greatest` again, from the first of these rows that has it. A merge would share the gradient among ties.
+    fn first_matches(&self, owners: &Tensor<i32>, greatest: &Self) -> Result<Self> {
+        let (device, count) = (self.device(), self.shape()[0] as i32);
+        let places = Places::locate(OP, &greatest.shape()[..1], owners.shape(), &[(0, owners)], Negative::Refused)?;
+        let matches = self.eq(places.pick(OP, Some(greatest), None, self.shape())?)?.logical_or(&self.isnan()?)?;
+        let rows = matches.where_cond(Tensor::<i32>::arange(device, 0, count, 1)?.unsqueeze(1)?, count)?;
+        // An empty bag gets the row past the last, of zeros.
+        let none = Tensor::filled(OP, device, greatest.shape(), count)?;
+        let firsts = none.merged_along(OP, 0, owners, &rows, Merge::Min, true)?;
+        self.pad([0, 0, 0, 1], Padding::Constant(0.0))?.gather(0, &firsts)
     }
 }

@@ -80,6 +80,16 @@ fn ctc_ignores_what_follows_a_sequence() -> Result<()> {
 }
 
 #[test]
+fn the_first_of_a_tie_in_a_bag_gets_the_gradient() -> Result<()> {
+    let device = both_modes()[0];
+    let table = vector::<f32>(device, &[1.0, -2.0, 1.0, -1.0, 0.0, -1.0])?.reshape([3, 2])?.requires_grad();
+    let (ids, offsets) = (vector::<i32>(device, &[2.0, 1.0, 0.0, 0.0])?, vector::<i32>(device, &[0.0, 3.0, 3.0])?);
+    let y = table.embedding_bag(&ids, &offsets, BagMode::Max)?;
+    expect_values(&y, &[1.0, -1.0, 0.0, 0.0, 1.0, -2.0])?;
+    expect_values(&y.sum(..)?.backward()?.get(&table).unwrap(), &[1.0, 1.0, 1.0, 0.0, 0.0, 1.0])
+}
+
+#[test]
 fn bad_arguments_name_their_op() -> Result<()> {
     let (volume, image) = (ones([1, 2, 3, 3, 3]), ones([1, 2, 3, 3]));
     let plain = Conv3dOptions::default();
