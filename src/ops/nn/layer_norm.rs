@@ -48,6 +48,9 @@ impl<T: Float> Tensor<T> {
 
     /// Divides each line along `axis` by its length, or by `eps` if that is more: `torch.nn.functional.normalize`.
     pub fn l2_normalize(&self, axis: isize, eps: f32) -> Result<Self> {
+        if let Some(x) = self.scalar_as_vector(axis) {
+            return x.l2_normalize(0, eps)?.squeeze(0);
+        }
         let norm = Norm { op: "l2_normalize", backward: "l2_normalize backward", scaling: Scaling::Length, eps };
         let axis = self.axis(norm.op, axis)?;
         let last = self.rank() - 1;

@@ -5,6 +5,11 @@ use crate::tensor::Dims;
 use crate::{Element, Error, Result, Tensor};
 
 impl<T: Element> Tensor<T> {
+    /// This tensor as a vector, if it has no axes and `axis` is 0 or -1. PyTorch lets an op along an axis take that.
+    pub(crate) fn scalar_as_vector(&self, axis: isize) -> Option<Self> {
+        (self.rank() == 0 && matches!(axis, 0 | -1)).then(|| self.unsqueeze(0).expect("a scalar has room for an axis"))
+    }
+
     /// A view of one `index` of `axis`, without that axis. A negative index counts from the end.
     pub fn select(&self, axis: isize, index: isize) -> Result<Self> {
         const OP: &str = "select";
@@ -22,6 +27,9 @@ impl<T: Element> Tensor<T> {
 
     /// A view with the axis `source` at `destination`, and the others in their order.
     pub fn movedim(&self, source: isize, destination: isize) -> Result<Self> {
+        if let Some(x) = self.scalar_as_vector(source) {
+            return x.movedim(0, destination)?.squeeze(0);
+        }
         let source = self.axis("movedim", source)?;
         let mut order: Dims = (0..self.rank()).filter(|&axis| axis != source).collect();
         order.insert(self.axis("movedim", destination)?, source);

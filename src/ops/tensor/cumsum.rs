@@ -21,6 +21,9 @@ impl<T: Number> Tensor<T> {
     /// The running sum along `axis`, accumulated in `f32` for halves. An integer sum that does not fit is an error.
     pub fn cumsum(&self, axis: isize) -> Result<Self> {
         const OP: &str = "cumsum";
+        if let Some(x) = self.scalar_as_vector(axis) {
+            return x.cumsum(0)?.squeeze(0);
+        }
         let axis = self.axis(OP, axis)?;
         let last = self.rank() - 1;
         let input = self.transposed(axis, last);

@@ -6,6 +6,9 @@ impl<T: Number> Tensor<T> {
     /// The middle element along `axis` and its index: the lower of two, or the first NaN if there is one.
     pub fn median(&self, axis: isize) -> Result<(Self, Tensor<i32>)> {
         const OP: &str = "median";
+        if let Some(x) = self.scalar_as_vector(axis) {
+            return x.median(0);
+        }
         let (at, len) = self.ranked_axis(OP, axis)?;
         let middle = self.argsort(axis, false)?.sliced(OP, at, (len - 1) / 2, 1, 1);
         let index = self.isnan()?.any_keepdim(axis)?.where_cond::<i32>(self.argmax_keepdim(axis)?, middle)?;
@@ -26,6 +29,9 @@ impl<T: Float> Tensor<T> {
     /// `q` in place of `axis`.
     pub fn quantile(&self, q: impl AsRef<[f64]>, axis: isize) -> Result<Self> {
         const OP: &str = "quantile";
+        if let Some(x) = self.scalar_as_vector(axis) {
+            return x.quantile(q, 0);
+        }
         let q = q.as_ref();
         let (at, len) = self.ranked_axis(OP, axis)?;
         if q.is_empty() || !q.iter().all(|q| (0.0..=1.0).contains(q)) {

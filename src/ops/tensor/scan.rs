@@ -7,6 +7,9 @@ impl<T: Number> Tensor<T> {
     /// The running product along `axis`, in `f32` for halves. Integers wrap. Its gradient is right at zeros too.
     pub fn cumprod(&self, axis: isize) -> Result<Self> {
         const OP: &str = "cumprod";
+        if let Some(x) = self.scalar_as_vector(axis) {
+            return x.cumprod(0)?.squeeze(0);
+        }
         let axis = self.axis(OP, axis)?;
         match T::DTYPE.is_float() {
             true => self.cast::<f32>()?.scanned(OP, axis, |a, b| a.mul(b))?.cast(),
@@ -17,6 +20,9 @@ impl<T: Number> Tensor<T> {
     /// The running maximum along `axis`, and the last index that has it. NaN is greatest.
     pub fn cummax(&self, axis: isize) -> Result<(Self, Tensor<i32>)> {
         const OP: &str = "cummax";
+        if let Some(x) = self.scalar_as_vector(axis) {
+            return x.cummax(0).and_then(|(values, indices)| Ok((values.squeeze(0)?, indices.squeeze(0)?)));
+        }
         let at = self.axis(OP, axis)?;
         let leads = self.detach().scanned(OP, at, |a, b| a.maximum(b))?.eq(self)?.logical_or(&self.isnan()?)?;
         let mut along = vec![1; self.rank() - at];
@@ -42,6 +48,9 @@ impl<T: Float> Tensor<T> {
     /// The logarithm of the running sum of eˣ along `axis`, without overflow.
     pub fn logcumsumexp(&self, axis: isize) -> Result<Self> {
         const OP: &str = "logcumsumexp";
+        if let Some(x) = self.scalar_as_vector(axis) {
+            return x.logcumsumexp(0)?.squeeze(0);
+        }
         self.cast::<f32>()?.scanned(OP, self.axis(OP, axis)?, |a, b| a.logaddexp(b))?.cast()
     }
 }

@@ -34,6 +34,9 @@ impl<T: Float> Tensor<T> {
     }
 
     fn normalised(&self, op: &'static str, backward: &'static str, axis: isize, logarithm: bool) -> Result<Self> {
+        if let Some(x) = self.scalar_as_vector(axis) {
+            return x.normalised(op, backward, 0, logarithm)?.squeeze(0);
+        }
         let axis = self.axis(op, axis)?;
         let last = self.rank() - 1;
         let input = self.transposed(axis, last);

@@ -10,14 +10,12 @@ impl<T: Element> Tensor<T> {
     ///
     /// The sort is stable in both directions. NaN is greater than any number, and the two zeros are equal.
     pub fn sort(&self, axis: isize, descending: bool) -> Result<(Self, Tensor<i32>)> {
-        let axis = self.axis("sort", axis)?;
-        self.first_in_order("sort", axis, descending, self.shape()[axis])
+        self.ordered("sort", axis, descending, None)
     }
 
     /// The indices that [`sort`](Self::sort) gives.
     pub fn argsort(&self, axis: isize, descending: bool) -> Result<Tensor<i32>> {
-        let axis = self.axis("argsort", axis)?;
-        Ok(self.detach().first_in_order("argsort", axis, descending, self.shape()[axis])?.1)
+        Ok(self.detach().ordered("argsort", axis, descending, None)?.1)
     }
 
     /// The `k` largest or smallest elements along `axis` and their indices: the first `k` of [`sort`](Self::sort), so
@@ -26,11 +24,27 @@ impl<T: Element> Tensor<T> {
     /// # Errors
     /// [`Error::Argument`] if the axis has fewer than `k` elements.
     pub fn top_k(&self, k: usize, axis: isize, largest: bool) -> Result<(Self, Tensor<i32>)> {
-        let axis = self.axis("top_k", axis)?;
-        if k > self.shape()[axis] {
-            return Err(Error::argument("top_k", "k", format_args!("at most {}", self.shape()[axis]), k));
+        self.ordered("top_k", axis, largest, Some(k))
+    }
+
+    /// The first `k` in order, or all.
+    fn ordered(
+        &self,
+        op: &'static str,
+        axis: isize,
+        descending: bool,
+        k: Option<usize>,
+    ) -> Result<(Self, Tensor<i32>)> {
+        if let Some(x) = self.scalar_as_vector(axis) {
+            let (values, indices) = x.ordered(op, 0, descending, k)?;
+            return Ok((values.squeeze(0)?, indices.squeeze(0)?));
         }
-        self.first_in_order("top_k", axis, largest, k)
+        let axis = self.axis(op, axis)?;
+        let k = k.unwrap_or(self.shape()[axis]);
+        if k > self.shape()[axis] {
+            return Err(Error::argument(op, "k", format_args!("at most {}", self.shape()[axis]), k));
+        }
+        self.first_in_order(op, axis, descending, k)
     }
 
     pub(crate) fn first_in_order(

@@ -65,6 +65,9 @@ impl<T: Element> Tensor<T> {
 
     /// Removes `axis` if its size is 1.
     pub fn squeeze(&self, axis: isize) -> Result<Self> {
+        if let Some(x) = self.scalar_as_vector(axis) {
+            return x.squeeze(0);
+        }
         let axis = self.axis("squeeze", axis)?;
         let mut shape = Dims::from(self.shape());
         if shape[axis] == 1 {
@@ -107,6 +110,9 @@ impl<T: Element> Tensor<T> {
 
     /// Swaps two axes.
     pub fn transpose(&self, a: isize, b: isize) -> Result<Self> {
+        if let Some(x) = self.scalar_as_vector(a) {
+            return x.transpose(0, b)?.squeeze(0);
+        }
         Ok(self.transposed(self.axis("transpose", a)?, self.axis("transpose", b)?))
     }
 

@@ -85,5 +85,5 @@ fn long_float_sums_have_the_same_bits_on_every_run() {
 #[test]
 fn a_bad_axis_is_refused() {
     refused!(ones([2, 3]).cumsum(2), Axis, "cumsum");
-    refused!(ones([]).cumsum(0), Axis, "cumsum");
+    refused!(ones([]).cumsum(1), Axis, "cumsum");
 }

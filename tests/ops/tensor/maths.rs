@@ -197,3 +197,21 @@ fn bad_arguments_name_their_op() {
     refused!(x.clamp_tensor(None, None), Argument, "clamp_tensor");
     refused!(x.cumprod(2), Axis, "cumprod");
 }
+
+#[test]
+fn a_scalar_has_the_axis_0() -> Result<()> {
+    let x = Tensor::<f32>::full(both_modes()[1], [], 3.0)?.requires_grad();
+    for axis in [0, -1] {
+        let views = [x.squeeze(axis)?, x.transpose(axis, 0)?, x.movedim(0, axis)?];
+        let scans = [x.cumsum(axis)?, x.cumprod(axis)?, x.cummax(axis)?.0, x.logcumsumexp(axis)?];
+        let ranks =
+            [x.sort(axis, true)?.0, x.top_k(1, axis, true)?.0, x.median(axis)?.0, x.quantile([0.3], axis)?.sum(0)?];
+        let same = views.into_iter().chain(scans).chain(ranks).map(|y| (y, 3.0, 1.0));
+        for (y, value, slope) in same.chain([(x.softmax(axis)?, 1.0, 0.0), (x.log_softmax(axis)?, 0.0, 0.0)]) {
+            assert_eq!((y.rank(), y.item()?, y.backward()?.get(&x).unwrap().item()?), (0, value, slope));
+        }
+        expect_values(&x.cosine_similarity(&x, axis, 1e-8)?, &[1.0])?;
+    }
+    refused!(x.transpose(0, 1), Axis, "transpose");
+    Ok(())
+}

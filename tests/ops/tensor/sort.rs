@@ -90,6 +90,6 @@ fn a_row_larger_than_a_workgroup_is_sorted_whole() {
 #[test]
 fn bad_arguments_are_refused() {
     refused!(ones([2, 3]).sort(2, false), Axis, "sort");
-    refused!(ones([]).argsort(0, false), Axis, "argsort");
+    refused!(ones([]).argsort(1, false), Axis, "argsort");
     refused!(ones([2, 3]).top_k(4, 1, true), Argument, "top_k");
 }
