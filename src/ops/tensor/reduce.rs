@@ -93,7 +93,7 @@ impl<T: Number> Tensor<T> {
             return y.confirmed(op, &folding.values(Fold::Residue, 1.0)?);
         }
         Ok(y.with_higher_gradient(op, [Some(self)], move |dy, _, _| {
-            let dy = if mean { dy.div(count as f64)? } else { dy };
+            let dy = if mean { dy.div(count.max(1) as f64)? } else { dy };
             Ok([Some(dy.expand(&shape)?)])
         }))
     }

@@ -222,7 +222,15 @@ impl Statistic {
             Self::Norm(f32::NEG_INFINITY) => x.abs()?.extreme(op, chosen, Fold::Min),
             Self::Norm(0.0) => sum(x.sign()?.abs()?),
             Self::Norm(2.0) => sum(x.square()?)?.pow_off_zero(0.5),
-            Self::Norm(p) => sum(x.abs()?.pow_off_zero(p)?)?.pow_off_zero(p.recip()),
+            Self::Norm(p) => {
+                let norm = sum(x.abs()?.pow_off_zero(p)?)?.pow_off_zero(p.recip())?;
+                // To a negative power, one zero outweighs all the rest.
+                if p < 0.0 {
+                    norm.masked_fill(&x.detach().abs()?.extreme(op, chosen, Fold::Min)?.eq(0)?, 0)
+                } else {
+                    Ok(norm)
+                }
+            }
             Self::LogSumExp => {
                 let top = x.detach().extreme(op, chosen, Fold::Max)?;
                 let top = top.isfinite()?.where_cond(&top, 0)?;

@@ -198,3 +198,11 @@ fn gradcheck_finds_a_wrong_rule_at_its_order() -> Result<()> {
     refused!(gradcheck(|[x]| x.sin(), [&x], options.eps(0.0)), Argument, "gradcheck");
     Ok(())
 }
+
+#[test]
+fn degenerate_reductions_have_tracked_gradients_of_zero() -> Result<()> {
+    let x = vector::<f32>(both_modes()[1], &[2.0, 0.0, -1.0])?.requires_grad();
+    expect_values(&x.norm(-1.0, 0)?.grad(&x)?, &[0.0; 3])?;
+    let mean_of_nothing = x.narrow(0, 0, 0)?.mean(0)?;
+    expect_values(&mean_of_nothing.mul(&x)?.grad(&x)?.grad(&x)?, &[0.0; 3])
+}
