@@ -85,7 +85,7 @@ impl<T: Float> Tensor<T> {
         let scores = self.detach().classes_last();
         check_targets(OP, &scores, targets, scores.rows_and_width(OP)?.1)?;
         let mask = mask.into().map(|mask| mask.spread_over(OP, "mask", targets)).transpose()?;
-        let right = scores.argmax(-1)?.eq(targets.cast::<i32>()?)?;
+        let right = scores.argmax(-1)?.eq(targets.index_words(OP)?.0.reinterpret::<i32>())?;
         mask.map_or(Ok(right.clone()), |mask| right.logical_and(&mask))?.cast::<i32>()?.sum(..)
     }
 

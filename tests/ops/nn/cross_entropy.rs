@@ -128,3 +128,10 @@ fn bad_shapes_are_refused() -> Result<()> {
     refused!(ones([3, 3]).linear_cross_entropy(&ones([5, 3]), None, &targets), Shape, "linear_cross_entropy");
     Ok(())
 }
+
+#[test]
+fn a_label_past_32_bits_is_not_accurate() -> Result<()> {
+    let scores = ones([3, 2]);
+    assert_eq!(scores.accuracy(&Tensor::from_slice(scores.device(), &[0, 1 << 32, i64::MIN], [3])?, None)?.item()?, 1);
+    Ok(())
+}
