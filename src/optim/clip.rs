@@ -17,9 +17,7 @@ pub fn clip_grad_norm(gradients: &mut Gradients, max_norm: f32) -> Result<Tensor
     if max_norm.is_nan() || max_norm < 0.0 {
         return Err(Error::argument(OP, "max_norm", "0 or more", max_norm));
     }
-    gradients
-        .iter()
-        .try_for_each(|(_, gradient)| with_float!(gradient.dtype(), T => gradient.typed::<T>().expect_untracked(OP)))?;
+    gradients.expect_untracked(OP)?;
     // The order of the elements does not matter, so a permuted gradient stays as it lies.
     let arrangements: Vec<_> = gradients.values_mut().map(|gradient| Arrangement::of(gradient)).collect();
     let dense = |(gradient, own): (&mut AnyTensor, &Arrangement)| with_float!(gradient.dtype(), T => own.stored(&gradient.typed::<T>())?.untracked_contiguous(OP).map(AnyTensor::from));

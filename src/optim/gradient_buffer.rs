@@ -74,9 +74,10 @@ impl GradientBuffer {
     /// Adds the gradients of its parameters. After an error it has added none.
     ///
     /// # Errors
-    /// [`Error::Gradient`] if none of its parameters has one though some are not frozen, or if a
+    /// [`Error::Gradient`] if none of its parameters has one though some are not frozen, if one is tracked, or if a
     /// [`LossScaler`](super::LossScaler) has unscaled only some of the gradients that this buffer has been given.
     pub fn accumulate(&mut self, gradients: &Gradients) -> Result<()> {
+        gradients.expect_untracked(OP)?;
         let scaling = gradients.scaling.added_to(self.scaling.get().copied(), OP)?;
         let dense =
             |x: &AnyTensor| with_float!(x.dtype(), T => x.typed::<T>().untracked_contiguous(OP).map(AnyTensor::from));

@@ -93,11 +93,12 @@ impl LossScaler {
     /// read them before [`step`](Self::step), which otherwise does it.
     ///
     /// # Errors
-    /// [`Error::Gradient`] if these gradients have been unscaled already.
+    /// [`Error::Gradient`] if these gradients have been unscaled already, or are tracked: the results are not.
     pub fn unscale(&mut self, gradients: &mut Gradients) -> Result<()> {
         if gradients.scaling != Scaling::Untouched {
             return Err(Error::Gradient { op: OP, reason: "these gradients have been unscaled already" });
         }
+        gradients.expect_untracked(OP)?;
         self.divide(gradients, &self.scale.clone())
     }
 
@@ -109,7 +110,7 @@ impl LossScaler {
     pub fn step<O: Options>(&mut self, optimizer: &mut Optimizer<O>, gradients: &mut Gradients) -> Result<()> {
         self.scale.expect_device(OP, "optimizer", optimizer.device())?;
         match gradients.scaling {
-            Scaling::Untouched => self.unscale(gradients)?,
+            Scaling::Untouched => self.divide(gradients, &self.scale.clone())?,
             Scaling::Summed => self.divide(gradients, &Tensor::ones(self.scale.device(), [])?)?,
             Scaling::Unscaled => {}
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{AnyTensor, Element, Tensor};
+use super::{AnyTensor, Element, Tensor, with_float};
 use crate::{Error, Result};
 
 /// Names a tracked tensor and its clones, as [`Gradients`] does. Later tensors have greater ids.
@@ -93,6 +93,13 @@ impl Gradients {
     pub fn subset(&self, tensors: impl IntoIterator<Item: Into<AnyTensor>>) -> Self {
         let ids = tensors.into_iter().filter_map(|tensor| tensor.into().tape_id());
         Self { all: ids.filter_map(|id| Some((id, self.all.get(&id)?.clone()))).collect(), scaling: self.scaling }
+    }
+
+    /// For an op whose results a loss could take in, and would then miss a term.
+    pub(crate) fn expect_untracked(&self, op: &'static str) -> Result<()> {
+        let records = |gradient: &AnyTensor| with_float!(gradient.dtype(), T => gradient.typed::<T>().records());
+        let reason = "its results are not tracked, and a gradient from `create_graph` is: use `no_grad`";
+        if self.all.values().any(records) { Err(Error::Gradient { op, reason }) } else { Ok(()) }
     }
 
     /// An edit may bring infinities that a loss scaler has not seen.

@@ -180,15 +180,8 @@ impl Gradients {
         if other.is_empty() {
             return Ok(());
         }
-        if other
-            .all
-            .values()
-            .chain(self.all.values())
-            .any(|gradient| with_float!(gradient.dtype(), T => gradient.typed::<T>().records()))
-        {
-            let reason = "its sums are not tracked, and a gradient from `create_graph` is: use `no_grad`";
-            return Err(Error::Gradient { op: OP, reason });
-        }
+        other.expect_untracked(OP)?;
+        self.expect_untracked(OP)?;
         let scaling = other.scaling.added_to((!self.is_empty()).then_some(self.scaling), OP)?;
         let sum = |(&id, gradient): (&u64, &AnyTensor)| {
             let sum = match self.all.get(&id) {

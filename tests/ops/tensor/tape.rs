@@ -1,6 +1,6 @@
 //! Gradients of chosen tensors, tapes that are kept, and edits of `Gradients`.
 
-use vulkern::optim::clip_grad_norm_of;
+use vulkern::optim::{GradientBuffer, LossScaler, clip_grad_norm_of};
 use vulkern::{BackwardOptions, Gradients, recompute};
 
 use crate::harness::*;
@@ -71,5 +71,7 @@ fn gradients_can_be_listed_and_edited() -> Result<()> {
     let mut tracked = a.square()?.sum(..)?.backward_using(BackwardOptions::default().create_graph(true))?;
     assert!(matches!(gradients.accumulate(&tracked), Err(Error::Gradient { op: "accumulate", .. })));
     refused!(clip_grad_norm_of(&mut tracked, [&a], 1.0), Gradient, "clip_grad_norm");
+    refused!(GradientBuffer::new([&a])?.accumulate(&tracked), Gradient, "GradientBuffer");
+    refused!(LossScaler::new(a.device(), Default::default())?.unscale(&mut tracked), Gradient, "LossScaler");
     Ok(())
 }
