@@ -1,6 +1,7 @@
 //! What a model is made of: named parameters, buffers and smaller modules.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -9,7 +10,8 @@ use crate::{AnyTensor, Element, Float, StateDict, Tensor};
 
 /// A layer or a model. It lists its members, and gets the rest. Its `forward` is its own, with any arguments.
 ///
-/// A `Vec`, a slice or an array of modules is a module whose members are called `0`, `1` and so on.
+/// A `Vec`, a slice or an array of modules is a module whose members are called `0`, `1` and so on. In a
+/// `BTreeMap`, as in a `ModuleDict`, they are called by their keys.
 pub trait Module {
     /// Lists this module's own parameters, buffers, modules and mode.
     fn members(&self, members: &mut Members);
@@ -159,6 +161,35 @@ impl<T: Float> Member for Option<Tensor<T>> {
     }
 }
 
+impl<T: Float> Member for Vec<Tensor<T>> {
+    fn list(&self, name: &str, members: &mut Members) {
+        list_parameters(self.iter().enumerate(), name, members);
+    }
+}
+
+impl<T: Float, const N: usize> Member for [Tensor<T>; N] {
+    fn list(&self, name: &str, members: &mut Members) {
+        list_parameters(self.iter().enumerate(), name, members);
+    }
+}
+
+impl<K: Display, T: Float> Member for BTreeMap<K, Tensor<T>> {
+    fn list(&self, name: &str, members: &mut Members) {
+        list_parameters(self.iter(), name, members);
+    }
+}
+
+/// As a `ParameterList` or a `ParameterDict` names them.
+fn list_parameters<'a, T: Float>(
+    all: impl Iterator<Item = (impl Display, &'a Tensor<T>)>,
+    name: &str,
+    members: &mut Members,
+) {
+    for (key, tensor) in all {
+        members.parameter(&format!("{name}.{key}"), tensor);
+    }
+}
+
 impl Member for TrainingMode {
     fn list(&self, _: &str, members: &mut Members) {
         members.mode(self);
@@ -182,6 +213,14 @@ impl<M: Module, const N: usize> Module for [M; N] {
 impl<M: Module> Module for Vec<M> {
     fn members(&self, members: &mut Members) {
         self[..].members(members);
+    }
+}
+
+impl<K: Display, M: Module> Module for BTreeMap<K, M> {
+    fn members(&self, members: &mut Members) {
+        for (key, module) in self {
+            members.module(&key.to_string(), module);
+        }
     }
 }
 

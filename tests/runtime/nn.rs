@@ -154,3 +154,26 @@ fn a_derived_module_lists_its_fields() -> Result<()> {
     assert!(!net.mode.is_training());
     Ok(())
 }
+
+#[test]
+fn a_derived_module_lists_collections_as_pytorch_does() -> Result<()> {
+    use std::collections::BTreeMap;
+
+    #[derive(Module)]
+    struct Collections {
+        list: Vec<Tensor<f32>>,
+        pair: [Tensor<f32>; 2],
+        gains: BTreeMap<&'static str, Tensor<f32>>,
+        heads: BTreeMap<String, LayerNorm<f32>>,
+    }
+
+    let gain = || Tensor::ones(fast(), []).map(Tensor::requires_grad);
+    let net = Collections {
+        list: vec![gain()?],
+        pair: [gain()?, gain()?],
+        gains: [("a", gain()?)].into(),
+        heads: [("depth".into(), LayerNorm::without_bias(fast(), 2)?)].into(),
+    };
+    assert_eq!(names(net.named_parameters()), ["list.0", "pair.0", "pair.1", "gains.a", "heads.depth.weight"]);
+    Ok(())
+}

@@ -6,7 +6,8 @@ use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::{Data, DeriveInput, Error, Field, LitStr, Member, Result};
 
-/// Lists each field of a struct under its name: a module, a `TrainingMode`, or a tensor, which is a parameter.
+/// Lists each field of a struct under its name: a module, a `TrainingMode`, or a tensor, which is a parameter. So is
+/// each tensor of a `Vec`, an array or a `BTreeMap`.
 ///
 /// | On a field | Effect |
 /// |---|---|
