@@ -200,10 +200,10 @@ impl<T: Float> Tensor<T> {
         let columns = self.cast::<f32>()?.reshaped(OP, maps)?.unbind(-1)?;
         let step = |grid: Tensor<f32>, (axis, &count): (usize, &usize)| {
             let end = if align_corners && count > 1 { 1.0 } else { 1.0 - 1.0 / count as f64 };
-            let steps = Tensor::<f32>::linspace(self.device(), -end, end, count).map_err(|error| error.in_op(OP))?;
+            let steps = Tensor::<f32>::linspace(self.device(), -end, end, count)?;
             columns[axes - 1 - axis].mul(steps.reshaped(OP, [&[count], &[1; 3][..axes - axis]].concat())?)?.add(grid)
         };
-        size.iter().enumerate().try_fold(columns[axes].clone(), step)?.cast()
+        size.iter().enumerate().try_fold(columns[axes].clone(), step).map_err(|error| error.in_op(OP))?.cast()
     }
 
     /// Each of the [K, 5] `boxes` (image, x₁, y₁, x₂, y₂) in these [N, C, H, W] images, as the means of bilinear samples
@@ -214,6 +214,10 @@ impl<T: Float> Tensor<T> {
     /// # Errors
     /// A box of an image that is not there gives [`Error::Index`] when the result is read.
     pub fn roi_align(&self, boxes: &Tensor<f32>, size: [usize; 2], options: RoiAlignOptions) -> Result<Self> {
+        self.aligned_boxes(boxes, size, options).map_err(|error| error.in_op("roi_align"))
+    }
+
+    fn aligned_boxes(&self, boxes: &Tensor<f32>, size: [usize; 2], options: RoiAlignOptions) -> Result<Self> {
         const OP: &str = "roi_align";
         let RoiAlignOptions { spatial_scale, sampling_ratio, aligned } = options;
         let (batch, channels, sides) = self.images(OP, 2)?;

@@ -108,6 +108,14 @@ fn bad_arguments_name_their_op() -> Result<()> {
     refused!(image.pixel_unshuffle(0), Argument, "pixel_unshuffle");
     refused!(image.grid_sample(&image, GridSampleOptions::default()), Shape, "grid_sample");
     refused!(image.affine_grid([2, 2], false), Shape, "affine_grid");
+    refused!(ones([1, 2, 3]).affine_grid([1 << 16; 2], false), Limit, "affine_grid");
+    refused!(ones([4, 4]).fold([1 << 15; 2], [2, 2], UnfoldOptions::default()), Limit, "fold");
+    refused!(image.roi_align(&ones([1, 5]), [1 << 30, 1], RoiAlignOptions::default()), Limit, "roi_align");
+    refused!(
+        ones([2, 2, 1]).conv1d(&ones([2; 3]), None, ConvOptions::default().padding_after(1 << 29)),
+        Limit,
+        "conv1d"
+    );
     refused!(image.prelu(&ones([3])), Shape, "prelu");
     refused!(image.instance_norm(&ones([3]), None, 0.0), Shape, "instance_norm");
     refused!(image.cosine_similarity(&image, 4, 0.0), Axis, "cosine_similarity");

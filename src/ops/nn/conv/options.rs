@@ -97,7 +97,8 @@ impl ConvOptions {
         let even = [0, 1].map(|axis| before[axis].min(after[axis]));
         let rest =
             [before[1] - even[1], after[1] - even[1], before[0] - even[0], after[0] - even[0]].map(|n| n as isize);
-        let x = if rest == [0; 4] { x.clone() } else { x.pad(&rest[..2 * axes], Padding::Constant(0.0))? };
+        let padded = || x.pad(&rest[..2 * axes], Padding::Constant(0.0)).map_err(|error| error.in_op(op));
+        let x = if rest == [0; 4] { x.clone() } else { padded()? };
         Ok((x, Self { padding: if axes == 1 { [even[1]; 2] } else { even }, ..self }))
     }
 
