@@ -2,6 +2,7 @@
 
 mod gguf;
 mod pieces;
+mod python;
 mod template;
 mod word_piece;
 

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use minijinja::value::{Kwargs, Value, ValueKind};
-use minijinja::{Environment, Error, ErrorKind, context};
+use minijinja::value::Value;
+use minijinja::{Environment, Error, context};
 use serde::Serialize;
+
+use super::python::{invalid, to_json, to_text};
 
 /// A template comes with the model, so it gets a bounded number of steps: this many, and as many for each message and each tool.
 const FUEL: u64 = 100_000;
-/// Of lists and maps in `tojson`, and of its indent.
-const MAX_NESTING: usize = 128;
 
 /// Settings for [`Tokenizer::chat_with`](super::Tokenizer::chat_with). Values are anything that serde can write, and a
 /// map keeps the order in which it gives its keys.
@@ -54,7 +54,7 @@ pub fn render(
     jinja.add_function("strftime_now", |format: &str| {
         jiff::fmt::strtime::format(format, &jiff::Zoned::now()).map_err(invalid)
     });
-    jinja.add_filter("tojson", to_json);
+    follow_python(&mut jinja);
     let usual = context! {
         messages, add_generation_prompt => true, tools => (), documents => (), ..Value::from_serialize(special_tokens)
     };
@@ -62,8 +62,18 @@ pub fn render(
     jinja.render_str(&without_generation_tags(template), variables)
 }
 
-fn invalid(why: impl ToString) -> Error {
-    Error::new(ErrorKind::InvalidOperation, why.to_string())
+/// Replaces what minijinja does otherwise than Python's Jinja.
+fn follow_python(jinja: &mut Environment) {
+    jinja.set_formatter(|output, _, value| Ok(output.write_str(&to_text(value)?)?));
+    jinja.add_filter("tojson", to_json);
+    jinja.add_filter("string", to_text);
+    jinja.add_filter("upper", |value: &Value| to_text(value).map(|text| text.to_uppercase()));
+    jinja.add_filter("trim", |value: &Value, letters: Option<&str>| {
+        let goes = |letter: char| letters.map_or(letter.is_whitespace(), |letters| letters.contains(letter));
+        to_text(value).map(|text| text.trim_matches(goes).to_owned())
+    });
+    jinja.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
+    jinja.add_test("sequence", |value: &Value| value.len().is_some());
 }
 
 /// Those tags only mark the assistant's text. Others take their place, so that white space is trimmed alike.
@@ -76,67 +86,4 @@ fn without_generation_tags(template: &str) -> String {
         }
     });
     replaced.collect::<Vec<_>>().join("{%")
-}
-
-/// The arguments of Python's `json.dumps`.
-struct Dumps {
-    ensure_ascii: bool,
-    sort_keys: bool,
-    indent: Option<usize>,
-    separators: [String; 2],
-}
-
-fn to_json(value: &Value, ensure_ascii: Option<bool>, arguments: Kwargs) -> Result<String, Error> {
-    let indent = arguments.get::<Option<usize>>("indent")?.map(|indent| indent.min(MAX_NESTING));
-    let separators = match arguments.get::<Option<Vec<String>>>("separators")? {
-        Some(both) => both.try_into().map_err(|_| invalid("`separators` takes two texts"))?,
-        None => [if indent.is_some() { "," } else { ", " }, ": "].map(String::from),
-    };
-    let flag = |name| arguments.get::<Option<bool>>(name).map(Option::unwrap_or_default);
-    let dumps = Dumps {
-        ensure_ascii: ensure_ascii.unwrap_or(flag("ensure_ascii")?),
-        sort_keys: flag("sort_keys")?,
-        indent,
-        separators,
-    };
-    arguments.assert_all_used()?;
-    dumps.value(value, 0)
-}
-
-impl Dumps {
-    fn value(&self, value: &Value, depth: usize) -> Result<String, Error> {
-        let [between_items, after_key] = &self.separators;
-        let (brackets, items): (_, Vec<String>) = match value.kind() {
-            _ if depth > MAX_NESTING => return Err(invalid("`tojson` was given a value that is nested too deeply")),
-            ValueKind::None => return Ok("null".into()),
-            ValueKind::Bool => return Ok(value.is_true().to_string()),
-            ValueKind::Number => return Ok(value.to_string()),
-            ValueKind::String => return Ok(self.text(value)),
-            ValueKind::Seq | ValueKind::Iterable => {
-                (['[', ']'], value.try_iter()?.map(|item| self.value(&item, depth + 1)).collect::<Result<_, _>>()?)
-            }
-            ValueKind::Map => {
-                let mut keys: Vec<Value> = value.try_iter()?.collect();
-                if self.sort_keys {
-                    keys.sort();
-                }
-                let entry =
-                    |key| Ok(format!("{}{after_key}{}", self.text(key), self.value(&value.get_item(key)?, depth + 1)?));
-                (['{', '}'], keys.iter().map(entry).collect::<Result<_, Error>>()?)
-            }
-            other => return Err(invalid(format!("`tojson` cannot write a value that is {other}"))),
-        };
-        let line = |depth: usize| {
-            self.indent.filter(|_| !items.is_empty()).map(|indent| format!("\n{}", " ".repeat(indent * depth)))
-        };
-        let [inner, outer] = [depth + 1, depth].map(|depth| line(depth).unwrap_or_default());
-        Ok(format!("{}{inner}{}{outer}{}", brackets[0], items.join(&format!("{between_items}{inner}")), brackets[1]))
-    }
-
-    fn text(&self, value: &Value) -> String {
-        let quoted = serde_json::Value::from(value.to_string()).to_string();
-        let escape =
-            |unit: u16| if unit < 0x7f { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") };
-        if self.ensure_ascii { quoted.encode_utf16().map(escape).collect() } else { quoted }
-    }
 }

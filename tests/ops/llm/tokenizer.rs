@@ -68,3 +68,22 @@ fn a_chat_takes_tools_and_variables() -> Result<()> {
     assert_eq!(rendered(ChatOptions::default().tools(&[json!({ "name": "add" })]))?, r#"[{"name": "add"}] add"#);
     Ok(())
 }
+
+#[test]
+fn a_template_sees_and_writes_values_as_python_does() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::copy(model("llama/tokenizer.json"), folder.path().join("tokenizer.json")).unwrap();
+    let message = json!({ "a": [null, true, 2.0, 1e-5, 1e21], "b": ["it's", "'\"\n"] });
+    for (template, expected) in [
+        ("{% if tools is iterable and tools | length > 0 %}some{% else %}none{% endif %}", "none"),
+        ("{{ ['', {}, [], 1, none] | select('sequence') | list | length }}", "3"),
+        ("{{ messages[0] }}", r#"{'a': [None, True, 2.0, 1e-05, 1e+21], 'b': ["it's", '\'"\n']}"#),
+        ("{{ ['a'] | string }} {{ ['a'] | upper }} {{ ['a'] | trim }} {{ 'aba' | trim('a') }}", "['a'] ['A'] ['a'] b"),
+        ("{{ messages[0].a | tojson }}", "[null, true, 2.0, 1e-05, 1e+21]"),
+    ] {
+        std::fs::write(folder.path().join("chat_template.jinja"), template).unwrap();
+        let tokenizer = Tokenizer::load(&folder)?;
+        assert_eq!(tokenizer.decode(&tokenizer.chat_with(&[&message], &ChatOptions::default())?)?, expected);
+    }
+    Ok(())
+}
