@@ -106,7 +106,7 @@ pub fn sizes(json: &Settings, partial: bool) -> Result<LlamaConfig> {
 
 /// Version 5 of `transformers` renamed the scaling, and moved the base into it.
 fn rope_settings(json: &Settings) -> Result<Option<Settings>> {
-    Ok(json.within("rope_scaling")?.or(json.within("rope_parameters")?))
+    Ok(json.within("rope_scaling")?.filter(|old| old.keys().next().is_some()).or(json.within("rope_parameters")?))
 }
 
 #[derive(Clone, Copy)]

@@ -13,8 +13,10 @@ pub const SMOLLM3: Folder = Folder {
         // Despite the key's name, 1 marks a layer that has the embedding.
         let listed = settings.list("no_rope_layers", "0 or 1 for each layer", config.layers, |flag| flag.as_u64())?;
         let turns = |index: usize| listed.as_ref().map_or(!(index + 1).is_multiple_of(period), |all| all[index] != 0);
-        let window = json::window(settings)?;
-        let slides = json::slides(settings, config, |index| !turns(index))?;
+        // The switch only matters where the layers' types are not listed.
+        let is_on = settings.flag("use_sliding_window", false)?;
+        let window = settings.nonzero_count("sliding_window")?;
+        let slides = json::slides(settings, config, |index| is_on && !turns(index))?;
         config.each_layer(|index, layer| {
             layer.attention.rotary.take_if(|_| !turns(index));
             layer.attention.window = window.filter(|_| slides[index]);

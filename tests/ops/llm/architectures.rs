@@ -266,6 +266,7 @@ fn older_settings_give_the_same_models() -> Result<()> {
             json!({ "rope_theta": 20, "rope_scaling": yarn, "sliding_window": 3 }),
             &["rope_parameters", "layer_types"],
         ),
+        ("qwen2", json!({ "rope_scaling": {} }), &[]),
         ("qwen2_windowed", json!({}), &["layer_types"]),
         ("smollm3", json!({}), &["no_rope_layers", "rope_parameters"]),
         ("qwen3_5", json!({ "full_attention_interval": 2 }), &["layer_types"]),
@@ -274,6 +275,14 @@ fn older_settings_give_the_same_models() -> Result<()> {
         let logits = one_pass(&changed(name, changes, removed)?, LENGTH)?;
         expect_near(name, &logits, &expected(&format!("{name}/logits")), model_share::<f32>())?;
     }
+    Ok(())
+}
+
+#[test]
+fn smollm3_has_a_window_where_its_layer_types_say() -> Result<()> {
+    let types = ["sliding_attention", "full_attention", "full_attention", "full_attention"];
+    let model = changed("smollm3", json!({ "sliding_window": 5, "layer_types": types }), &[])?;
+    assert_eq!([0, 3].map(|index| model.config().pattern[index].attention.window), [Some(5), None]);
     Ok(())
 }
 
