@@ -96,6 +96,15 @@ impl Call<'_> {
         self.optional(at).ok_or_else(|| invalid(format_args!("input {at} is missing")))
     }
 
+    pub fn picked<const N: usize>(&self, inputs: [usize; N]) -> [Option<Value>; N] {
+        inputs.map(|at| self.optional(at).cloned())
+    }
+
+    /// The same node on other inputs, for an op that is another one in disguise.
+    pub fn with_inputs(&self, inputs: impl Into<Vec<Option<Value>>>) -> Self {
+        Call { inputs: inputs.into(), ..*self }
+    }
+
     /// The inputs from `start` on, none of which may be left out.
     pub fn rest(&self, start: usize) -> Result<Vec<Value>> {
         (start..self.inputs.len()).map(|at| self.input(at).cloned()).collect()

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use prost::bytes::Bytes;
 use rustc_hash::FxHashMap;
 
+use super::file::doubles;
 use super::file::proto::{self, Parsed, decode};
 use super::file::tensors::{self, Folder, Stored};
 use super::graph::{Attribute, Graph, Node, Op, Slot};
@@ -202,16 +203,17 @@ impl<'a> Lowering<'a> {
             return Err(format!("nests subgraphs or functions past the limit of {MAX_DEPTH}, or one calls itself"));
         }
         self.spend(encoded.len(), 0)?;
-        // Files are not always in order, so every name is defined before any is used.
         let mut decoded = Vec::new();
         for bytes in encoded {
             let node: proto::Node = decode(bytes)?;
             let nested: usize = node.attribute.iter().map(Bytes::len).sum();
             self.spend(node.input.len() + node.output.len() + node.attribute.len(), bytes.len() - nested)?;
-            for name in node.output.iter().filter(|name| !name.is_empty()) {
-                self.define(scope, name)?;
-            }
             decoded.push(node);
+        }
+        doubles::skip_casts_before_is_inf(&mut decoded);
+        // Files are not always in order, so every name is defined before any is used.
+        for name in decoded.iter().flat_map(|node| &node.output).filter(|name| !name.is_empty()) {
+            self.define(scope, name)?;
         }
         let mut nodes = Vec::new();
         decoded.into_iter().try_for_each(|node| self.node(node, scope, &mut nodes))?;
@@ -328,7 +330,7 @@ impl<'a> Lowering<'a> {
         Ok(Some(match name {
             "value" => {
                 let tensor = decode(&value.t.unwrap_or_default())?;
-                let Some(number) = tensors::single_double(&tensor) else { return self.stored(&tensor, false) };
+                let Some(number) = doubles::single_double(&tensor) else { return self.stored(&tensor, false) };
                 Stored::inline(DType::F32, &vec![1; tensor.dims.len()], bytes(&[number]).to_vec())
             }
             "value_float" => Stored::inline(DType::F32, &[], bytes(&[value.f]).to_vec()),

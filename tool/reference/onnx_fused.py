@@ -24,8 +24,13 @@ def ints(*values: Any) -> Any:
     return np.array(values, np.int32)
 
 
+def levels(*shape: int) -> Any:
+    return RANDOM.integers(256, size=shape, dtype=np.uint8)
+
+
 class Graph:
-    def __init__(self) -> None:
+    def __init__(self, opset: int = 17) -> None:
+        self.opset = opset
         self.nodes: list[Any] = []
         self.inputs: dict[str, Any] = {}
         self.constants: list[Any] = []
@@ -53,7 +58,7 @@ class Graph:
         inputs = [helper.make_tensor_value_info(key, kind(x.dtype), x.shape) for key, x in self.inputs.items()]
         outputs = [onnx.ValueInfoProto(name=key) for key in self.outputs]
         graph = helper.make_graph(self.nodes, name, inputs, outputs, self.constants)
-        opsets = [helper.make_opsetid("", 17), helper.make_opsetid("com.microsoft", 1)]
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
         onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=9), FOLDER / f"{name}.onnx")
         return FOLDER / f"{name}.onnx"
 
@@ -92,10 +97,10 @@ def quantised() -> None:
         (8, 64, 32, 0, 0),
     ]:
         blocks = -(-width // block)
-        levels = RANDOM.integers(256, size=[6, blocks, block * bits // 8], dtype=np.uint8)
+        weights = levels(6, blocks, block * bits // 8)
         scales = (RANDOM.integers(1, 64, [6, blocks]) / 512).astype(np.float32) if exact else normal(6, blocks) / 16
-        points = RANDOM.integers(256, size=[6, -(-blocks * bits // 8)], dtype=np.uint8) if zeros else None
-        operands = [normal(1, 3, width), levels, scales, points, None, normal(6)]
+        points = levels(6, -(-blocks * bits // 8)) if zeros else None
+        operands = [normal(1, 3, width), weights, scales, points, None, normal(6)]
         graph.add("MatMulNBits", operands, K=width, N=6, bits=bits, block_size=block)
     graph.write("fused-quantised")
 
@@ -162,6 +167,63 @@ def control() -> None:
     save_file(arrays | {"in/x": inputs["x"]}, FOLDER / "control.safetensors")
 
 
+def grid(scale: Any, zero: Any) -> list[Any]:
+    return [np.array(scale, np.float32), np.array(zero, np.uint8)]
+
+
+def integers() -> None:
+    """What onnxruntime's quantiser writes."""
+    graph, a, b, y = Graph(), grid(0.0123, 120), grid(0.0171, 101), grid(0.0217, 131)
+    columns, matrix = grid([0.011, 0.02, 0.007], [100, 128, 140]), levels(5, 3)
+    graph.add("MatMulIntegerToFloat", [levels(2, 5), matrix, a[0], columns[0], a[1], columns[1], normal(3)])
+    graph.add("DynamicQuantizeMatMul", [normal(2, 5), matrix, *columns, normal(3)])
+    for result in ([], y):
+        graph.add("QGemm", [levels(2, 5), *a, levels(3, 5), *columns, ints(900, -70, 5), *result], transB=1, alpha=0.7)
+    projection = [levels(2, 3, 4), levels(4, 12), normal(12), a[0], b[0]]
+    graph.add("QAttention", [*projection, ints(3, 2), a[1], b[1]], num_heads=2)
+    tables = [levels(5, 4), levels(3, 4), levels(2, 4), levels(4), levels(4), ints([1, 1, 0])]
+    grids = [part for parts in zip(a, b, y, b, a, strict=True) for part in parts]
+    graph.add("QEmbedLayerNormalization", [ints([1, 4, 2]), ints([0, 0, 1]), *tables, *grids], "ym")
+    for op in ("QLinearAdd", "QLinearMul"):
+        graph.add(op, [levels(2, 5), *a, levels(5), *b, *y])
+    graph.add("QLinearWhere", [normal(2, 5) > 0, levels(2, 5), *a, levels(2, 5), *b, *y])
+    graph.add("QLinearConcat", [*y, levels(2, 5), *a, levels(2, 5), *b], axis=1)
+    graph.add("QLinearSigmoid", [levels(2, 5), *a, *grid(1 / 256, 0)])
+    graph.add("QLinearSoftmax", [levels(2, 5), *a, *grid(1 / 256, 0)], axis=-1, opset=13)
+    graph.add("QLinearLeakyRelu", [levels(2, 5), *a, *y], alpha=0.2)
+    graph.add("QLinearGlobalAveragePool", [levels(1, 2, 3, 3), *a, *b])
+    graph.add("QLinearAveragePool", [levels(1, 2, 3, 3), *a, *b], kernel_shape=[2, 2])
+    layer = [normal(2, 1, 3), levels(2, 3, 8), levels(2, 2, 8), normal(2, 16), None, None, None, None]
+    both = grid([0.011, 0.007], [100, 140])
+    graph.add("DynamicQuantizeLSTM", [*layer, *both, *both], "yhc", hidden_size=2, direction="bidirectional")
+    for zeros in (None, levels(5, 2)):
+        table = [levels(5, 24), np.array([[4, 0, -2]]), normal(5, 3), zeros]
+        graph.add("GatherBlockQuantized", table, bits=4, block_size=16, gather_axis=0, quantize_axis=1)
+    graph.write("fused-integers")
+
+
+def corners() -> None:
+    """Settings that real models have, and that ONNX's node cases lack."""
+    graph, empty = Graph(18), np.zeros(0, np.float32)
+    floor: dict[str, Any] = {"domain": "", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    graph.add("Resize", [normal(1, 1, 10, 11), normal(1), np.array([1, 1, 0.7, 0.6], np.float32)], **floor)
+    graph.add("Resize", [normal(1, 1, 21, 2), None, None, np.array([1, 1, 27, 2])], **floor)
+    graph.add("STFT", [normal(1, 14), np.array(3), normal(8), np.array(8)], domain="")
+    graph.add("GroupNormalization", [normal(1, 4, 3), normal(2), normal(2)], domain="", num_groups=2)
+    graph.add("ConvInteger", [levels(1, 2, 301), levels(1, 2, 300) | 128, np.array(3, np.uint8)], domain="")
+    graph.add("DynamicQuantizeLinear", [empty], "ysz", domain="")
+    (wide,) = graph.add("Cast", [np.array([1, np.inf, -3e38], np.float32)], domain="", to=onnx.TensorProto.DOUBLE)
+    graph.outputs.remove(wide)
+    graph.add("IsInf", [wide], domain="")
+    starts = normal(1, 12, 2)
+    boxes = [np.concatenate([starts, starts + 1], 2), normal(1, 3, 12), np.array([4]), np.array([0.3], np.float32)]
+    for least in (0.1, 9):
+        graph.add("NonMaxSuppression", [*boxes, np.array([least], np.float32)], domain="")
+    graph.add("FusedMatMul", [normal(2, 3, 4), normal(5, 3, 4)], transBatchA=1, transBatchB=1, transB=1)
+    graph.add("FusedGemm", [normal(2, 3), normal(3, 4), normal(4)], activation="LeakyRelu", activation_alpha=0.2)
+    graph.write("corners")
+
+
 if __name__ == "__main__":
-    for write in (layers, quantised, attention, packed, recurrent, control):
+    for write in (layers, quantised, attention, packed, recurrent, control, integers, corners):
         write()

@@ -1,5 +1,6 @@
 //! The file format.
 
+pub mod doubles;
 pub mod proto;
 pub mod save;
 pub mod tensors;

@@ -36,15 +36,6 @@ pub fn dtype(code: i64) -> Result<DType, String> {
     }
 }
 
-/// A lone double that is in the range of `f32`. PyTorch's older exporter writes Python's numbers so, and casts them.
-pub fn single_double(tensor: &proto::Tensor) -> Option<f32> {
-    const DOUBLE: i32 = 11;
-    let raw = tensor.raw_data.as_deref().and_then(|raw| raw.try_into().ok()).map(f64::from_le_bytes);
-    let is_single = tensor.data_type == DOUBLE && tensor.dims.len() <= 1 && tensor.dims.iter().all(|&size| size == 1);
-    let number = raw.or(tensor.double_data.first().copied()).filter(|_| is_single)?;
-    (number == 0.0 || !number.is_finite() || (number as f32).is_normal()).then_some(number as f32)
-}
-
 /// A tensor whose sizes agree with its data. External data has not been read yet.
 pub struct Stored {
     pub dtype: DType,

@@ -3,6 +3,7 @@
 //! Shapes are known only when a model runs. So the new node keeps the old ones as a subgraph, and runs that if its
 //! inputs turn out not to suit its kernel.
 
+mod angles;
 mod attention;
 mod layers;
 mod masks;
@@ -19,6 +20,7 @@ use matcher::{Found, Matcher, SPELT};
 
 /// Each is asked about a node as the last of its pattern. Of two that end at the same node, the first wins.
 const PATTERNS: &[fn(&Matcher, &Node) -> Option<Found>] = &[
+    angles::atan2,
     attention::attention,
     attention::rotary,
     attention::swapped_axes,

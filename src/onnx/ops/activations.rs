@@ -51,14 +51,14 @@ pub const OPS: &[Op] = &[
             Ok(x.gt(0)?.where_cond::<T>(&x, x.mul(call.tensor::<T>(1)?)?)?.into())
         })
     }),
-    Op::one("Softmax", 1, "axis", |call| {
-        lines(call, |x, axis| for_floats!(x.dtype(), T => Ok(call.typed::<T>(x)?.softmax(axis as isize)?.into())))
-    }),
+    Op::one("Softmax", 1, "axis", |call| softmax_from(call, call.node.opset)),
     Op::one("LogSoftmax", 1, "axis", |call| {
-        lines(call, |x, axis| Value::from(log_softmax(&call.typed(x)?, axis as isize)?).cast(x.dtype()))
+        lines(call, call.node.opset, |x, axis| {
+            Value::from(log_softmax(&call.typed(x)?, axis as isize)?).cast(x.dtype())
+        })
     }),
     Op::one("Hardmax", 1, "axis", |call| {
-        lines(call, |x, axis| {
+        lines(call, call.node.opset, |x, axis| {
             let first = call.typed::<f32>(x)?.argmax_keepdim(axis as isize)?;
             Value::from(first.eq(call.positions(x.shape()[axis], x.rank() - axis)?)?).cast(x.dtype())
         })
@@ -86,10 +86,15 @@ fn gated(call: &Call, activation: impl Fn(Tensor<f32>) -> Result<Tensor<f32>>) -
     call.in_f32(|gate| activation(gate)?.mul(call.tensor::<f32>(1)?))
 }
 
+/// As `opset` defines it.
+pub fn softmax_from(call: &Call, opset: i64) -> Result<Value> {
+    lines(call, opset, |x, axis| for_floats!(x.dtype(), T => Ok(call.typed::<T>(x)?.softmax(axis as isize)?.into())))
+}
+
 /// Before opset 13, all the axes from `axis` on were one line.
-fn lines(call: &Call, body: impl Fn(&Value, usize) -> Result<Value>) -> Result<Value> {
+fn lines(call: &Call, opset: i64, body: impl Fn(&Value, usize) -> Result<Value>) -> Result<Value> {
     let x = call.input(0)?;
-    if call.node.opset >= 13 {
+    if opset >= 13 {
         return body(x, call.axis_or(-1)?);
     }
     let (outer, inner) = x.shape().split_at(call.axis_or(1)?);

@@ -200,7 +200,7 @@ fn pow(call: &Call) -> Result<Value> {
 }
 
 fn is_inf(call: &Call) -> Result<Value> {
-    let x = call.tensor::<f32>(0)?;
+    let x = call.converted::<f32>(0)?;
     // Nothing equals NaN.
     let side = |name, infinity: f32| x.eq(if call.int_or(name, 1)? != 0 { infinity } else { f32::NAN });
     Ok(side("detect_positive", f32::INFINITY)?.logical_or(&side("detect_negative", f32::NEG_INFINITY)?)?.into())

@@ -22,6 +22,11 @@ pub const OPS: &[Op] = &[
     Op::one("RandomUniform", 0, "dtype high low shape", |call| uniform(call, &stated_shape(call)?)),
     Op::one("RandomUniformLike", 1, "dtype high low", |call| uniform(call, call.input(0)?.shape())),
     Op::one("Bernoulli", 1, "dtype", |call| like(call, call.frame.rng.bernoulli(&call.tensor::<f32>(0)?)?.into())),
+    Op::one("Multinomial", 1, "dtype=6|7 sample_size", |call| {
+        let (chances, samples) = (call.tensor::<f32>(0)?.softmax(-1)?, size(call.int_or("sample_size", 1)?)?);
+        let drawn = chances.multinomial(samples, true, call.frame.rng)?;
+        Value::from(drawn).cast(call.element_type("dtype")?.unwrap_or(DType::I32))
+    }),
     Op::many("Dropout", [3, 2], "ratio", dropout).settings(&[1]),
 ];
 

@@ -43,7 +43,7 @@ pub const OPS: &[Op] = &[
 ];
 
 /// Those that are out of range stay as they are, for the error.
-fn from_start(index: Tensor<i32>, len: usize) -> Result<Tensor<i32>> {
+pub fn from_start(index: Tensor<i32>, len: usize) -> Result<Tensor<i32>> {
     index.lt(0)?.logical_and(&index.ge(-(len as i64))?)?.where_cond(index.add(len as i64)?, &index)
 }
 

@@ -28,16 +28,15 @@ pub const OPS: &[Op] = &[
         |call| for_floats!(call.dtype(&[0, 1])?, T => Ok(biased::<T>(call)?.gelu_tanh()?.into())),
     ),
     Op::one("com.microsoft.QuickGelu", 1, "alpha", |call| call.in_f32(|x| swish(&x, call.float_or("alpha", 1.702)?))),
-    Op::one(
-        "com.microsoft.FusedMatMul",
-        2,
-        "alpha transA transB transBatchA=0 transBatchB=0",
-        |call| for_floats!(call.dtype(&[0, 1])?, T => gemm::<T>(call)),
-    ),
+    Op::one("com.microsoft.FusedMatMul", 2, "alpha transA transB transBatchA transBatchB", |call| {
+        let call = &call.with_inputs([batched(call, 0, "transBatchA")?, batched(call, 1, "transBatchB")?].map(Some));
+        for_floats!(call.dtype(&[0, 1])?, T => gemm::<T>(call))
+    }),
     Op::one(
         "com.microsoft.FusedGemm",
         3,
-        "alpha beta transA transB activation=Relu|Sigmoid|Tanh",
+        "alpha beta transA transB activation_alpha activation_beta \
+         activation=Relu|Sigmoid|Tanh|LeakyRelu|HardSigmoid|Elu|Softplus",
         |call| for_floats!(call.dtype(&[0, 1])?, T => activated(call, call.typed::<T>(&gemm::<T>(call)?)?)),
     ),
     Op::one(
@@ -57,18 +56,31 @@ pub const OPS: &[Op] = &[
     Op::many("com.microsoft.EmbedLayerNormalization", [9, 3], "epsilon mask_index_type", embed_norm),
 ];
 
+/// With the attribute `moved`, the input's first axis holds the rows of its matrices.
+fn batched(call: &Call, at: usize, moved: &str) -> Result<Value> {
+    let x = call.input(at)?;
+    let mut order: Vec<usize> = (0..x.rank()).collect();
+    if call.flag(moved)? && x.rank() > 2 {
+        order[..x.rank() - 1].rotate_left(1);
+    }
+    x.permute(&order)
+}
+
 fn biased<T: Float>(call: &Call) -> Result<Tensor<T>> {
     call.optional_tensor::<T>(1)?.iter().try_fold(call.tensor::<T>(0)?, |x, bias| x.add(bias))
 }
 
 fn activated<T: Float>(call: &Call, x: Tensor<T>) -> Result<Value> {
     let parameter = |at: usize| {
-        required(call.floats("activation_params")?.and_then(|all| all.get(at).copied()), "activation_params")
+        let listed = call.floats("activation_params")?.and_then(|all| all.get(at).copied());
+        required(listed.or(call.float(["activation_alpha", "activation_beta"][at])?), "the activation's parameter")
     };
     Ok(Value::from(match call.text_or("activation", "")? {
         "Relu" => x.relu()?,
         "Sigmoid" => x.sigmoid()?,
         "Tanh" => x.tanh()?,
+        "Softplus" => x.softplus()?,
+        "Elu" => x.elu(parameter(0)?)?,
         "LeakyRelu" => x.leaky_relu(parameter(0)?)?,
         "Clip" => x.clamp(f64::from(parameter(0)?), f64::from(parameter(1)?))?,
         "HardSigmoid" => x.mul(parameter(0)?)?.add(parameter(1)?)?.clamp(0.0, 1.0)?,
@@ -84,7 +96,7 @@ fn skip_norm(call: &Call, centres: bool) -> Result<Vec<Value>> {
     Ok([norm.outputs(call, &sum)?, vec![sum]].concat())
 }
 
-fn embed_norm(call: &Call) -> Result<Vec<Value>> {
+pub fn embed_norm(call: &Call) -> Result<Vec<Value>> {
     let [batch, tokens] = call.input(0)?.dims()?;
     let rows = |table: usize, ids: &Tensor<i32>| {
         call.input(table).and_then(|table| table.dims::<2>().and_then(|_| taken(call, table, 0, ids)))

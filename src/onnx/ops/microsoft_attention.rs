@@ -16,7 +16,7 @@ pub const OPS: &[Op] = &[
         "com.microsoft.Attention",
         [6, 2],
         "num_heads unidirectional qkv_hidden_sizes mask_filter_value scale do_rotary=0 past_present_share_buffer=0",
-        |call| for_floats!(call.dtype(&[0, 1])?, T => attention::<T>(call)),
+        |call| for_floats!(call.dtype(&[0, 1])?, T => attend_projected(call, &projected(call, &call.tensor::<T>(0)?)?)),
     ),
     Op::many("com.microsoft.MultiHeadAttention", [8, 3], "num_heads unidirectional mask_filter_value scale", |call| {
         for_floats!(call.dtype(&[0, 1, 2])?, T => multi_head::<T>(call))
@@ -35,11 +35,16 @@ pub const OPS: &[Op] = &[
     Op::one("com.microsoft.RestorePadding", 2, "", |call| map_floats!(call, x => restored(call, &x, 1)?)),
 ];
 
-/// The queries, the keys and the values of one product with the inputs 1 and 2.
-fn projected<T: Float>(call: &Call, x: &Tensor<T>) -> Result<[Tensor<T>; 3]> {
-    let [_, width] = call.input(1)?.dims()?;
+/// The queries, the keys and the values side by side, from one product with the inputs 1 and 2.
+fn projected<T: Float>(call: &Call, x: &Tensor<T>) -> Result<Tensor<T>> {
+    call.input(1)?.dims::<2>()?;
+    affine(x, &call.tensor(1)?, call.optional_tensor(2)?.as_ref())
+}
+
+fn apart<T: Float>(call: &Call, projected: &Tensor<T>) -> Result<[Tensor<T>; 3]> {
+    let [_, _, width] = dims(projected.shape())?;
     let widths = call.ints("qkv_hidden_sizes")?.map_or(Ok(vec![width / 3; 3]), sizes)?;
-    let parts = affine(x, &call.tensor(1)?, call.optional_tensor(2)?.as_ref())?.split(widths, -1)?;
+    let parts = projected.split(widths, -1)?;
     let heads = parts.iter().map(|part| part.split_heads(call.count("num_heads")?)).collect::<Result<Vec<_>>>()?;
     heads.try_into().map_err(|_| invalid("`qkv_hidden_sizes` is not three sizes"))
 }
@@ -69,8 +74,9 @@ fn scoring<T: Float>(call: &Call, [mask, bias]: [usize; 2], [batch, new, keys]: 
     Ok(scoring)
 }
 
-fn attention<T: Float>(call: &Call) -> Result<Vec<Value>> {
-    let ([batch, new, _], [q, mut k, mut v]) = (call.input(0)?.dims()?, projected(call, &call.tensor::<T>(0)?)?);
+/// What `Attention` does after its product.
+pub fn attend_projected<T: Float>(call: &Call, projected: &Tensor<T>) -> Result<Vec<Value>> {
+    let ([batch, new, _], [q, mut k, mut v]) = (dims(projected.shape())?, apart(call, projected)?);
     if let Some(past) = call.optional_tensor::<T>(4)? {
         (k, v) = (Tensor::concat(&[past.select(0, 0)?, k], 2)?, Tensor::concat(&[past.select(0, 1)?, v], 2)?);
     }
@@ -155,7 +161,7 @@ fn restored<T: Float>(call: &Call, x: &Tensor<T>, offsets: usize) -> Result<Tens
 
 fn packed<T: Float>(call: &Call) -> Result<Value> {
     let ([tokens, _], [batch, len]) = (call.input(0)?.dims()?, call.input(3)?.dims()?);
-    let [q, k, v] = projected(call, &restored(call, &call.tensor::<T>(0)?, 3)?)?;
+    let [q, k, v] = apart(call, &projected(call, &restored(call, &call.tensor::<T>(0)?, 3)?)?)?;
     let ends = call.indices(4)?;
     let lengths = per_sample(ends.narrow(0, 1, batch)?.sub(ends.narrow(0, 0, batch)?)?)?;
     let scoring = Scoring {

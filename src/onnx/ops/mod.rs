@@ -21,6 +21,7 @@ mod linear_attention;
 mod losses;
 mod microsoft;
 mod microsoft_attention;
+mod microsoft_quantized;
 pub mod norms;
 mod pooling;
 pub mod products;
@@ -50,6 +51,7 @@ pub fn all() -> impl Iterator<Item = Op> {
         losses::OPS,
         microsoft::OPS,
         microsoft_attention::OPS,
+        microsoft_quantized::OPS,
         norms::OPS,
         pooling::OPS,
         products::OPS,

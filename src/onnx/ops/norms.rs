@@ -21,7 +21,7 @@ pub const OPS: &[Op] = &[
     Op::one("GroupNormalization", 3, "epsilon num_groups stash_type=1", |call| {
         group_norm(call, call.count("num_groups")?)
     })
-    .since(21),
+    .since(18),
     Op::one("LpNormalization", 1, "axis p=1|2", |call| {
         call.in_f32(|x| {
             let length = x.norm_keepdim(call.int_or("p", 2)? as f32, call.axis_or(-1)? as isize)?;
@@ -135,8 +135,13 @@ pub fn folded_into<T: Float>(
 
 fn group_norm(call: &Call, groups: usize) -> Result<Value> {
     for_floats!(call.dtype(&[0, 1])?, T => {
-        let (weight, bias) = (call.tensor::<T>(1)?, call.tensor::<T>(2)?);
-        Ok(call.tensor::<T>(0)?.group_norm(groups, &weight, &bias, call.float_or("epsilon", 1e-5)?)?.into())
+        let x = call.tensor::<T>(0)?;
+        // Before opset 21, the factors are those of whole groups.
+        let shared = x.shape().get(1).filter(|_| call.node.opset < 21).map_or(1, |channels| channels / groups.max(1));
+        let [weight, bias] = [1, 2].map(|at| {
+            if shared > 1 { call.tensor::<T>(at)?.repeat_interleave(shared, 0) } else { call.tensor(at) }
+        });
+        Ok(x.group_norm(groups, &weight?, &bias?, call.float_or("epsilon", 1e-5)?)?.into())
     })
 }
 

@@ -39,7 +39,7 @@ pub fn refusal(node: &Node) -> Option<&'static str> {
         .then_some("ceil_mode, count_include_pad and dilations")
 }
 
-fn global(call: &Call, kind: Kind) -> Result<Value> {
+pub fn global(call: &Call, kind: Kind) -> Result<Value> {
     let x = call.input(0)?;
     reduced(call, x, &(2..x.rank()).collect::<Vec<_>>(), kind)
 }
@@ -109,7 +109,7 @@ impl<'a> Pool<'a> {
     }
 }
 
-fn average_pool(call: &Call) -> Result<Value> {
+pub fn average_pool(call: &Call) -> Result<Value> {
     let pool = Pool::of(call)?;
     if let Some(y) = for_floats!(call.input(0)?.dtype(), T => pool.by_kernel::<T>(false)?) {
         return Ok(y);

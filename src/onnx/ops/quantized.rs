@@ -1,12 +1,14 @@
 //! Quantisation to bytes, and products of integers.
 
 use super::convolution::{self, convolve, per_channel};
+use super::indexing::{from_start, taken};
 use super::products::affine;
+use super::shapes::padded;
 use crate::onnx::call::size;
 use crate::onnx::graph::{Call, Op};
 use crate::onnx::host::{count, ensure, invalid};
 use crate::onnx::value::{Value, for_floats, for_integers};
-use crate::{DType, Result, Tensor};
+use crate::{DType, Padding, Result, Tensor};
 
 type Single = Tensor<f32>;
 
@@ -27,14 +29,7 @@ pub const OPS: &[Op] = &[
         Value::from(y).cast(call.element_type("output_dtype")?.unwrap_or(call.input(1)?.dtype()))
     })
     .settings(&[1]),
-    Op::many("DynamicQuantizeLinear", [1, 3], "", |call| {
-        let x = call.tensor::<f32>(0)?;
-        let least = x.min(..)?.minimum(0)?;
-        let range = x.max(..)?.maximum(0)?.sub(&least)?;
-        let scale = range.eq(0)?.where_cond::<f32>(1, range.div(255)?)?;
-        let zero = least.neg()?.div(&scale)?.clamp(0.0, 255.0)?.round()?;
-        Ok(vec![quantized(x.div(&scale)?, Some(zero.clone()), DType::U8)?, scale.into(), zero.cast::<u8>()?.into()])
-    }),
+    Op::many("DynamicQuantizeLinear", [1, 3], "", |call| Ok(dynamically_quantized(call, call.input(0)?)?.into())),
     Op::one("MatMulInteger", 4, "", |call| Ok(byte_matmul(call, [0, 2], [1, 3])?.into())),
     Op::one("QLinearMatMul", 8, "", |call| {
         let scale = per_row(call.converted(1)?)?.mul(call.converted::<f32>(4)?)?.div(call.converted::<f32>(6)?)?;
@@ -60,17 +55,35 @@ pub const OPS: &[Op] = &[
     Op::one("com.microsoft.MatMulNBits", 6, "K N bits=2|4|8 block_size accuracy_level weight_prepacked=0", n_bits)
         .without(&[4])
         .settings(&[2, 3]),
+    Op::one(
+        "com.microsoft.GatherBlockQuantized",
+        4,
+        "bits=2|4|8 block_size gather_axis=0 quantize_axis=1|-1",
+        gathered,
+    )
+    .settings(&[2]),
 ];
 
-fn zero_point(call: &Call, at: usize) -> Result<Option<Single>> {
+/// The bytes, their scale and their zero point.
+pub fn dynamically_quantized(call: &Call, x: &Value) -> Result<[Value; 3]> {
+    let x = call.typed::<f32>(x)?;
+    let all = if x.numel() == 0 { Tensor::zeros(call.device(), [1])? } else { x.clone() };
+    let least = all.min(..)?.minimum(0)?;
+    let range = all.max(..)?.maximum(0)?.sub(&least)?;
+    let scale = range.eq(0)?.where_cond::<f32>(1, range.div(255)?)?;
+    let zero = least.neg()?.div(&scale)?.clamp(0.0, 255.0)?.round()?;
+    Ok([quantized(x.div(&scale)?, Some(zero.clone()), DType::U8)?, scale.into(), zero.cast::<u8>()?.into()])
+}
+
+pub fn zero_point(call: &Call, at: usize) -> Result<Option<Single>> {
     call.optional(at).map(|_| call.converted(at)).transpose()
 }
 
-fn centred(call: &Call, at: usize, zero: Option<Single>) -> Result<Single> {
+pub fn centred(call: &Call, at: usize, zero: Option<Single>) -> Result<Single> {
     zero.iter().try_fold(call.converted::<f32>(at)?, |x, zero| x.sub(zero))
 }
 
-fn quantized(levels: Single, zero: Option<Single>, dtype: DType) -> Result<Value> {
+pub fn quantized(levels: Single, zero: Option<Single>, dtype: DType) -> Result<Value> {
     let (least, most) = match dtype {
         DType::U8 => (0.0, 255.0),
         DType::I8 => (-128.0, 127.0),
@@ -106,7 +119,7 @@ fn exact_sum(len: usize, run: usize, part: impl Fn(usize, usize) -> Result<Singl
 }
 
 /// Each operand is the places of its bytes and of its zero point.
-fn byte_matmul(call: &Call, a: [usize; 2], b: [usize; 2]) -> Result<Tensor<i32>> {
+pub fn byte_matmul(call: &Call, a: [usize; 2], b: [usize; 2]) -> Result<Tensor<i32>> {
     ensure!(
         [a[0], b[0]].iter().all(|&at| call.optional(at).is_some_and(|x| x.dtype().bytes() == 1 && x.rank() > 0)),
         "it takes matrices of bytes"
@@ -125,11 +138,19 @@ fn byte_convolution(call: &Call, x: [usize; 2], weight: [usize; 2]) -> Result<Te
     let zero = zero_point(call, weight[1])?.map(|zero| per_channel(&zero, rank + 1)).transpose()?;
     let (x, weight) = (centred(call, x[0], zero_point(call, x[1])?)?, centred(call, weight[0], zero)?);
     ensure!(rank > 2 && weight.rank() == rank, "{:?} and {:?} cannot be convolved", x.shape(), weight.shape());
-    let (channels, run) = (weight.shape()[1], EXACT_TERMS / count(&weight.shape()[2..]).max(1));
-    ensure!(run > 0, "a window of integers has at most {EXACT_TERMS} taps");
+    let (channels, taps) = (weight.shape()[1], count(&weight.shape()[2..]));
     let x = x.reshape([&[x.shape()[0], groups, channels], &x.shape()[2..]].concat())?;
-    exact_sum(channels, run, |start, len| {
+    let over = |start, len, weight: &Single| {
         convolve(call, &x.narrow(2, start, len)?.flatten(1, 2)?, &weight.narrow(1, start, len)?, None)
+    };
+    if taps <= EXACT_TERMS {
+        return exact_sum(channels, EXACT_TERMS / taps.max(1), |start, len| over(start, len, &weight));
+    }
+    // Even one channel's window is too long, so each pass has zeros for all but a run of its taps.
+    let runs = call.positions(taps, 1)?.div(EXACT_TERMS as i64)?.reshape(&weight.shape()[2..])?;
+    let per_channel = taps.div_ceil(EXACT_TERMS);
+    exact_sum(channels * per_channel, 1, |at, len| {
+        over(at / per_channel, len, &runs.eq((at % per_channel) as i64)?.where_cond(&weight, 0)?)
     })
 }
 
@@ -141,8 +162,9 @@ pub fn integer_matmul(call: &Call) -> Result<Value> {
     })
 }
 
-fn n_bits(call: &Call) -> Result<Value> {
-    let (inputs, outputs, block) = (call.count("K")?, call.count("N")?, call.count("block_size")?);
+/// The [outputs, inputs] matrix for which the inputs 1 to 3 stand: packed levels, and each block's scale and zero point.
+fn unpacked(call: &Call, [outputs, inputs]: [usize; 2]) -> Result<Single> {
+    let block = call.count("block_size")?;
     let (bits, blocks) = (size(call.int_or("bits", 4)?)?, inputs.div_ceil(block));
     // The `len` levels of each row, lowest bits first, as [outputs, blocks, …].
     let levels = |at: usize, len: usize| {
@@ -159,9 +181,30 @@ fn n_bits(call: &Call) -> Result<Value> {
         Some(DType::U8) => levels(3, blocks)?,
         Some(_) => per_block(3)?,
     };
-    let weight = levels(1, blocks * block)?.sub(zeros)?.mul(per_block(2)?)?;
+    levels(1, blocks * block)?.sub(zeros)?.mul(per_block(2)?)?.flatten(1, 2)?.narrow(1, 0, inputs)
+}
+
+/// An embedding whose rows are packed as those of `MatMulNBits`. Only the chosen rows are unpacked.
+fn gathered(call: &Call) -> Result<Value> {
+    let ([rows, bytes], [_, blocks]) = (call.input(0)?.dims()?, call.input(2)?.dims()?);
+    let (ids, bits) = (from_start(call.indices(1)?, rows)?, size(call.int_or("bits", 4)?)?);
+    let (width, whole) = (bytes * 8 / bits, blocks * call.count("block_size")? * bits / 8);
+    let [levels, scales, zeros] = [0, 2, 3].map(|at| {
+        call.optional(at)
+            .map(|x| x.dims::<2>().and_then(|_| taken(call, x, 0, &ids.reshape([ids.numel()])?)))
+            .transpose()
+    });
+    let filled = [[0, 0], [0, whole as isize - bytes as isize]];
+    let levels = levels?.map(|levels| padded(call, &levels, &filled, Padding::Constant(0.0))).transpose()?;
+    let y = unpacked(&call.with_inputs([None, levels, scales?, zeros?]), [ids.numel(), width])?;
+    let dtype = call.frame.half.unwrap_or(call.input(2)?.dtype());
+    Value::from(y).cast(dtype)?.reshape(&[ids.shape(), &[width]].concat())
+}
+
+fn n_bits(call: &Call) -> Result<Value> {
+    let weight = unpacked(call, [call.count("N")?, call.count("K")?])?;
     for_floats!(call.frame.half.unwrap_or(call.input(0)?.dtype()), T => {
-        let weight = weight.cast::<T>()?.flatten(1, 2)?.narrow(1, 0, inputs)?.transpose(0, 1)?;
+        let weight = weight.cast::<T>()?.transpose(0, 1)?;
         Ok(affine::<T>(&call.tensor(0)?, &weight, call.optional_tensor(5)?.as_ref())?.into())
     })
 }

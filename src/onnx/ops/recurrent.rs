@@ -1,9 +1,10 @@
 //! RNN, GRU and LSTM. Our scans take PyTorch's settings, and the rest goes a step at a time.
 
+use super::quantized::dynamically_quantized;
 use crate::onnx::graph::{Call, Op};
 use crate::onnx::host::ensure;
 use crate::onnx::value::Value;
-use crate::{RecurrentWeights, Result, RnnActivation, Tensor};
+use crate::{DType, RecurrentWeights, Result, RnnActivation, Tensor};
 
 type Single = Tensor<f32>;
 
@@ -24,9 +25,11 @@ macro_rules! attributes {
 }
 
 pub const OPS: &[Op] = &[
-    Op::many("RNN", [6, 2], attributes!(""), |call| layer(call, Cell::Rnn)),
-    Op::many("GRU", [6, 2], attributes!("linear_before_reset"), |call| layer(call, Cell::Gru)),
-    Op::many("LSTM", [8, 3], attributes!("input_forget=0"), |call| layer(call, Cell::Lstm)),
+    Op::many("RNN", [6, 2], attributes!(""), |call| layer(call, Cell::Rnn, false)),
+    Op::many("GRU", [6, 2], attributes!("linear_before_reset"), |call| layer(call, Cell::Gru, false)),
+    Op::many("LSTM", [8, 3], attributes!("input_forget=0"), |call| layer(call, Cell::Lstm, false)),
+    Op::many("com.microsoft.DynamicQuantizeLSTM", [12, 3], attributes!("input_forget=0"), quantized_lstm)
+        .settings(&[8, 10]),
 ];
 
 impl Cell {
@@ -53,6 +56,8 @@ struct Direction<'a> {
     call: &'a Call<'a>,
     cell: Cell,
     reverses: bool,
+    /// Whether what meets a weight is first rounded to bytes.
+    quantizes: bool,
     activations: Vec<&'a str>,
     weights: [Single; 2],
     biases: [Single; 2],
@@ -60,7 +65,19 @@ struct Direction<'a> {
     peepholes: Option<Vec<Single>>,
 }
 
-fn layer(call: &Call, cell: Cell) -> Result<Vec<Value>> {
+/// Its weights are bytes of [directions, inputs, gates], with scales and zero points for a direction or for a gate.
+fn quantized_lstm(call: &Call) -> Result<Vec<Value>> {
+    let mut inputs = call.picked([0, 1, 2, 3, 4, 5, 6, 7]);
+    for (at, scale) in [(1, 8), (2, 10)] {
+        let [directions, _, _] = call.input(at)?.dims()?;
+        let spread = |at| call.converted::<f32>(at)?.reshape([directions as isize, 1, -1]);
+        let weight = call.converted::<f32>(at)?.sub(spread(scale + 1)?)?.mul(spread(scale)?)?;
+        inputs[at] = Some(weight.transpose(1, 2)?.into());
+    }
+    layer(&call.with_inputs(inputs), Cell::Lstm, true)
+}
+
+fn layer(call: &Call, cell: Cell, quantizes: bool) -> Result<Vec<Value>> {
     let (direction, is_batch_first) = (call.text_or("direction", "forward")?, call.flag("layout")?);
     let batch_first = |x: Single| if is_batch_first { Ok(x) } else { x.transpose(0, 1) };
     call.input(0)?.dims::<3>()?;
@@ -91,6 +108,7 @@ fn layer(call: &Call, cell: Cell) -> Result<Vec<Value>> {
             call,
             cell,
             reverses: at == 1 || direction == "reverse",
+            quantizes,
             activations: names[at * per_direction..][..per_direction].to_vec(),
             weights: [
                 reordered(call.tensor::<f32>(1)?.select(0, at as isize)?)?,
@@ -111,8 +129,9 @@ impl Direction<'_> {
     /// Every step's h as [batch, steps, hidden], and the last h and c.
     fn run(&self, x: &Single, h: Single, c: Single) -> Result<[Single; 3]> {
         let Self { call, cell, .. } = *self;
-        let is_usual =
-            self.activations == cell.activations() && (cell != Cell::Gru || call.flag("linear_before_reset")?);
+        let is_usual = !self.quantizes
+            && self.activations == cell.activations()
+            && (cell != Cell::Gru || call.flag("linear_before_reset")?);
         if !is_usual || self.peepholes.is_some() || call.float("clip")?.is_some() || call.optional(4).is_some() {
             return self.stepwise(x, h, c);
         }
@@ -128,7 +147,7 @@ impl Direction<'_> {
     }
 
     fn stepwise(&self, x: &Single, mut h: Single, mut c: Single) -> Result<[Single; 3]> {
-        let (steps, inputs) = (x.shape()[1], x.linear(&self.weights[0], &self.biases[0])?);
+        let (steps, inputs) = (x.shape()[1], self.product(0, x)?);
         let lengths = self.call.optional(4).map(|_| self.call.indices(4)?.unsqueeze(1)).transpose()?;
         let mut outputs = vec![h.clone(); steps];
         for step in (0..steps).map(|step| if self.reverses { steps - 1 - step } else { step }) {
@@ -143,6 +162,15 @@ impl Direction<'_> {
         Ok([Tensor::stack(&outputs, 1)?, h, c])
     }
 
+    fn product(&self, at: usize, x: &Single) -> Result<Single> {
+        if !self.quantizes {
+            return x.linear(&self.weights[at], &self.biases[at]);
+        }
+        let parts = dynamically_quantized(self.call, &x.clone().into())?;
+        let [levels, scale, zero] = parts.map(|part| self.call.typed::<f32>(&part.cast(DType::F32)?));
+        levels?.sub(zero?)?.mul(scale?)?.linear(&self.weights[at], &self.biases[at])
+    }
+
     fn activated(&self, at: usize, x: Single) -> Result<Single> {
         // The cell's own state, which the third activation takes, is not clipped.
         let limit = self.call.float("clip")?.filter(|_| at < 2).map(f64::from);
@@ -155,7 +183,7 @@ impl Direction<'_> {
     }
 
     fn step(&self, input: &Single, h: &Single, c: &Single) -> Result<(Single, Single)> {
-        let (recurrent, hidden) = (h.linear(&self.weights[1], &self.biases[1])?, self.weights[1].shape()[1]);
+        let (recurrent, hidden) = (self.product(1, h)?, self.weights[1].shape()[1]);
         let part = |x: &Single, axis, gate: usize| x.narrow(axis, gate * hidden, hidden);
         let sum = |gate| part(input, 1, gate)?.add(part(&recurrent, 1, gate)?);
         match self.cell {

@@ -46,12 +46,15 @@ fn resized_axes(call: &Call) -> Result<Vec<Axis>> {
     let axes = call.ints("axes")?.map_or(Ok((0..x.rank()).collect()), |axes| positions(axes, x.rank()))?;
     let floats =
         |at| Ok::<Vec<f64>, Error>(call.host_values(at)?.unwrap_or_default().into_iter().map(Scalar::float).collect());
-    let (roi, mut scales, wanted) = (floats(1)?, floats(2)?, sizes(&call.host_ints(3)?.unwrap_or_default())?);
+    let crops = call.text("coordinate_transformation_mode")? == Some("tf_crop_and_resize");
+    let roi = if crops { floats(1)? } else { Vec::new() };
+    let (mut scales, wanted) = (floats(2)?, sizes(&call.host_ints(3)?.unwrap_or_default())?);
     ensure!(scales.is_empty() != wanted.is_empty(), "it takes either scales or sizes");
     ensure!(scales.len() + wanted.len() == axes.len(), "it needs a scale or a size for each of {} axes", axes.len());
     ensure!(roi.is_empty() || roi.len() == 2 * axes.len(), "`roi` has {} numbers", roi.len());
     let inputs: Vec<usize> = axes.iter().map(|&axis| x.shape()[axis]).collect();
-    let mut rounding = 0.0;
+    // In `f32`, so that 10 · 0.7 is 7 although the nearest scale is a little less.
+    let mut rounded: fn(f64) -> f64 = |size| (size as f32).into();
     if scales.is_empty() {
         scales = wanted
             .iter()
@@ -64,13 +67,13 @@ fn resized_axes(call: &Call) -> Result<Vec<Axis>> {
             _ => None,
         };
         common.into_iter().for_each(|scale| scales.fill(scale));
-        rounding = 0.5;
+        rounded = f64::round;
     }
     ensure!(scales.iter().all(|scale| scale.is_finite() && *scale >= 0.0), "its scales are {scales:?}");
     let axis = |at: usize| Axis {
         at: axes[at],
         input: inputs[at],
-        output: (inputs[at] as f64 * scales[at] + rounding) as usize,
+        output: rounded(inputs[at] as f64 * scales[at]) as usize,
         scale: scales[at],
         crop: if roi.is_empty() { [0.0, 1.0] } else { [roi[at], roi[axes.len() + at]] },
     };
@@ -120,7 +123,11 @@ impl Filter<'_> {
             return None;
         }
         match (self.mode, self.coordinates) {
-            ("nearest", "asymmetric") if self.rounding == "floor" => Some(Interpolation::Nearest),
+            ("nearest", "asymmetric")
+                if self.rounding == "floor" && axes.iter().all(|axis| axis.scale.fract() == 0.0) =>
+            {
+                Some(Interpolation::Nearest)
+            }
             ("linear", "half_pixel" | "pytorch_half_pixel") => Some(Interpolation::Bilinear),
             ("linear", "align_corners") => Some(Interpolation::BilinearCorners),
             ("cubic", "half_pixel" | "pytorch_half_pixel") if self.cubic == -0.75 => Some(Interpolation::Bicubic),
@@ -132,9 +139,12 @@ impl Filter<'_> {
     /// The point of the input that an output shows.
     fn source(&self, axis: &Axis, output: usize) -> f64 {
         let (at, last, [start, end]) = (output as f64, axis.input as f64 - 1.0, axis.crop);
-        let (centred, width) = ((at + 0.5) / axis.scale - 0.5, axis.scale * axis.input as f64);
+        // Rounding decides which of two neighbours is the nearest, so that divides as onnxruntime does.
+        let unscaled =
+            |at: f64| if self.mode == "nearest" { (at as f32 / axis.scale as f32).into() } else { at / axis.scale };
+        let (centred, width) = (unscaled(at + 0.5) - 0.5, axis.scale * axis.input as f64);
         match self.coordinates {
-            "asymmetric" => at / axis.scale,
+            "asymmetric" => unscaled(at),
             "half_pixel_symmetric" => centred + axis.input as f64 / 2.0 * (1.0 - axis.output as f64 / width),
             "pytorch_half_pixel" | "align_corners" if axis.output == 1 => 0.0,
             "align_corners" => at * last / (axis.output - 1) as f64,

@@ -64,13 +64,15 @@ fn dft(call: &Call) -> Result<Value> {
 }
 
 fn stft(call: &Call) -> Result<Value> {
+    // PyTorch's exporters leave out the last axis of a real signal.
+    let signal = if call.input(0)?.rank() == 2 { call.input(0)?.unsqueeze(2)? } else { call.input(0)?.clone() };
     let ([_, samples, parts], step, window) =
-        (call.input(0)?.dims()?, size(call.host_int(1)?)?, call.optional_tensor::<f32>(2)?);
+        (signal.dims()?, size(call.host_int(1)?)?, call.optional_tensor::<f32>(2)?);
     let len = call.host_scalar(3)?.map_or(Ok(window.as_ref().map_or(samples, Tensor::numel)), |len| size(len.int()))?;
     ensure!(step > 0 && len <= samples, "{samples} samples have no frames of {len}, {step} apart");
     let places = call.positions((samples - len) / step + 1, 2)?.mul(step as i64)?.add(call.positions(len, 1)?)?;
     call.in_f32(|x| {
-        let frames = call.typed::<f32>(&taken(call, &x.into(), 1, &places)?)?;
+        let frames = call.typed::<f32>(&taken(call, &x.reshape(signal.shape())?.into(), 1, &places)?)?;
         let frames = window.iter().try_fold(frames, |frames, window| frames.mul(window.reshape([len, 1])?))?;
         transform(&frames, 2, false, call.int_or("onesided", (parts == 1).into())? != 0)
     })

@@ -66,16 +66,25 @@ fn suppress(call: &Call) -> Result<Value> {
     };
     let boxes = Tensor::concat(&corners, 3)?.expand([batch, classes, len, 4])?.reshape([batch * classes, len, 4])?;
     let scores = call.tensor::<f32>(1)?.reshape([batch * classes, len])?;
+    // Every pair is compared, so a detector's many boxes without a chance go first.
+    let passes = call.host_scalar(4)?.map(|least| scores.gt(least.float())).transpose()?;
+    let passing =
+        passes.filter(|passes| passes.numel() > 0).map(|passes| passes.cast::<i32>()?.sum(1)?.max(..)?.item());
+    let len = passing.transpose()?.map_or(len, |len| len as usize);
+    let (scores, places) = scores.top_k(len, 1, true)?;
+    let boxes = boxes.gather(1, &places.unsqueeze(2)?.expand([batch * classes, len, 4])?)?;
     let most = call.host_scalar(2)?.map_or(0, Scalar::int).clamp(0, len as i64) as usize;
     let overlap = call.host_scalar(3)?.map_or(0.0, Scalar::float) as f32;
     let kept = image::nms_static(&boxes, &scores, None, overlap)?.0.narrow(1, 0, most)?;
-    // A box only suppresses worse ones, so the low scores can go afterwards.
-    let mut stays = kept.ge(0)?;
+    // A box only suppresses worse ones, so the other low scores can go afterwards.
+    let (mut stays, kept) = (kept.ge(0)?, kept.maximum(0)?);
     if let Some(least) = call.host_scalar(4)? {
-        stays = stays.logical_and(&scores.gather(1, &kept.maximum(0)?)?.gt(least.float())?)?;
+        stays = stays.logical_and(&scores.gather(1, &kept)?.gt(least.float())?)?;
     }
     let owners = stays.reshape([batch, classes, most])?.nonzero()?.narrow(1, 0, 2)?;
-    Ok(Tensor::concat(&[owners, kept.masked_select(&stays)?.unsqueeze(1)?], 1)?.cast::<i64>()?.into())
+    Ok(Tensor::concat(&[owners, places.gather(1, &kept)?.masked_select(&stays)?.unsqueeze(1)?], 1)?
+        .cast::<i64>()?
+        .into())
 }
 
 fn columns_to_image(call: &Call) -> Result<Value> {

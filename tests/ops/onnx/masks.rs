@@ -4,16 +4,11 @@ use vulkern::onnx::Model;
 use vulkern::{AttentionOptions, Device, Mode, Result, Rng, Tensor};
 
 use super::assert_near;
-use super::writer::{NONE, field, load_on, node, number};
+use super::writer::{NONE, constant, load_on, node};
 use crate::common::{own_device, profiled};
 
 /// A mask of as many rows and columns is too large for the host to fold.
 const TOKENS: usize = 36;
-
-fn constant(name: &str, kind: u64, shape: &[usize], bytes: &[u8]) -> Vec<u8> {
-    let dims = shape.iter().flat_map(|&size| number(1, size as u64)).collect();
-    field(5, [dims, number(2, kind), field(8, name), field(9, bytes)].concat())
-}
 
 /// Self-attention of `x` with the bias `Where(seen, 0, hidden)`, or with `fills` the scores `Where(seen, …, hidden)`.
 /// `parts` give `seen`, and may use `x`'s products `scores` and their `shape`.

@@ -4,6 +4,7 @@ mod files;
 mod masks;
 mod models;
 mod nodes;
+mod small_graphs;
 mod training;
 mod writer;
 

@@ -51,8 +51,9 @@ fn a_products_weight_lies_along_k() -> Result<()> {
 #[test]
 fn onnxruntimes_own_ops_match() -> Result<()> {
     let device = both_modes()[1];
-    ["fused-layers", "fused-quantised", "fused-attention", "fused-packed", "recurrent"].into_iter().try_for_each(
-        |name| {
+    ["fused-layers", "fused-quantised", "fused-attention", "fused-packed", "fused-integers", "recurrent"]
+        .into_iter()
+        .try_for_each(|name| {
             assert_matches(
                 device,
                 &Model::load_with(device, tiny(name), Options::default().graphs(0))?,
@@ -60,8 +61,13 @@ fn onnxruntimes_own_ops_match() -> Result<()> {
                 2e-5,
             )
             .map(drop)
-        },
-    )
+        })
+}
+
+#[test]
+fn settings_that_the_node_cases_lack_match() -> Result<()> {
+    let (device, path) = (both_modes()[1], tiny("corners"));
+    assert_matches(device, &Model::load(device, &path)?, &path, 2e-5).map(drop)
 }
 
 #[test]

@@ -37,6 +37,11 @@ pub fn node(op: &str, inputs: &[&str], output: &str, (attribute, value): (&str, 
     field(1, [inputs, field(2, output), field(4, op), attribute].concat())
 }
 
+pub fn constant(name: &str, kind: u64, shape: &[usize], bytes: &[u8]) -> Vec<u8> {
+    let dims = shape.iter().flat_map(|&size| number(1, size as u64)).collect();
+    field(5, [dims, number(2, kind), field(8, name), field(9, bytes)].concat())
+}
+
 /// From `x` to `y`.
 pub fn load(folder: &Path, parts: &[Vec<u8>]) -> Result<Model> {
     load_on(both_modes()[1], folder, parts)
