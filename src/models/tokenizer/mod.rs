@@ -1,5 +1,6 @@
 //! Text to tokens and back, by Hugging Face's `tokenizers`, and a model's chat template.
 
+mod additions;
 mod gguf;
 mod pieces;
 mod python;
@@ -13,11 +14,9 @@ use std::path::{Path, PathBuf};
 pub(super) use gguf::end_tokens;
 use pieces::Pieces;
 use serde::Serialize;
-use serde_json::Value;
 pub use template::ChatOptions;
-use tokenizers::{AddedToken, OffsetReferential, OffsetType};
+use tokenizers::{OffsetReferential, OffsetType};
 
-use super::settings::Settings;
 use super::source::{Folder, Source};
 use crate::io::failure;
 use crate::io::file::read_text;
@@ -64,14 +63,14 @@ impl Tokenizer {
             None => folder.file("tokenizer.json").and_then(|path| Self::parse(&path, &read_text(&path)?))?,
         };
         let settings = folder.optional_settings("tokenizer_config.json")?;
-        for settings in [&folder.optional_settings("special_tokens_map.json")?, &settings].into_iter().flatten() {
-            // A token is a text or an object.
-            let text = |key| settings.get(key).as_str().or(settings.get(key)["content"].as_str());
+        let names = folder.optional_settings("special_tokens_map.json")?;
+        for settings in [&names, &settings].into_iter().flatten() {
+            let text = |key| additions::spelt(settings.get(key));
             let keys = settings.keys().filter(|key| key.ends_with("_token"));
             tokenizer.special_tokens.extend(keys.filter_map(|key| Some((key.into(), text(key)?.into()))));
         }
         if let Some(settings) = &settings {
-            tokenizer.add_listed_tokens(settings)?;
+            additions::apply(&mut tokenizer.inner, folder, settings, names.as_ref())?;
             // A template is a text or a list of named ones.
             let templates = settings.get("chat_template");
             let named = |name: &str| templates.as_array().and_then(|all| all.iter().find(|one| one["name"] == name));
@@ -86,30 +85,6 @@ impl Tokenizer {
         let sentences = folder.optional_settings("sentence_bert_config.json")?;
         tokenizer.lowercases = sentences.map_or(Ok(false), |settings| settings.flag("do_lower_case", false))?;
         Ok(tokenizer)
-    }
-
-    /// Adds the tokens that only the settings have.
-    fn add_listed_tokens(&mut self, settings: &Settings) -> Result<()> {
-        const KEY: &str = "added_tokens_decoder";
-        settings.expect_unset(&["split_special_tokens"])?;
-        let listed = settings.get(KEY).as_object().into_iter().flatten();
-        let listed: BTreeMap<Option<u32>, &Value> = listed.map(|(id, token)| (id.parse().ok(), token)).collect();
-        for (id, token) in listed {
-            let (text, flag) = (token["content"].as_str().unwrap_or_default(), |name: &str| token[name] == true);
-            if !self.inner.get_added_vocabulary().get_vocab().contains_key(text) {
-                let added = AddedToken::from(text, flag("special")).normalized(flag("normalized"));
-                self.inner.add_tokens(&[added
-                    .lstrip(flag("lstrip"))
-                    .rstrip(flag("rstrip"))
-                    .single_word(flag("single_word"))]);
-                if self.inner.token_to_id(text) != id {
-                    return Err(
-                        settings.refuse(KEY, format_args!("of the same id for {text:?} as tokenizer.json gives it"))
-                    );
-                }
-            }
-        }
-        Ok(())
     }
 
     fn parse(path: &Path, text: &str) -> Result<Self> {

@@ -29,8 +29,7 @@ pub fn read(folder: &Folder, path: &Path) -> Result<String> {
 
     let text = read_text(path)?;
     let vocab: BTreeMap<&str, usize> = text.lines().zip(0..).collect();
-    // A token is a text or an object.
-    let spelt = |token: &Value| token.as_str().or(token["content"].as_str()).map(String::from);
+    let spelt = |token: &Value| super::additions::spelt(token).map(String::from);
     let special =
         SPECIAL.map(|(key, usual)| spelt(settings.get(key)).or(spelt(names.get(key))).unwrap_or(usual.into()));
     let [unknown, first, last, ..] = &special;

@@ -87,3 +87,22 @@ fn a_template_sees_and_writes_values_as_python_does() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_folders_settings_add_tokens_and_a_first_space() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let write =
+        |name: &str, value: serde_json::Value| std::fs::write(folder.path().join(name), value.to_string()).unwrap();
+    let bytes = json!({ "type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false });
+    let pairs = json!({ "type": "BPE", "vocab": { "a": 0, "b": 1, "Ġ": 2 }, "merges": [] });
+    write("tokenizer.json", json!({ "pre_tokenizer": bytes, "decoder": bytes, "model": pairs }));
+    write("added_tokens.json", json!({ "bb": 3 }));
+    write(
+        "tokenizer_config.json",
+        json!({ "add_prefix_space": true, "extra_special_tokens": ["<x>"], "pad_token": "<p>" }),
+    );
+    let tokenizer = Tokenizer::load(&folder)?;
+    assert_eq!(tokenizer.encode("abb<x><p>")?, [2, 0, 3, 5, 4]);
+    assert_eq!(tokenizer.decode(&[0, 3, 5, 4])?, "abb");
+    Ok(())
+}
