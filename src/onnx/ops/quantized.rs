@@ -148,9 +148,9 @@ fn byte_convolution(call: &Call, x: [usize; 2], weight: [usize; 2]) -> Result<Te
     }
     // Even one channel's window is too long, so each pass has zeros for all but a run of its taps.
     let runs = call.positions(taps, 1)?.div(EXACT_TERMS as i64)?.reshape(&weight.shape()[2..])?;
-    let per_channel = taps.div_ceil(EXACT_TERMS);
-    exact_sum(channels * per_channel, 1, |at, len| {
-        over(at / per_channel, len, &runs.eq((at % per_channel) as i64)?.where_cond(&weight, 0)?)
+    let passes = taps.div_ceil(EXACT_TERMS);
+    exact_sum(channels * passes, 1, |at, len| {
+        over(at / passes, len, &runs.eq((at % passes) as i64)?.where_cond(&weight, 0)?)
     })
 }
 
@@ -188,7 +188,7 @@ fn unpacked(call: &Call, [outputs, inputs]: [usize; 2]) -> Result<Single> {
 fn gathered(call: &Call) -> Result<Value> {
     let ([rows, bytes], [_, blocks]) = (call.input(0)?.dims()?, call.input(2)?.dims()?);
     let (ids, bits) = (from_start(call.indices(1)?, rows)?, size(call.int_or("bits", 4)?)?);
-    let (width, whole) = (bytes * 8 / bits, blocks * call.count("block_size")? * bits / 8);
+    let (width, whole) = (bytes * 8 / bits, blocks * (call.count("block_size")? * bits / 8));
     let [levels, scales, zeros] = [0, 2, 3].map(|at| {
         call.optional(at)
             .map(|x| x.dims::<2>().and_then(|_| taken(call, x, 0, &ids.reshape([ids.numel()])?)))
