@@ -3,21 +3,20 @@
 use crate::onnx::call::required;
 use crate::onnx::graph::{ANY, Call, Op};
 use crate::onnx::host::ensure;
-use crate::onnx::ops::quantized::integer_matmul;
-use crate::onnx::value::{Value, for_floats, joint_shape, joint_type};
-use crate::{Float, Result, Tensor, einsum};
+use crate::onnx::value::{Value, for_floats, for_integers, for_numbers, joint_shape, joint_type};
+use crate::{Float, Number, Result, Tensor, einsum};
 
 pub const OPS: &[Op] = &[
     Op::one("MatMul", 2, "", |call| match call.dtype(&[0, 1])? {
         dtype if dtype.is_float() => {
             for_floats!(dtype, T => Ok(affine::<T>(&call.tensor(0)?, &call.tensor(1)?, None)?.into()))
         }
-        _ => integer_matmul(call),
+        dtype => for_integers!(dtype, T => Ok(integer_matmul::<T>(&call.tensor(0)?, &call.tensor(1)?)?.into())),
     }),
     Op::one("Gemm", 3, "alpha beta transA transB", |call| for_floats!(call.dtype(&[0, 1, 2])?, T => gemm::<T>(call))),
     Op::one("Einsum", ANY, "equation", |call| {
         let (equation, operands) = (required(call.text("equation")?, "equation")?, call.rest(0)?);
-        for_floats!(joint_type(&operands)?, T => {
+        for_numbers!(joint_type(&operands)?, T => {
             let operands: Vec<Tensor<T>> = operands.iter().map(|x| call.typed(x)).collect::<Result<_>>()?;
             Ok(einsum(equation, &operands)?.into())
         })
@@ -32,6 +31,17 @@ pub fn affine<T: Float>(a: &Tensor<T>, b: &Tensor<T>, c: Option<&Tensor<T>>) -> 
     let bias = c.filter(|c| is_layer && c.shape() == &b.shape()[1..]);
     let y = if is_layer { a.linear(&b.transpose(0, 1)?, bias)? } else { a.matmul(b)? };
     c.filter(|_| bias.is_none()).map_or(Ok(y.clone()), |c| y.add(c))
+}
+
+/// No matrix kernel takes wide integers, so this is a sum of stored products.
+fn integer_matmul<T: Number>(a: &Tensor<T>, b: &Tensor<T>) -> Result<Tensor<T>> {
+    let inner = b.shape().get(b.rank().saturating_sub(2));
+    ensure!(inner.is_some() && a.shape().last() == inner, "{:?} and {:?} cannot be multiplied", a.shape(), b.shape());
+    match (a.rank(), b.rank()) {
+        (_, 1) => a.mul(b)?.sum(-1),
+        (1, _) => a.unsqueeze(-1)?.mul(b)?.sum(-2),
+        _ => a.unsqueeze(-1)?.mul(b.unsqueeze(-3)?)?.sum(-2),
+    }
 }
 
 /// An input with its last two axes swapped, if the attribute says so.

@@ -1,4 +1,4 @@
-//! Quantisation to bytes, and products of integers.
+//! Quantisation to bytes, and products of those.
 
 use super::convolution::{self, convolve, per_channel};
 use super::indexing::{from_start, taken};
@@ -7,7 +7,7 @@ use super::shapes::padded;
 use crate::onnx::call::size;
 use crate::onnx::graph::{Call, Op};
 use crate::onnx::host::{count, ensure, invalid};
-use crate::onnx::value::{Value, for_floats, for_integers};
+use crate::onnx::value::{Value, for_floats};
 use crate::{DType, Padding, Result, Tensor};
 
 type Single = Tensor<f32>;
@@ -151,14 +151,6 @@ fn byte_convolution(call: &Call, x: [usize; 2], weight: [usize; 2]) -> Result<Te
     let passes = taps.div_ceil(EXACT_TERMS);
     exact_sum(channels * passes, 1, |at, len| {
         over(at / passes, len, &runs.eq((at % passes) as i64)?.where_cond(&weight, 0)?)
-    })
-}
-
-/// `MatMul` of wide integers, which no matrix kernel takes: a sum of stored products.
-pub fn integer_matmul(call: &Call) -> Result<Value> {
-    ensure!(call.input(0)?.rank() > 1 && call.input(1)?.rank() > 1, "a product of integers takes matrices");
-    for_integers!(call.dtype(&[0, 1])?, T => {
-        Ok(call.tensor::<T>(0)?.unsqueeze(-1)?.mul(call.tensor::<T>(1)?.unsqueeze(-3)?)?.sum(-2)?.into())
     })
 }
 

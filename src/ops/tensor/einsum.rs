@@ -3,8 +3,8 @@
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
 
-use crate::tensor::{Dims, MAX_RANK};
-use crate::{Error, Float, Result, Tensor};
+use crate::tensor::{Dims, MAX_RANK, with_float};
+use crate::{Error, Number, Result, Tensor};
 
 const OP: &str = "einsum";
 /// A letter's code, or for an axis of an ellipsis a number below [`MAX_RANK`], counted from its end.
@@ -14,7 +14,8 @@ type Label = u8;
 /// and an index twice in one operand for a diagonal. Axes of size 1 broadcast. Without `->`, the result has the ellipsis
 /// and then the indices that appear once, in alphabetical order.
 ///
-/// Each step contracts the two operands for which that takes the least work.
+/// Each step contracts the two operands for which that takes the least work. Integers have no matrix kernel, so a step
+/// stores all their products before it adds them.
 ///
 /// ```
 /// use vulkern::{Device, Tensor, einsum};
@@ -26,7 +27,7 @@ type Label = u8;
 ///
 /// # Errors
 /// [`Error::Argument`] for a malformed equation, and [`Error::Shape`] for an operand that does not fit it.
-pub fn einsum<T: Float>(equation: &str, operands: &[impl Borrow<Tensor<T>>]) -> Result<Tensor<T>> {
+pub fn einsum<T: Number>(equation: &str, operands: &[impl Borrow<Tensor<T>>]) -> Result<Tensor<T>> {
     let operands: Vec<&Tensor<T>> = operands.iter().map(Borrow::borrow).collect();
     let (inputs, output) = parse(equation, &operands)?;
     let mut sizes = BTreeMap::new();
@@ -53,7 +54,7 @@ pub fn einsum<T: Float>(equation: &str, operands: &[impl Borrow<Tensor<T>>]) -> 
 }
 
 /// The labels of each operand's axes, and those of the result's.
-fn parse<T: Float>(equation: &str, operands: &[&Tensor<T>]) -> Result<(Vec<Vec<Label>>, Vec<Label>)> {
+fn parse<T: Number>(equation: &str, operands: &[&Tensor<T>]) -> Result<(Vec<Vec<Label>>, Vec<Label>)> {
     let malformed = |expected: &str| Error::argument(OP, "equation", expected, equation);
     let text: String = equation.split_whitespace().collect();
     let (left, right) = text.split_once("->").map_or((&*text, None), |(left, right)| (left, Some(right)));
@@ -89,12 +90,12 @@ fn parse<T: Float>(equation: &str, operands: &[&Tensor<T>]) -> Result<(Vec<Vec<L
 }
 
 /// An operand with distinct labels, and no axis of size 1.
-struct Term<T: Float> {
+struct Term<T: Number> {
     x: Tensor<T>,
     labels: Vec<Label>,
 }
 
-impl<T: Float> Term<T> {
+impl<T: Number> Term<T> {
     fn new(x: &Tensor<T>, labels: Vec<Label>) -> Result<Self> {
         let (mut labels, shape): (Vec<_>, Dims) =
             labels.into_iter().zip(x.shape().iter().copied()).filter(|&(_, size)| size != 1).unzip();
@@ -126,7 +127,7 @@ impl<T: Float> Term<T> {
     }
 }
 
-fn contract_all<T: Float>(
+fn contract_all<T: Number>(
     mut terms: Vec<Term<T>>,
     output: &[Label],
     sizes: &BTreeMap<Label, usize>,
@@ -151,7 +152,7 @@ fn contract_all<T: Float>(
     terms.remove(0).reduced(|label| output.contains(label))
 }
 
-fn contract<T: Float>(
+fn contract<T: Number>(
     a: &Term<T>,
     b: &Term<T>,
     needed: impl Fn(&Label) -> bool,
@@ -165,7 +166,11 @@ fn contract<T: Float>(
             .reshaped(OP, groups.map(|group| group.iter().map(|label| sizes[label]).product::<usize>()))
     };
     let (left, right) = (matrices(a, [&batch, &rows, &summed])?, matrices(b, [&batch, &summed, &columns])?);
-    let product = if summed.is_empty() { left.mul(right)? } else { left.matmul(&right)? };
+    let product = match T::DTYPE {
+        _ if summed.is_empty() => left.mul(right)?,
+        dtype if dtype.is_float() => with_float!(dtype, F => left.cast::<F>()?.matmul(&right.cast()?)?.cast()?),
+        _ => left.unsqueeze(-1)?.mul(right.unsqueeze(-3)?)?.sum(-2)?,
+    };
     let labels = [batch, rows, columns].concat();
     Ok(Term { x: product.reshaped(OP, labels.iter().map(|label| sizes[label]).collect::<Dims>())?, labels })
 }
