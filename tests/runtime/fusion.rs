@@ -2,7 +2,7 @@
 
 use vulkern::{ConvOptions, DType, Device, DeviceOptions, Float, Mode, Result, Rng, Tensor, Tier, bf16, f16, no_grad};
 
-use crate::common::{both_modes, is_software, profiled, takes_large_tiles};
+use crate::common::{both_modes, is_brief, is_software, profiled, takes_large_tiles};
 use crate::{open, vector};
 
 const SHAPE: [usize; 3] = [3, 4, 8];
@@ -142,9 +142,9 @@ fn check_hosts<T: Float>() -> Result<()> {
     for mode in [Mode::Audit, Mode::Fast] {
         // Without its matrices, a device has other products of halves.
         for off in [None, Some(Tier::CooperativeMatrix), Some(Tier::HalfDot)] {
-            // Compiling is slow on a software device, so each kernel runs there in one mode.
+            // Compiling is slow on a software device, so a brief run there takes each kernel in one mode.
             let is_usual = (mode == Mode::Audit) == (T::DTYPE == DType::F16) && (off.is_none() || mode == Mode::Audit);
-            if is_software() && !is_usual {
+            if is_software() && is_brief() && !is_usual {
                 continue;
             }
             let tiers = [Tier::CooperativeMatrix, Tier::HalfDot]
