@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::arrangement::Arrangement;
+use super::last_step::{self, LastStep};
 use crate::tensor::with_float;
 use crate::{AnyTensor, Error, Float, Result, StateDict, Tensor, kernels};
 
@@ -26,6 +27,8 @@ pub struct Ema {
     parameters: Vec<AnyTensor>,
     averages: Vec<Tensor<f32>>,
     decay: f64,
+    /// The optimisers' time at the last update.
+    updated: u64,
 }
 
 impl Ema {
@@ -45,15 +48,22 @@ impl Ema {
                 &with_float!(parameter.dtype(), T => own.stored(&parameter.typed::<T>())?.untracked_copy(OP))?,
             ))
         };
-        Ok(Self { averages: parameters.iter().map(copy).collect::<Result<_>>()?, parameters, decay })
+        Ok(Self { averages: parameters.iter().map(copy).collect::<Result<_>>()?, parameters, decay, updated: 0 })
     }
 
-    /// Moves the averages towards the parameters, unless those depend on a fault. Call it after the optimiser's step.
+    /// Moves the averages towards the parameters. Call it after the optimiser's step. If a fault has cost that one, or the
+    /// parameters depend on one, the averages stay.
     pub fn update(&mut self) -> Result<()> {
         let device = self.averages[0].device();
         let skip = &Tensor::filled(OP, device, &[], 0)?;
+        let now = last_step::now();
+        for step in LastStep::since(device, self.updated, &self.parameters) {
+            device.link(OP, step.skip.binding(), skip.binding())?;
+        }
         let update = || super::FLOATS.into_iter().try_for_each(|dtype| with_float!(dtype, T => self.launch::<T>(skip)));
-        device.unless_faulty(OP, skip.binding(), false, update).map(drop)
+        device.unless_faulty(OP, skip.binding(), false, update)?;
+        self.updated = now;
+        Ok(())
     }
 
     /// The averages, in the order of the parameters.
@@ -81,7 +91,10 @@ impl Ema {
 
     /// For a checkpoint: the `N`th average as `averages.N`.
     pub fn state_dict(&self) -> StateDict {
-        self.averages.iter().enumerate().map(|(at, average)| (format!("averages.{at}"), average.into())).collect()
+        let owned = self.averages.iter().zip(super::origins(OP, self.parameters.iter())).enumerate();
+        owned
+            .map(|(at, (average, origin))| (format!("averages.{at}"), AnyTensor::from(average).with_origin(origin)))
+            .collect()
     }
 
     fn launch<T: Float>(&self, skip: &Tensor<u32>) -> Result<()> {

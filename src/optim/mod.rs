@@ -28,6 +28,7 @@ mod arrangement;
 mod clip;
 mod ema;
 mod gradient_buffer;
+mod last_step;
 mod loss_scaler;
 mod muon;
 mod optimizer;
@@ -51,7 +52,7 @@ pub use update_rule::{ParameterStep, UpdateRule};
 
 use std::collections::HashSet;
 
-use crate::tensor::with_float;
+use crate::tensor::{Origin, with_float};
 use crate::{AnyTensor, DType, Error, Result};
 use arrangement::Arrangement;
 
@@ -68,6 +69,19 @@ fn expect_sizes<const N: usize>(op: &'static str, settings: [(&'static str, f64)
         Some((name, value)) => Err(Error::argument(op, name, "finite and not negative", value)),
         None => Ok(()),
     }
+}
+
+/// Whose the state of each of `parameters` is, in their order.
+fn origins<'a>(
+    algorithm: &'static str,
+    parameters: impl Iterator<Item = &'a AnyTensor> + Clone,
+) -> impl Iterator<Item = Origin> {
+    let mut ids: Vec<_> = parameters.clone().map(AnyTensor::leaf_id).collect();
+    ids.sort_unstable();
+    parameters.map(move |parameter| {
+        let seniority = ids.partition_point(|&id| id < parameter.leaf_id());
+        Origin::Optimizer { algorithm, parameter: parameter.clone(), seniority }
+    })
 }
 
 /// One or more dense parameters on one device, none of them in `known`, to which they are added.

@@ -1,12 +1,14 @@
 //! What all optimisers share: groups of parameters, their state, and the course of a step.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::arrangement::Arrangement;
+use super::last_step::LastStep;
 use super::rates::SharedRates;
 use crate::runtime::{on_replay, refuse_in_capture};
-use crate::tensor::{Origin, with_float};
+use crate::tensor::with_float;
 
 use crate::{AnyTensor, DType, Device, Error, Float, Gradients, Result, StateDict, Tensor, bf16, f16, kernels};
 
@@ -81,11 +83,9 @@ struct Group<O> {
 #[derive(Debug)]
 pub struct Optimizer<O: Options> {
     groups: Vec<Group<O>>,
-    known: HashSet<u64>,
     pub(super) id: u64,
     pub(super) rates: SharedRates,
-    /// Not zero if the last step was left out. It depends on any fault that was the cause.
-    pub(super) skip: Tensor<u32>,
+    pub(super) last: Arc<LastStep>,
 }
 
 impl<O: Options> Optimizer<O> {
@@ -100,10 +100,9 @@ impl<O: Options> Optimizer<O> {
         let parameters = super::listed(O::NAME, parameters, &mut HashSet::new())?;
         let mut optimizer = Self {
             groups: Vec::new(),
-            known: HashSet::new(),
             id: NEXT_ID.fetch_add(1, Relaxed),
             rates: SharedRates::default(),
-            skip: Tensor::zeros(parameters[0].device(), [])?,
+            last: LastStep::new(Tensor::zeros(parameters[0].device(), [])?),
         };
         optimizer.add_group(parameters, options).map(|()| optimizer)
     }
@@ -118,11 +117,11 @@ impl<O: Options> Optimizer<O> {
             .lock()
             .expect_unscheduled(O::NAME, "its `Schedule` would not reach a new group: add groups first")?;
         let lr = options.check()?;
-        let mut known = self.known.clone();
+        let mut known = self.last.parameters.lock().clone();
         let mut states = Vec::new();
         let parameters = super::listed(O::NAME, parameters, &mut known)?;
         let device = parameters[0].device().clone();
-        self.skip.expect_device(O::NAME, "parameters", &device)?;
+        self.last.skip.expect_device(O::NAME, "parameters", &device)?;
         for parameter in parameters {
             let arrangement = Arrangement::of(&parameter);
             let shape =
@@ -143,7 +142,7 @@ impl<O: Options> Optimizer<O> {
         rates.current.push(lr.clone());
         rates.base.iter_mut().for_each(|bases| bases.push(base.clone()));
         self.groups.push(Group { options, lr, states });
-        self.known = known;
+        *self.last.parameters.lock() = known;
         Ok(())
     }
 
@@ -190,23 +189,20 @@ impl<O: Options> Optimizer<O> {
         let rates =
             self.groups.iter().enumerate().map(|(at, group)| (format!("param_groups.{at}.lr"), (&group.lr).into()));
         let mut all: StateDict = rates.collect();
-        let mut ids: Vec<u64> = self.known.iter().copied().collect();
-        ids.sort_unstable();
-        for (at, (group, state)) in self.states().enumerate() {
+        let origins = super::origins(O::NAME, self.states().map(|(_, state)| &state.parameter));
+        for (at, ((group, state), origin)) in self.states().zip(origins).enumerate() {
             let floats =
                 group.options.buffers().iter().zip(&state.buffers).chain([&"master"].into_iter().zip(&state.master));
             all.extend(
                 floats.map(|(name, buffer)| (format!("state.{at}.{name}"), state.arrangement.logical(buffer).into())),
             );
-            let seniority = ids.partition_point(|&id| Some(id) < state.parameter.leaf_id());
-            let origin = Origin::Optimizer { algorithm: O::NAME, parameter: state.parameter.clone(), seniority };
             all.insert(format!("state.{at}.step"), AnyTensor::from(&state.steps).with_origin(origin));
         }
         all
     }
 
     pub(super) fn device(&self) -> &Device {
-        self.skip.device()
+        self.last.skip.device()
     }
 
     /// The step, unless `overflow` is set or there is a fault. It gives a fault that a caller has had already.
@@ -215,7 +211,7 @@ impl<O: Options> Optimizer<O> {
         gradients: &Gradients,
         overflow: Option<&Tensor<u32>>,
     ) -> Result<Option<Error>> {
-        let skip = &self.skip;
+        let skip = &self.last.skip;
         let counts: Vec<_> =
             self.stepping(gradients).map(|(_, state, _)| kernels::CountStep { steps: &state.steps, skip }).collect();
         if counts.is_empty() && self.states().any(|(_, state)| state.parameter.is_tracked()) {
@@ -225,6 +221,7 @@ impl<O: Options> Optimizer<O> {
         let singles = self.prepared::<f32>(gradients)?;
         let halves = (self.prepared::<f16>(gradients)?, self.prepared::<bf16>(gradients)?);
         self.keep_graphs_current();
+        self.last.note();
         match overflow {
             Some(overflow) => skip.assign(O::NAME, overflow)?,
             None => kernels::Fill { y: skip, count: 1, bits: 0 }.launch_as(O::NAME)?,
@@ -266,14 +263,14 @@ impl<O: Options> Optimizer<O> {
         training.filter_map(|(group, state)| Some((group, state, gradients.of(&state.parameter)?)))
     }
 
-    fn states(&self) -> impl Iterator<Item = (&Group<O>, &State)> {
+    fn states(&self) -> impl Iterator<Item = (&Group<O>, &State)> + Clone {
         self.groups.iter().flat_map(|group| group.states.iter().map(move |state| (group, state)))
     }
 
     /// The updates of the parameters of type `T`, since a list kernel takes one type at a time.
     fn prepared<'a, T: Float>(&'a self, gradients: &'a Gradients) -> Result<Vec<Update<'a, O, T>>> {
         let mut updates = Vec::new();
-        let skip = &self.skip;
+        let skip = &self.last.skip;
         for (Group { options, lr, .. }, state, any) in self.stepping(gradients) {
             let Some(parameter) = state.parameter.downcast() else { continue };
             let parameter = state.arrangement.stored(&parameter)?;

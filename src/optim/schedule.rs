@@ -151,7 +151,7 @@ impl Schedule {
             factors,
             steps: Tensor::zeros(optimizer.device(), [])?,
             rates: base.iter().cloned().zip(current).map(Into::into).collect(),
-            skipped: optimizer.skip.clone(),
+            skipped: optimizer.last.skip.clone(),
             claim: Claim { rates: optimizer.rates.clone(), token: Arc::new(()) },
         };
         schedule.set_rates()?;

@@ -2,7 +2,7 @@
 
 use vulkern::io::{Checkpoint, save};
 use vulkern::nn::{Linear, Module};
-use vulkern::optim::{AdamW, AdamWOptions, Schedule, ScheduleOptions, clip_grad_norm};
+use vulkern::optim::{AdamW, AdamWOptions, Ema, Schedule, ScheduleOptions, clip_grad_norm};
 use vulkern::{Device, Error, Mode, Result, Rng, Tensor};
 
 use crate::faults::on_another_thread;
@@ -98,6 +98,33 @@ fn a_bad_label_moves_nothing_eagerly_or_replayed() -> Result<()> {
                     clean.step()?;
                 }
                 assert_eq!(trainer.bytes(), clean.bytes(), "replayed: {replayed}, labels {labels:?}");
+            }
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_moving_average_stays_with_a_step_that_is_left_out() -> Result<()> {
+    in_each_mode(|device| {
+        for (step_replayed, update_replayed) in [(false, false), (true, false), (true, true)] {
+            let mut trainer = Trainer::new(device)?;
+            let mut ema = Ema::new(trainer.model.parameters(), 0.5)?;
+            let step = step_replayed.then(|| device.capture(|| trainer.step())).transpose()?;
+            let update = update_replayed.then(|| device.capture(|| ema.update())).transpose()?;
+            for (labels, is_good) in [([0, 1], true), ([0, 7], false), ([0, 1], true), ([0, 7], false)] {
+                let before = ema.averages()[0].to_vec()?;
+                trainer.labels.write(&labels)?;
+                step.as_ref().map_or_else(|| trainer.step().map(drop), |graph| graph.replay())?;
+                update.as_ref().map_or_else(|| ema.update(), |graph| graph.replay())?;
+                assert_eq!(device.synchronize().is_ok(), is_good);
+                assert_eq!(ema.averages()[0].to_vec()? != before, is_good, "{step_replayed} {update_replayed}");
+            }
+            // An optimiser that steps no more holds nothing up.
+            if !update_replayed {
+                let before = ema.averages()[0].to_vec()?;
+                ema.update()?;
+                assert_ne!(ema.averages()[0].to_vec()?, before);
             }
         }
         Ok(())

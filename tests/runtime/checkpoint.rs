@@ -6,7 +6,7 @@ use std::process::Stdio;
 
 use vulkern::io::Checkpoint;
 use vulkern::nn::{Dropout, Linear, Module};
-use vulkern::optim::{AdamW, AdamWOptions, LossScaler, LossScalerOptions, Schedule, ScheduleOptions};
+use vulkern::optim::{AdamW, AdamWOptions, Ema, LossScaler, LossScalerOptions, Schedule, ScheduleOptions};
 use vulkern::{Error, Float, Result, Rng, Tensor, f16};
 
 use crate::common::fixture;
@@ -188,6 +188,16 @@ fn a_full_disk_leaves_the_last_checkpoint() -> Result<()> {
     assert_eq!((Uniform::in_file(path)?, files_in(folder.path())), (1, 1));
     refused(Uniform::new(1)?.1.save(path.join("below a file")), &["cannot be written"]);
     Ok(())
+}
+
+#[test]
+fn moving_averages_load_only_for_their_own_parameters() -> Result<()> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let [a, b] = [Tensor::<f32>::zeros(fast(), [2])?, Tensor::ones(fast(), [2])?].map(Tensor::requires_grad);
+    let of = |parameters| Ema::new(parameters, 0.9).map(|ema| Checkpoint::default().part("ema", ema.state_dict()));
+    of([&a, &b])?.snapshot()?.save(&file)?;
+    refused(of([&b, &a])?.load(&file), &["ema.averages.0", "same order"]);
+    of([&a, &b])?.load(&file)
 }
 
 #[test]

@@ -258,7 +258,7 @@ impl Device {
     }
 
     /// The device's one `T`: state that belongs to a file which builds on this one.
-    pub(super) fn attached<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
+    pub(crate) fn attached<T: Any + Default + Send + Sync>(&self) -> Arc<T> {
         let any = self.0.attached.lock().entry(TypeId::of::<T>()).or_insert_with(|| Arc::new(T::default())).clone();
         any.downcast().expect("each is kept under its own type")
     }
