@@ -72,7 +72,7 @@ impl GemmTile {
     }
 
     /// Sixteen is a multiple of each side of every fragment that is used.
-    fn has_whole_fragments(&self) -> bool {
+    pub(super) fn has_whole_fragments(&self) -> bool {
         self.subgroups > 0 && self.block(self.subgroups_m()).iter().all(|&side| side > 0 && side % 16 == 0)
     }
 

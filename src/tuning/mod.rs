@@ -1,5 +1,6 @@
 //! Every choice that depends on the GPU. The values are in the profiles of tuning/, and ops hold none of their own.
 
+mod check;
 mod file;
 mod fit;
 mod profiles;

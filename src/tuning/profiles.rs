@@ -108,16 +108,14 @@ impl Tuning {
     /// The tuning, and the name of the profile or the file that it comes from.
     pub fn for_device(device: &Capabilities, sources: Sources) -> Result<(Self, String)> {
         let rank = |name: &&str| profile(name).devices.iter().filter_map(|conditions| conditions.rank(device)).max();
-        let mut origin = sources.profile.or_else(|| profile_names().max_by_key(rank)).unwrap_or(PORTABLE).to_owned();
-        let mut own = profile_settings(&origin)?;
+        let name = sources.profile.or_else(|| profile_names().max_by_key(rank)).unwrap_or(PORTABLE);
+        let (mut own, mut origin) = (profile_settings(name)?, name.trim().to_lowercase());
         if let Some(file) =
             sources.folder.filter(|_| sources.profile.is_none()).map(|folder| tuned_file(folder, device))
         {
             let checked = |tuned: Value| {
                 let whole = merged(own.clone(), tuned);
-                Self::deserialize(&whole)
-                    .map(|_| whole.clone())
-                    .map_err(|error| format!("is of another version ({error})"))
+                Self::read(&whole).map(|_| whole).map_err(|why| format!("is of another version ({why})"))
             };
             match file.load().and_then(|tuned| tuned.map(checked).transpose()) {
                 Ok(Some(tuned)) => (own, origin) = (tuned, file.path.display().to_string()),
@@ -129,9 +127,14 @@ impl Tuning {
         }
         let changed =
             sources.changes.iter().try_fold(own, |own, changes| Ok(merged(own, serde_json::from_str(changes)?)));
-        changed.and_then(serde_json::from_value).map(|tuning| (tuning, origin)).map_err(|error| {
-            Error::argument("Device", "tuning", "settings as in tuning/portable.json", error.to_string())
-        })
+        let tuning = changed.map_err(|error: serde_json::Error| error.to_string()).and_then(|all| Self::read(&all));
+        let refuse = |why| Error::argument("Device", "tuning", "settings as in tuning/portable.json", why);
+        Ok((tuning.map_err(refuse)?, origin))
+    }
+
+    fn read(settings: &Value) -> Result<Self, String> {
+        let tuning = Self::deserialize(settings).map_err(|error| error.to_string())?;
+        tuning.check().map(|()| tuning)
     }
 
     pub(super) fn portable() -> Self {
@@ -146,7 +149,7 @@ mod tests {
     #[test]
     fn every_profile_is_whole_and_survives_a_round_trip() {
         for (name, _) in PROFILES {
-            let tuning: Tuning = serde_json::from_value(settings(name)).unwrap();
+            let tuning = Tuning::read(&settings(name)).unwrap();
             assert_eq!(serde_json::from_str::<Tuning>(&serde_json::to_string(&tuning).unwrap()).unwrap(), tuning);
         }
     }

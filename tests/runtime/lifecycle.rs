@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 
+use serde_json::{Value, json};
 use vulkern::{Device, DeviceOptions, Error, Mode, Result, Tensor, Tier};
 
 use crate::process::{role, succeeds, this_test};
@@ -71,6 +72,20 @@ fn without_a_driver_the_error_says_what_to_install() {
 }
 
 #[test]
+fn a_tuning_that_no_kernel_was_written_for_is_refused() {
+    let tuned = |settings: Value| open(|options| options.tuning(settings));
+    refused(tuned(json!({ "rows": { "max_workgroup": 0 } })), &["rows.max_workgroup", "not 0"]);
+    refused(tuned(json!({ "decode_attention": { "keys_in_flight": 0 } })), &["keys_in_flight", "power of two"]);
+    refused(tuned(json!({ "subgroup_sizes": { "matmul": 7 } })), &["subgroup_sizes", "not 7"]);
+    refused(tuned(json!({ "unfused_kernels": ["mat_mul"] })), &["no kernel `mat_mul`"]);
+    for [m, n, k, lanes] in [[48, 32, 16, 128], [64, 32, 12, 128], [64, 32, 16, 96], [32, 32, 16, 256]] {
+        let cost = json!({ "per_fma": 1, "occupancy": 1, "prologue": 1 });
+        let tile = json!({ "tier": "baseline", "m": m, "n": n, "k": k, "lanes": lanes, "cost": cost });
+        refused(tuned(json!({ "gemm": { "scalar": { "tiles": [tile] } } })), &["gemm.scalar.tiles"]);
+    }
+}
+
+#[test]
 fn the_environment_gives_what_the_options_leave_out() -> Result<()> {
     let plain = || Device::with_options(DeviceOptions::default().cache_dir(None));
     match role().as_deref() {
@@ -78,6 +93,11 @@ fn the_environment_gives_what_the_options_leave_out() -> Result<()> {
             for (role, mode) in [("good", " Checked"), ("bad", "slow")] {
                 let settings = [("VULKERN_MODE", mode), ("VULKERN_DISABLE", "integer_dot, subgroup")];
                 assert!(succeeds(this_test(role).envs(settings)).contains("1 passed"));
+            }
+            #[cfg(unix)]
+            {
+                let mode = <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(b"slow\xff");
+                assert!(succeeds(this_test("bad").env("VULKERN_MODE", mode)).contains("1 passed"));
             }
         }
         Some("good") => {

@@ -203,7 +203,9 @@ impl DeviceOptions {
     }
 
     pub(crate) fn with_environment(mut self) -> Result<Self> {
-        let variable = |name| std::env::var(name).ok().filter(|value| !value.trim().is_empty());
+        // A value that is not Unicode is refused as any other misspelt one is.
+        let text = |name| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
+        let variable = |name| text(name).filter(|value| !value.trim().is_empty());
         self.device = self.device.or_else(|| variable("VULKERN_DEVICE").map(|name| name.trim().to_owned()));
         match variable("VULKERN_TUNING") {
             Some(settings) if settings.trim_start().starts_with('{') => self.tuning.insert(0, settings),
