@@ -89,11 +89,7 @@ impl Checkpoint {
         Ok(Self {
             parts: self.parts.iter().map(part).collect::<Result<_>>()?,
             settings: self.settings.clone(),
-            origins: origins::owners(&state)
-                .iter()
-                .flat_map(origins::Owner::metadata)
-                .chain(self.origins.clone())
-                .collect(),
+            origins: origins::metadata(&state).into_iter().chain(self.origins.clone()).collect(),
         })
     }
 

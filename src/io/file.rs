@@ -6,6 +6,8 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use same_file::Handle;
+
 use super::failure;
 use crate::{Error, Result};
 
@@ -44,6 +46,22 @@ impl Opened {
         }
     }
 
+    /// Whether its path now leads to another file.
+    pub fn is_replaced(&self) -> Result<bool> {
+        let compare = || Ok(Handle::from_file(self.file.try_clone()?)? != Handle::from_path(&self.path)?);
+        compare().map_err(unreadable(&self.path))
+    }
+
+    /// All of it, without a byte order mark.
+    pub fn text(&self) -> Result<String> {
+        if self.len > MAX_JSON_BYTES {
+            return Err(failure(&self.path, format_args!("is past the limit of {MAX_JSON_BYTES} bytes")));
+        }
+        let text = String::from_utf8(self.read(0..self.len)?)
+            .map_err(|error| failure(&self.path, format_args!("is not UTF-8: {error}")))?;
+        Ok(text.trim_start_matches('\u{feff}').into())
+    }
+
     pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
         let mut bytes = crate::error::zeroed("load", (range.end - range.start) as usize)?;
         if let Err(error) = read_exact_at(&self.file, &mut bytes, range.start) {
@@ -71,11 +89,5 @@ fn read_exact_at(file: &File, mut bytes: &mut [u8], mut offset: u64) -> io::Resu
 
 /// A text file's content, without a byte order mark.
 pub fn read_text(path: &Path) -> Result<String> {
-    let file = Opened::new(path)?;
-    if file.len > MAX_JSON_BYTES {
-        return Err(failure(path, format_args!("is past the limit of {MAX_JSON_BYTES} bytes")));
-    }
-    let text = String::from_utf8(file.read(0..file.len)?)
-        .map_err(|error| failure(path, format_args!("is not UTF-8: {error}")))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
+    Opened::new(path)?.text()
 }

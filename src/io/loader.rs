@@ -6,7 +6,8 @@ use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread::{Builder, JoinHandle};
 
 use crate::ops::setters;
-use crate::{Device, Error, Result, StateDict, Tensor};
+use crate::tensor::Origin;
+use crate::{AnyTensor, Device, Error, Result, StateDict, Tensor};
 
 const OP: &str = "Loader";
 
@@ -162,8 +163,13 @@ impl<B: Send + 'static> Loader<B> {
     }
 
     /// For a checkpoint: the number of batches given out, as `position`. After a load it goes on from there.
+    /// The position of a loader with another order is refused.
     pub fn state_dict(&self) -> StateDict {
-        [("position".into(), (&self.stored).into())].into()
+        let Order { len, batch_size, options: LoaderOptions { shuffle, seed, drop_last, ranks, .. }, .. } = self.order;
+        let order = format!(
+            "len {len}, batch_size {batch_size}, shuffle {shuffle}, seed {seed}, drop_last {drop_last}, ranks {ranks}"
+        );
+        [("position".into(), AnyTensor::from(&self.stored).with_origin(Origin::Order(order)))].into()
     }
 
     fn start(&self, worker: usize) -> Result<(Receiver<Result<B>>, JoinHandle<()>)> {

@@ -47,11 +47,7 @@ impl Snapshot {
         let hold = Hold::new(state.values().map(AnyTensor::storage));
         hold.devices().try_for_each(Device::synchronize)?;
         // Hugging Face's loaders ask for the format.
-        let metadata = origins::owners(state)
-            .iter()
-            .flat_map(origins::Owner::metadata)
-            .chain([("format".into(), "pt".into())])
-            .collect();
+        let metadata = origins::metadata(state).into_iter().chain([("format".into(), "pt".into())]).collect();
         Ok(Self { _hold: hold, metadata })
     }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use safetensors::tensor::TensorInfo;
 
 use super::convert::Conversion;
-use super::file::read_text;
+use super::file::Opened;
 use super::safetensors_file::SafetensorsFile;
 use super::{INDEX, SINGLE, bytes, failure, origins};
 use crate::{AnyTensor, DType, Device, Element, Error, IncompatibleKeys, Result, StateDict, Tensor};
@@ -54,8 +54,19 @@ impl Weights {
     }
 
     fn open_shards(path: PathBuf) -> Result<Self> {
+        // A save replaces the index before any shard that it lists, so one that has stayed vouches for a single set.
+        loop {
+            let index = Opened::new(&path)?;
+            let opened = Self::open_listed(path.clone(), &index.text()?);
+            if !index.is_replaced()? {
+                return opened;
+            }
+        }
+    }
+
+    fn open_listed(path: PathBuf, index: &str) -> Result<Self> {
         let foreign = |why: &dyn fmt::Display| failure(&path, format_args!("is not an index of shards: {why}"));
-        let index: serde_json::Value = serde_json::from_str(&read_text(&path)?).map_err(|error| foreign(&error))?;
+        let index: serde_json::Value = serde_json::from_str(index).map_err(|error| foreign(&error))?;
         let map = index["weight_map"].as_object().ok_or_else(|| foreign(&"it has no object \"weight_map\""))?;
         let mut shards: BTreeMap<&str, Vec<&String>> = BTreeMap::new();
         for (name, shard) in map {
@@ -184,7 +195,7 @@ impl Weights {
     /// Checks all that is both here and in `state`, with the same shape, and then writes it.
     fn write(&self, state: &StateDict) -> Result<()> {
         origins::expect_named_apart(OP, state)?;
-        if let Some(why) = origins::owners(state).iter().find_map(|owner| owner.mismatch(|key| self.metadata(key))) {
+        if let Some(why) = origins::mismatch(state, |key| self.metadata(key)) {
             return Err(failure(&self.path, why));
         }
         let mut checked = Vec::new();

@@ -29,6 +29,8 @@ pub(crate) enum Origin {
         /// How many of the optimiser's parameters were made before this one.
         seniority: usize,
     },
+    /// It is a place in an order of data, and means nothing in any other than this.
+    Order(String),
     /// A module has listed another tensor under the same name, which the map could not keep.
     NameClash,
 }

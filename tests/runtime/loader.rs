@@ -3,7 +3,7 @@
 use vulkern::io::{self, BatchPlan, Loader, LoaderOptions, Weights};
 use vulkern::{Error, Result, Tensor};
 
-use crate::fast;
+use crate::{fast, refused};
 
 type Batch = (Tensor<u32>, u64);
 
@@ -51,6 +51,13 @@ fn it_resumes_from_a_file() -> Result<()> {
     second.next_batch()?;
     Weights::open(&path)?.load_into(&second.state_dict())?;
     assert_eq!(read(second.take(5))?, read(first.take(5))?);
+
+    let load = |options| Weights::open(&path)?.load_into(&loader(options)?.state_dict());
+    let same = LoaderOptions::default();
+    refused(load(same.seed(3)), &["seed 0", "seed 3"]);
+    refused(load(same.drop_last(true)), &["drop_last true"]);
+    refused(load(same.split(0, 2)), &["ranks 2"]);
+    load(same.workers(1))?;
     Ok(())
 }
 

@@ -45,6 +45,23 @@ fn a_set_of_shards_is_the_old_or_the_new() -> Result<()> {
 }
 
 #[test]
+fn a_reader_beside_saves_of_shards_gets_one_set() -> Result<()> {
+    let folder = tempfile::tempdir().unwrap();
+    let save_set = |value| save_sharded(&folder, &state(&[1; 12], value)?, 4);
+    save_set(0)?;
+    std::thread::scope(|scope| {
+        let saver = scope.spawn(|| (1..20).try_for_each(save_set));
+        while !saver.is_finished() {
+            let opened: Vec<_> = (0..20).map(|_| Weights::open(&folder)).collect::<Result<_>>()?;
+            for weights in opened {
+                assert_eq!(distinct_values(&weights)?.len(), 1);
+            }
+        }
+        saver.join().unwrap()
+    })
+}
+
+#[test]
 fn a_save_beside_replays_has_one_steps_tensors() -> Result<()> {
     let (counters, file) = (state(&[5000; 40], 0)?, tempfile::NamedTempFile::new().unwrap());
     let all: Vec<Tensor<i32>> = counters.values().filter_map(|counter| counter.downcast()).collect();
