@@ -7,8 +7,12 @@ use image::{ImageFormat, ImageResult, RgbImage};
 
 /// The format that `output` names, found before any work is done. It must not be the `input` file.
 pub fn format(output: &Path, input: &Path) -> Result<ImageFormat, String> {
-    if output.canonicalize().is_ok_and(|output| input.canonicalize().is_ok_and(|input| input == output)) {
+    // Opening a pipe here would wait for its other end.
+    if output.is_file() && input.is_file() && same_file::is_same_file(output, input).unwrap_or(false) {
         return Err(format!("cannot write {output:?}: it is the input"));
+    }
+    if output.parent().is_some_and(|folder| !Path::new(".").join(folder).is_dir()) {
+        return Err(format!("cannot write {output:?}: there is no such folder"));
     }
     let format = ImageFormat::from_path(output).ok().filter(ImageFormat::writing_enabled);
     format.ok_or(format!("cannot write {output:?}: its name must end in .png or .jpg"))

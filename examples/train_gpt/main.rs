@@ -215,7 +215,12 @@ fn train<T: Float>(args: &Args, device: &Device, text: &Text, world: Option<Worl
     if let Some(scaler) = &scaler {
         checkpoint = checkpoint.part("scaler", scaler.state_dict());
     }
-    let run_settings = [("seed", args.seed), ("decay-steps", plan.decay_steps.into()), ("batch", batch as u64)];
+    let run_settings = [
+        ("seed", args.seed),
+        ("decay-steps", plan.decay_steps.into()),
+        ("batch", batch as u64),
+        ("text-checksum", text.checksum.into()),
+    ];
     let resumed = saved.filter(|_| was_saved).map(Weights::open).transpose()?;
     if let Some((path, file)) = saved.zip(resumed) {
         // A file can only be held to the settings that it records.

@@ -11,6 +11,8 @@ const PADDING: i32 = -100;
 pub struct Text {
     /// The byte for each token.
     pub alphabet: Vec<u8>,
+    /// Tells it from another text of the same alphabet.
+    pub checksum: u32,
     tokens: Vec<u8>,
 }
 
@@ -30,12 +32,14 @@ impl Text {
                 return Err(too_long());
             }
         }
+        let mut crc = flate2::Crc::new();
+        crc.update(&bytes);
         let mut seen = [false; 256];
         bytes.iter().for_each(|&byte| seen[usize::from(byte)] = true);
         let alphabet: Vec<u8> = (0..=255).filter(|&byte| seen[usize::from(byte)]).collect();
         let token: [u8; 256] = std::array::from_fn(|byte| alphabet.partition_point(|&b| usize::from(b) < byte) as u8);
         bytes.iter_mut().for_each(|byte| *byte = token[usize::from(*byte)]);
-        Ok(Self { alphabet, tokens: bytes })
+        Ok(Self { alphabet, checksum: crc.sum(), tokens: bytes })
     }
 
     /// The first nine tenths for training and the last for validation, which must hold a window and its targets.

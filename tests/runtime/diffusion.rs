@@ -14,6 +14,10 @@ fn it_learns_to_draw_blank_images() {
     };
     fails(&mut command(), "fewer than a --batch");
     fails(command().args(["--width", "12"]), "multiple of 8");
+    fails(example("diffusion").arg(folder.path().join("missing/sheet.png")).arg("--data").arg(&data), "no such folder");
+    let linked = folder.path().join("linked.png");
+    std::fs::hard_link(&data, &linked).unwrap();
+    fails(example("diffusion").arg(&linked).arg("--data").arg(&data), "it is the input");
     succeeds(command().args(["--steps", "20", "--batch", "2", "--width", "8", "--rows", "1", "--sampling-steps", "2"]));
     let sheet = image::open(&sheet).unwrap().into_luma8();
     // Noise has a mean of 128.

@@ -107,5 +107,7 @@ fn a_resumed_run_keeps_its_settings_and_its_file() {
     fails(&mut resume(2, &["--seed", "1"]), "seed");
     fails(&mut resume(2, &["--decay-steps", "50"]), "decay-steps");
     fails(resume(2, &["--profile"]).arg(&file), "the same file");
+    std::fs::write(&text, std::fs::read(&text).unwrap().repeat(2)).unwrap();
+    fails(&mut resume(2, &[]), "text-checksum");
     assert!(std::fs::read(&file).unwrap() == saved);
 }
