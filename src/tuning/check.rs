@@ -49,6 +49,7 @@ const RANGES: &[(&str, u64, u64)] = &[
     ("recurrent.weights_per_lane", 1, MOST),
     ("rows.max_held", 1, 64),
     ("saturating_workgroups", 1, MOST),
+    ("scan.patience", 1, 1 << 16),
     ("submission_work", 1, u64::MAX),
     ("submission_work_per_multiprocessor", 1, u64::MAX),
 ];
@@ -60,6 +61,9 @@ impl Tuning {
         let mut names = self.subgroup_sizes.keys().chain(&self.unfused_kernels);
         if let Some(name) = names.find(|&name| ALL.iter().all(|kernel| kernel.name != name)) {
             return Err(format!("there is no kernel `{name}`"));
+        }
+        if self.disabled_tiers.contains(&Tier::Baseline) {
+            return Err("`disabled_tiers` takes only the faster tiers".into());
         }
         let gemm = &self.gemm;
         check_tiles("scalar.tiles", &gemm.scalar.tiles, |tile| tile.tier == Tier::Baseline && tile.suits_staging())?;

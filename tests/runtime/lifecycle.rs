@@ -76,6 +76,8 @@ fn a_tuning_that_no_kernel_was_written_for_is_refused() {
     let tuned = |settings: Value| open(|options| options.tuning(settings));
     refused(tuned(json!({ "rows": { "max_workgroup": 0 } })), &["rows.max_workgroup", "not 0"]);
     refused(tuned(json!({ "decode_attention": { "keys_in_flight": 0 } })), &["keys_in_flight", "power of two"]);
+    refused(tuned(json!({ "disabled_tiers": ["baseline"] })), &["disabled_tiers"]);
+    refused(tuned(json!({ "scan": { "patience": 0 } })), &["scan.patience"]);
     refused(tuned(json!({ "subgroup_sizes": { "matmul": 7 } })), &["subgroup_sizes", "not 7"]);
     refused(tuned(json!({ "unfused_kernels": ["mat_mul"] })), &["no kernel `mat_mul`"]);
     for [m, n, k, lanes] in [[48, 32, 16, 128], [64, 32, 12, 128], [64, 32, 16, 96], [32, 32, 16, 256]] {
