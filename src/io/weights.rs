@@ -55,13 +55,14 @@ impl Weights {
 
     fn open_shards(path: PathBuf) -> Result<Self> {
         // A save replaces the index before any shard that it lists, so one that has stayed vouches for a single set.
-        loop {
+        for _ in 0..100 {
             let index = Opened::new(&path)?;
             let opened = Self::open_listed(path.clone(), &index.text()?);
             if !index.is_replaced()? {
                 return opened;
             }
         }
+        Err(failure(&path, "is replaced faster than its shards can be opened"))
     }
 
     fn open_listed(path: PathBuf, index: &str) -> Result<Self> {

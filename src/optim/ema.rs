@@ -78,7 +78,7 @@ impl Ema {
     pub fn copy_to(&self, parameters: impl IntoIterator<Item: Into<AnyTensor>>) -> Result<()> {
         let parameters = super::listed(OP, parameters, &mut HashSet::new())?;
         if parameters.len() != self.averages.len() {
-            let expected = format_args!("{} tensors", self.averages.len());
+            let expected = format!("{} tensors", self.averages.len());
             return Err(Error::argument(OP, "parameters", expected, parameters.len()));
         }
         self.averages[0].expect_device(OP, "parameters", parameters[0].device())?;
