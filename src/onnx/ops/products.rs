@@ -33,15 +33,16 @@ pub fn affine<T: Float>(a: &Tensor<T>, b: &Tensor<T>, c: Option<&Tensor<T>>) -> 
     c.filter(|_| bias.is_none()).map_or(Ok(y.clone()), |c| y.add(c))
 }
 
-/// No matrix kernel takes wide integers, so this is a sum of stored products.
+/// `matmul` takes only floats. `einsum` would also broadcast an inner size of 1.
 fn integer_matmul<T: Number>(a: &Tensor<T>, b: &Tensor<T>) -> Result<Tensor<T>> {
     let inner = b.shape().get(b.rank().saturating_sub(2));
     ensure!(inner.is_some() && a.shape().last() == inner, "{:?} and {:?} cannot be multiplied", a.shape(), b.shape());
-    match (a.rank(), b.rank()) {
-        (_, 1) => a.mul(b)?.sum(-1),
-        (1, _) => a.unsqueeze(-1)?.mul(b)?.sum(-2),
-        _ => a.unsqueeze(-1)?.mul(b.unsqueeze(-3)?)?.sum(-2),
-    }
+    let equation = match (a.rank(), b.rank()) {
+        (_, 1) => "...j,j->...",
+        (1, _) => "j,...jk->...k",
+        _ => "...ij,...jk->...ik",
+    };
+    einsum(equation, &[a, b])
 }
 
 /// An input with its last two axes swapped, if the attribute says so.

@@ -3,9 +3,10 @@
 use vulkern::FaultKind::{LeftUnwritten, OutsideView, Race, SecondWriter, UnwrittenRead};
 use vulkern::{Device, Mode, Result, Tensor};
 
+use crate::common::own_device;
 use crate::common::{on, options};
 use crate::kernels::{Exchange, FillStrided, Rotate, Scatter, ScatterByGroup, Shift, ThroughScratch};
-use crate::{all_modes, audited, expect_fault, next_fault, open, tensor};
+use crate::{all_modes, audited, expect_fault, next_fault, tensor};
 
 fn scatter(places: &[u32], y: &Tensor<f32>) -> Result<()> {
     Scatter { places: &tensor(y.device(), places)?, y, count: places.len(), size: y.numel() }.launch()
@@ -81,7 +82,7 @@ fn views_share_the_record_of_what_is_written() -> Result<()> {
 #[test]
 fn memory_that_the_pool_reuses_is_unwritten_again() -> Result<()> {
     // A device of its own, so that no other test takes the freed memory.
-    let device = &open(Mode::Audit);
+    let device = &own_device(Mode::Audit);
     let y = &Tensor::zeros(device, [64])?;
     drop(Tensor::<f32>::ones(device, [64])?);
     device.synchronize()?;
@@ -95,7 +96,7 @@ fn memory_that_the_pool_reuses_is_unwritten_again() -> Result<()> {
 
 #[test]
 fn scratch_is_unwritten_at_each_launch_and_replay() -> Result<()> {
-    let device = &open(Mode::Audit);
+    let device = &own_device(Mode::Audit);
     let (x, y) = (&Tensor::ones(device, [9])?, &Tensor::zeros(device, [9])?);
     let both = || [9, 4].into_iter().try_for_each(|skipped| ThroughScratch { x, y, count: 9, skipped }.launch());
     both()?;

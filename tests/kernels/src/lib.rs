@@ -20,14 +20,10 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use vulkern::{Device, Element, Error, Fault, FaultKind, Mode, Result, Tensor};
 
-fn open(mode: Mode) -> Device {
-    Device::with_options(common::options(mode)).expect("the tests need a Vulkan device")
-}
-
 /// `Fast` is among them because a user's kernel runs checked there too.
 fn all_modes() -> &'static [Device; 3] {
     static DEVICES: LazyLock<[Device; 3]> =
-        LazyLock::new(|| [Mode::Audit, Mode::Checked, Mode::Fast].map(open).map(common::share));
+        LazyLock::new(|| [Mode::Audit, Mode::Checked, Mode::Fast].map(common::own_device).map(common::share));
     // Tests take turns, since one would clear another's faults.
     static TURNS: Mutex<()> = Mutex::new(());
     thread_local!(static TURN: MutexGuard<'static, ()> = TURNS.lock().unwrap_or_else(PoisonError::into_inner));

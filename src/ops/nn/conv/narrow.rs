@@ -129,7 +129,7 @@ impl Geometry {
     fn phases(&self, axis: usize) -> Vec<Phase> {
         let Self { image, taps, stride, padding, dilation, .. } = *self;
         let [size, taps, stride, padding, dilation] = [image, taps, stride, padding, dilation].map(|pair| pair[axis]);
-        let tap_step = (1..stride).find(|step| step * dilation % stride == 0).unwrap_or(stride);
+        let tap_step = self.tap_step(axis);
         let phase = |first_pixel: usize| {
             // Where a mirrored tap of the phase's first pixel falls, in the result spread out by the stride.
             let place = |tap: usize| (first_pixel + padding) as isize - ((taps - 1 - tap) * dilation) as isize;

@@ -73,9 +73,15 @@ impl Geometry {
         Ok(y)
     }
 
+    /// How far apart the taps lie that reach one phase of the stride, or all the taps if no two do.
+    pub(super) fn tap_step(&self, axis: usize) -> usize {
+        let Self { taps, stride, dilation, .. } = *self;
+        (1..taps[axis]).find(|step| step * dilation[axis] % stride[axis] == 0).unwrap_or(taps[axis])
+    }
+
     /// Where the GEMMs of a pass differ in k, it has the greatest.
     fn gemm_shape(&self, pass: Pass) -> GemmShape {
-        let Self { batch, groups, channels, filters, image, result, taps, stride, dilation, .. } = *self;
+        let Self { batch, groups, channels, filters, image, result, taps, stride, .. } = *self;
         let area = |side: &dyn Fn(usize) -> usize| side(0) * side(1);
         let pixels = batch * result[0] * result[1];
         let patch = taps[0] * taps[1] * channels;
@@ -83,11 +89,9 @@ impl Geometry {
             Pass::Forward => GemmShape { batches: groups, m: pixels, n: filters, k: patch },
             Pass::Weight => GemmShape { batches: groups, m: filters, n: patch, k: pixels },
             Pass::Transposed => {
-                let tap_step =
-                    |i: usize| (1..taps[i]).find(|step| step * dilation[i] % stride[i] == 0).unwrap_or(taps[i]);
                 let phases = area(&|i| stride[i].min(image[i]));
                 let pixels = area(&|i| image[i].div_ceil(stride[i]));
-                let k = area(&|i| taps[i].div_ceil(tap_step(i))) * filters;
+                let k = area(&|i| taps[i].div_ceil(self.tap_step(i))) * filters;
                 GemmShape { batches: groups * phases, m: batch * pixels, n: channels, k }
             }
         }
