@@ -1,4 +1,5 @@
 // The windows of pooling and resizing, one axis at a time. A lane takes one quad of the channels of one pixel.
+// Neighbouring lanes take what is adjacent in memory: quads, or with CHANNELS_FIRST pixels.
 #include "math.glsl"
 
 const bool SLIDES = POOLING == POOLING_MAX || POOLING == POOLING_AVERAGE || POOLING == POOLING_AVERAGE_INSIDE;
@@ -51,13 +52,20 @@ int width;
 
 // Returns whether this lane has a pixel in images of `size`.
 bool find_pixel(uint group, uint lane, uint size[2]) {
-    uint quads = (args.channels + 3u) / 4u, quad = group * WORKGROUP + lane, rest = quad / quads;
-    channel = quad % quads * 4u;
+    uint quads = (args.channels + 3u) / 4u, area = size[0] * size[1], own = group * WORKGROUP + lane;
+    uint inner = CHANNELS_FIRST ? area : quads, outer = CHANNELS_FIRST ? quads : area, rest = own / inner;
+    uint place = CHANNELS_FIRST ? own % inner : rest % outer;
+    channel = (CHANNELS_FIRST ? rest % outer : own % inner) * 4u;
     width = int(args.channels - channel);
-    pixel = uvec2(rest / size[1] % size[0], rest % size[1]);
-    image = rest / size[1] / size[0];
+    pixel = uvec2(place / size[1], place % size[1]);
+    image = rest / outer;
     return image < args.batch;
 }
 
-// The first two arguments of `load4` or `store4`.
-#define PIXEL(size, row, column) ((image * size[0] + row) * size[1] + column) * args.channels + channel, width
+uint element(uint size[2], uint row, uint column) {
+    if (CHANNELS_FIRST) return ((image * args.channels + channel) * size[0] + row) * size[1] + column;
+    return ((image * size[0] + row) * size[1] + column) * args.channels + channel;
+}
+
+// The start, the stride and the count of `load4` or `store4`.
+#define PIXEL(size, row, column) element(size, row, column), CHANNELS_FIRST ? size[0] * size[1] : 1u, width

@@ -176,7 +176,8 @@ settings! {
 
     struct DepthwiseTuning {
         pixels_per_lane: usize,
-        /// Groups of up to this many channels and filters are summed directly, as depthwise ones are.
+        /// Groups of up to this many channels and filters are summed directly, as depthwise ones are. A wider group
+        /// with so few outputs gets more from its columns of taps.
         max_narrow_channels: usize,
         /// Lanes that keep the device busy with a weight's gradient.
         saturating_lanes: usize,

@@ -1,4 +1,4 @@
-//! Pooling and resizing of [N, C, H, W] or [C, H, W] images. They work on channels-last memory, as convolutions do.
+//! Pooling and resizing of [N, C, H, W] or [C, H, W] images.
 
 use crate::kernels::{self, Pooling};
 use crate::ops::setters;
@@ -63,7 +63,7 @@ pub enum Interpolation {
 
 /// # Pooling and resizing
 ///
-/// These take [N, C, H, W] or [C, H, W]. The result's memory is channels-last, and such an input is read in place.
+/// These take [N, C, H, W] or [C, H, W]. The result's memory is channels-first or channels-last, as the input's is.
 impl<T: Float> Tensor<T> {
     /// The greatest pixel of each window of `size`, or NaN if there is one. The first of a tie gets the gradient.
     pub fn max_pool2d(&self, size: [usize; 2], options: Pool2dOptions) -> Result<Self> {
@@ -115,16 +115,22 @@ impl<T: Float> Tensor<T> {
     fn pooled(&self, op: &'static str, backward: &'static str, pooling: Pooling, windows: Windows) -> Result<Self> {
         let Windows { inputs, outputs, size, stride, padding, dilation } = windows;
         let axis = self.rank() - 3;
-        let input = self.axis_to_end(axis);
-        let batch = self.shape()[..axis].iter().product();
-        let channels = self.shape()[axis];
-        let y = Self::uninit(op, self.device(), [&self.shape()[..axis], &outputs, &[channels]].concat())?;
+        let channels_first = self.lies_channels_first();
+        let (leading, channels) = (&self.shape()[..axis], self.shape()[axis]);
+        let batch = leading.iter().product();
+        let (input, shape, [batch, channels]) = match channels_first {
+            // As one image, the whole batch fills the lanes' quads.
+            true => (self.clone(), [leading, &[channels], &outputs].concat(), [1, batch * channels]),
+            false => (self.axis_to_end(axis), [leading, &outputs, &[channels]].concat(), [batch, channels]),
+        };
+        let y = Self::uninit(op, self.device(), shape)?;
         let winners = (pooling == Pooling::Max && self.records()).then(|| y.uninit_like::<i32>(op)).transpose()?;
         let ratio_bits = [0, 1].map(|axis| (inputs[axis] as f32 / outputs[axis] as f32).to_bits() as usize);
         macro_rules! kernel {
             ($kernel:ident { $($buffers:tt)* }) => {
                 kernels::$kernel {
-                    $($buffers)*, batch, channels, inputs, outputs, size, stride, padding, dilation, ratio_bits, pooling
+                    $($buffers)*, batch, channels, inputs, outputs, size, stride, padding, dilation, ratio_bits, pooling,
+                    channels_first
                 }
             };
         }
@@ -145,13 +151,21 @@ impl<T: Float> Tensor<T> {
                 }
                 // Around its input, a maximum picks the winners. A dilated window may hold only padding, and has none.
                 (Direction::Forward, Some(winners)) => {
-                    let winners = winners.reshaped(backward, [batch, outputs[0] * outputs[1], channels])?;
-                    let pixels = x.reshaped(backward, [batch, inputs[0] * inputs[1], channels])?;
+                    let [before, after] = if channels_first { [channels, 1] } else { [batch, channels] };
+                    let winners = winners.reshaped(backward, [before, outputs[0] * outputs[1], after])?;
+                    let pixels = x.reshaped(backward, [before, inputs[0] * inputs[1], after])?;
                     pixels.gather(1, &winners.maximum(0)?)?.masked_fill(&winners.lt(0)?, 0)?.reshaped(backward, &pooled)
                 }
             }
         });
-        Ok(y.end_to_axis(axis))
+        Ok(if channels_first { y } else { y.end_to_axis(axis) })
+    }
+
+    /// Whether the channels lie further apart than the pixels. One channel counts as first, and one pixel as last.
+    fn lies_channels_first(&self) -> bool {
+        let axes: Vec<_> = self.layout().axes().skip(self.rank() - 3).collect();
+        let (channels, channel_stride) = axes[0];
+        channels == 1 || axes[1..].iter().any(|&(size, stride)| size > 1 && stride < channel_stride)
     }
 }
 

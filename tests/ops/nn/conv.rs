@@ -226,3 +226,37 @@ fn the_phases_of_strided_narrow_groups_match_a_loop() {
         check(problem, vec![Run { device: both_modes()[0], dtype: DType::F32, layout: Layout::Contiguous }]);
     }
 }
+
+#[test]
+fn few_outputs_match_a_loop() {
+    // Few filters make the forward pass one to few outputs, and few channels the input's gradient.
+    let mut rng = fastrand::Rng::with_seed(9);
+    for turn in 0..24 {
+        let axes = [1, 2].map(|least_taps| {
+            let [taps, stride, dilation, padding] =
+                [rng.usize(least_taps..7), rng.usize(1..3), rng.usize(1..3), rng.usize(..5)];
+            let least = ((taps - 1) * dilation + 1).saturating_sub(2 * padding).max(1);
+            [least + rng.usize(..9), taps, stride, padding, dilation]
+        });
+        let [few, many] = [[1, 3, 7][turn % 3], [64, 200][turn / 12]];
+        let (channels, filters) = if turn % 2 == 0 { (many, few) } else { (few, many) };
+        // Several groups of one channel would be depthwise.
+        let problem = Problem { batch: 2, groups: rng.usize(1..=few.min(2)), channels, filters, axes };
+        check(
+            problem,
+            if turn < 2 { Run::all(both_modes(), &[Layout::Contiguous]) } else { quick_runs(Layout::Offset) },
+        );
+    }
+}
+
+#[test]
+fn few_outputs_get_the_bias_and_keep_a_nan_to_its_windows() -> Result<()> {
+    let device = both_modes()[0];
+    let x = Array::from_fn(&[1, 32, 1, 9], |i| if i[3] == 4 { f64::NAN } else { 1.0 })
+        .upload(device, Layout::Contiguous)?;
+    let (weight, bias) = (Tensor::<f32>::ones(device, [1, 32, 1, 3])?, Tensor::ones(device, [1])?);
+    let y = x.conv2d(&weight, &bias, plain())?.to_vec()?;
+    let finite: Vec<_> = y.into_iter().map(|y| y.is_finite().then_some(y)).collect();
+    assert_eq!(finite, [Some(97.0), Some(97.0), None, None, None, Some(97.0), Some(97.0)]);
+    Ok(())
+}

@@ -67,3 +67,26 @@ fn bad_arguments_are_refused() {
     refused!(x.interpolate([0, 3], Nearest), Argument, "interpolate");
     refused!(x.interpolate([1 << 20, 1 << 20], Nearest), Limit, "interpolate");
 }
+
+#[test]
+fn the_result_lies_as_the_input_and_has_the_same_values_either_way() {
+    let x = Array::random(&mut fastrand::Rng::with_seed(3), &[3, 5, 6, 7]);
+    let ops: [fn(&Tensor<f32>) -> Result<Tensor<f32>>; 3] = [
+        |x| x.max_pool2d([3, 2], padded([2, 1])),
+        |x| x.avg_pool2d([2, 3], padded([1, 2])),
+        |x| x.interpolate([11, 4], Bilinear),
+    ];
+    on(both_modes(), |device| {
+        for op in ops {
+            let with_gradient = |layout, memory_order: [isize; 4]| {
+                let x = x.upload::<f32>(device, layout)?.requires_grad();
+                let y = op(&x)?;
+                assert!(y.permute(memory_order)?.is_contiguous(), "{layout:?}");
+                Ok::<_, Error>([y.to_vec()?, y.backward_with(&y.detach())?.get(&x).unwrap().to_vec()?])
+            };
+            let first = with_gradient(Layout::Contiguous, [0, 1, 2, 3])?;
+            assert_eq!(first, with_gradient(Layout::ChannelsLast, [0, 2, 3, 1])?);
+        }
+        Ok(())
+    });
+}

@@ -1,5 +1,6 @@
 //! Convolutions. They run on channels-last memory, with each group's channels padded to whole vectors.
 
+mod few_outputs;
 mod narrow;
 mod options;
 mod passes;

@@ -68,7 +68,9 @@ impl Geometry {
         match self.depthwise {
             _ if y.numel() == 0 => {}
             true => self.depthwise(op, pass == Pass::Transposed, [a, b], bias, &y)?,
-            false => self.implicit_gemm(op, pass, [a, b], bias, &y)?,
+            false => self
+                .run_few_outputs(op, pass, [a, b], bias, &y)
+                .unwrap_or_else(|| self.implicit_gemm(op, pass, [a, b], bias, &y))?,
         }
         Ok(y)
     }
@@ -80,7 +82,7 @@ impl Geometry {
     }
 
     /// Where the GEMMs of a pass differ in k, it has the greatest.
-    fn gemm_shape(&self, pass: Pass) -> GemmShape {
+    pub(super) fn gemm_shape(&self, pass: Pass) -> GemmShape {
         let Self { batch, groups, channels, filters, image, result, taps, stride, .. } = *self;
         let area = |side: &dyn Fn(usize) -> usize| side(0) * side(1);
         let pixels = batch * result[0] * result[1];
@@ -105,17 +107,30 @@ impl Geometry {
         bias: Option<&Tensor<T>>,
         y: &Tensor<T>,
     ) -> Result<()> {
-        let Self { batch, groups, channels, filters, image, result, taps, stride, padding, dilation, .. } = *self;
-        let Tiling { tier, workgroup, tile_m, tile_n, tile_k, subgroups_m, k_per_split, split_k } =
-            Tiling::choose_dense::<T>(y.device(), self.gemm_shape(pass), false);
-        let split = SplitK::new(op, split_k, y)?;
+        let tiling = Tiling::choose_dense::<T>(y.device(), self.gemm_shape(pass), false);
+        let split = SplitK::new(op, tiling.split_k, y)?;
         let epilogue = Epilogue { bias, y: Some(y), ..Epilogue::default() };
+        self.launch_gemm(op, pass, [a, b], tiling, split.in_gemm(epilogue), split.partials())?;
+        split.reduce(op, epilogue, y.shape()[3] * y.shape()[4])
+    }
+
+    pub(super) fn launch_gemm<T: Float>(
+        &self,
+        op: &'static str,
+        pass: Pass,
+        [a, b]: [&Tensor<T>; 2],
+        tiling: Tiling,
+        Epilogue { bias, y, .. }: Epilogue<T>,
+        partials: Option<&Tensor<f32>>,
+    ) -> Result<()> {
+        let Self { batch, groups, channels, filters, image, result, taps, stride, padding, dilation, .. } = *self;
+        let Tiling { tier, workgroup, tile_m, tile_n, tile_k, subgroups_m, k_per_split, split_k } = tiling;
         kernels::Conv {
             a,
             b,
-            bias: split.in_gemm(epilogue).bias,
-            y: split.in_gemm(epilogue).y,
-            partials: split.partials(),
+            bias,
+            y,
+            partials,
             batch,
             groups,
             channels,
@@ -136,8 +151,7 @@ impl Geometry {
             transposed: pass == Pass::Transposed,
             of_weight: pass == Pass::Weight,
         }
-        .launch_on(op, tier)?;
-        split.reduce(op, epilogue, y.shape()[3] * y.shape()[4])
+        .launch_on(op, tier)
     }
 
     fn depthwise<T: Float>(
