@@ -156,7 +156,7 @@ fn check_hosts<T: Float>() -> Result<()> {
             let normal = |shape: &[usize]| rng.normal::<T>(shape, 0.0, 1.0);
             let (x, weight, gain) = (normal(&[40, 24])?, normal(&[40, 24])?, normal(&[40])?);
             let (image, filters) =
-                (normal(&[1, 5, 5, 8])?.permute([0, 3, 1, 2])?, normal(&[8, 3, 3, 8])?.permute([0, 3, 1, 2])?);
+                (normal(&[1, 5, 5, 8])?.permute([0, 3, 1, 2])?, normal(&[16, 3, 3, 8])?.permute([0, 3, 1, 2])?);
             let has = |op: &str, body: &dyn Fn() -> Result<Tensor<T>>| {
                 let ops = replayed_ops(&device, || Ok(vec![body()?]))?;
                 assert!(ops.contains(&op), "no {op} in {ops:?}, {} on {device:?}", T::DTYPE);
