@@ -132,7 +132,7 @@ pub use vulkan::{DeviceInfo, DeviceKind, Limits, Tier};
 pub mod __private {
     pub use crate::abi::{FIRST_DECLARED_FAULT, RuntimeConstants};
     pub use crate::kernel::contract;
-    pub use crate::open::{cases, save_tuning};
+    pub use crate::open::{cases, writable_tuning_file};
     pub use crate::runtime::{Binding, Compiled, Item, SecretRows, launch};
     pub use crate::tensor::Exhaustive;
     pub use crate::tuning::{profile_names, profile_settings};

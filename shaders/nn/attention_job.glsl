@@ -9,7 +9,7 @@ uvec4 span;
 int lead;
 // The walk: tiles from row `other_first` to `other_end`, for each head of the other side that meets this one.
 uint other_first, other_end, steps;
-// Few keys would leave the device idle, so SPLITS workgroups share their walk, each with a result of its own.
+// Few own rows would leave the device idle, so SPLITS workgroups share their walk, each with a result of its own.
 uint split, skipped_steps;
 
 // Whether there are rows to own: the grid gives each sequence as many tiles as the longest needs.

@@ -1,8 +1,6 @@
 #include "nn/pool.glsl"
 
-void kernel(uint group, uint lane) {
-    if (!find_pixel(group, lane, args.outputs)) return;
-    Window rows = window_of(0u, pixel.x), columns = window_of(1u, pixel.y);
+void pool_quad(Window rows, Window columns) {
     vec4 y = vec4(POOLING == POOLING_MAX ? -INFINITY : 0.0);
     ivec4 winners = ivec4(-1);
     for (uint row = rows.begin; row < rows.end; row += args.dilation[0]) {
@@ -17,4 +15,10 @@ void kernel(uint group, uint lane) {
     }
     store4_y(PIXEL(args.outputs, pixel.x, pixel.y), y);
     if (HAS_WINNERS) store4_winners(PIXEL(args.outputs, pixel.x, pixel.y), winners);
+}
+
+void kernel(uint group, uint lane) {
+    if (!find_pixel(group, lane, args.outputs)) return;
+    Window rows = window_of(0u, pixel.x), columns = window_of(1u, pixel.y);
+    EACH_QUAD pool_quad(rows, columns);
 }

@@ -1,4 +1,5 @@
-// The windows of pooling and resizing, one axis at a time. A lane takes one quad of the channels of one pixel.
+// The windows of pooling and resizing, one axis at a time. `sharing` lanes take the quads of a pixel's channels in turn,
+// so that each finds the window once for several.
 // Neighbouring lanes take what is adjacent in memory: quads, or with CHANNELS_FIRST pixels.
 #include "math.glsl"
 
@@ -48,15 +49,14 @@ Window window_of(const uint axis, uint o) {
 
 uint image, channel;
 uvec2 pixel;
-int width;
+#define EACH_QUAD for (; channel < args.channels; channel += 4u * args.sharing)
 
 // Returns whether this lane has a pixel in images of `size`.
 bool find_pixel(uint group, uint lane, uint size[2]) {
-    uint quads = (args.channels + 3u) / 4u, area = size[0] * size[1], own = group * WORKGROUP + lane;
+    uint quads = args.sharing, area = size[0] * size[1], own = group * WORKGROUP + lane;
     uint inner = CHANNELS_FIRST ? area : quads, outer = CHANNELS_FIRST ? quads : area, rest = own / inner;
     uint place = CHANNELS_FIRST ? own % inner : rest % outer;
     channel = (CHANNELS_FIRST ? rest % outer : own % inner) * 4u;
-    width = int(args.channels - channel);
     pixel = uvec2(place / size[1], place % size[1]);
     image = rest / outer;
     return image < args.batch;
@@ -68,4 +68,4 @@ uint element(uint size[2], uint row, uint column) {
 }
 
 // The start, the stride and the count of `load4` or `store4`.
-#define PIXEL(size, row, column) element(size, row, column), CHANNELS_FIRST ? size[0] * size[1] : 1u, width
+#define PIXEL(size, row, column) element(size, row, column), CHANNELS_FIRST ? size[0] * size[1] : 1u, int(args.channels - channel)

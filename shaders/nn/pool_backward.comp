@@ -16,10 +16,7 @@ uint first_past(const uint axis, uint i, const bool ends) {
     return low;
 }
 
-void kernel(uint group, uint lane) {
-    if (!find_pixel(group, lane, args.inputs)) return;
-    uvec2 begin = uvec2(first_past(0u, pixel.x, true), first_past(1u, pixel.y, true));
-    uvec2 end = uvec2(first_past(0u, pixel.x, false), first_past(1u, pixel.y, false));
+void gather_quad(uvec2 begin, uvec2 end) {
     ivec4 own = ivec4(pixel.x * args.inputs[1] + pixel.y);
     vec4 dx = vec4(0.0);
     for (uint row = begin.x; row < end.x; ++row) {
@@ -31,4 +28,11 @@ void kernel(uint group, uint lane) {
         }
     }
     store4_dx(PIXEL(args.inputs, pixel.x, pixel.y), dx);
+}
+
+void kernel(uint group, uint lane) {
+    if (!find_pixel(group, lane, args.inputs)) return;
+    uvec2 begin = uvec2(first_past(0u, pixel.x, true), first_past(1u, pixel.y, true));
+    uvec2 end = uvec2(first_past(0u, pixel.x, false), first_past(1u, pixel.y, false));
+    EACH_QUAD gather_quad(begin, end);
 }

@@ -33,12 +33,15 @@ const uint STRIP_LINE = BLOCK_N / 4u, STRIP_PITCH = STRIP_LINE + 2u, STRIP = MMA
 const uint LANE_QUADS = (MMA_M * STRIP_LINE + SUBGROUP - 1u) / SUBGROUP;
 shared uvec4 tiles[STAGED > SUBGROUPS * STRIP ? STAGED : SUBGROUPS * STRIP];
 
+// A loaded element needs no rounding.
+uint bits_of(float x) { return T_IS_BF16 != 0 ? floatBitsToUint(x) >> 16 : packHalf2x16(vec2(x, 0.0)); }
+
 // Eight elements. An aligned operand's runs are whole vectors, or empty.
 #define FETCHER(name, load, load16, aligned) \
     uvec4 name(Run run) { \
         uvec4 bits = uvec4(0u); \
         if (aligned && run.count > 0) bits = load16(run.start); \
-        if (!aligned) UNROLLED(c, 8u) if (int(c) < run.count) bits[c / 2u] |= T_encode(load(run.start + c)) << c % 2u * 16u; \
+        if (!aligned) UNROLLED(c, 8u) if (int(c) < run.count) bits[c / 2u] |= bits_of(load(run.start + c)) << c % 2u * 16u; \
         return bits; \
     }
 FETCHER(fetch_a, load_a, load16_a, A_ALIGNED)
@@ -86,8 +89,15 @@ const uint STEP = WIDE ? 1u : STRIP_LINE;
 // program, that is too much code.
 const bool UNROLLS_EPILOGUE = WIDE && !HAS_PROGRAM;
 
-vec4 strip_quad(uint strip, uint quad) {
-    uint line = strip + quad / STRIP_LINE * STRIP_PITCH, place = quad % STRIP_LINE;
+// The row of a strip and the quad in it for turn `j` of a lane. Where its quads share their columns, this form lets the
+// driver find those once.
+uvec2 strip_place(uint j) {
+    uint lane = gl_SubgroupInvocationID, quad = j * SUBGROUP + lane;
+    return SUBGROUP % STRIP_LINE == 0u ? uvec2(j * (SUBGROUP / STRIP_LINE) + lane / STRIP_LINE, lane % STRIP_LINE) : uvec2(quad / STRIP_LINE, quad % STRIP_LINE);
+}
+
+vec4 strip_quad(uint strip, uvec2 at) {
+    uint line = strip + at.x * STRIP_PITCH, place = at.y;
     if (WIDE) return uintBitsToFloat(tiles[line + place]);
     uvec4 bits;
     UNROLLED(c, 4u) bits[c] = tiles[line + (place + c * STEP) / 4u][place % 4u];
@@ -95,10 +105,9 @@ vec4 strip_quad(uint strip, uint quad) {
 }
 
 // The first three arguments of `store_result`, for a quad of the strip at `corner`.
-#define PLACE(corner, quad) corner.x + quad / STRIP_LINE, corner.y + (WIDE ? 4u : 1u) * (quad % STRIP_LINE), STEP
-#define EACH_QUAD(j, quad) \
-    [[unroll]] for (uint j = 0u, quad = gl_SubgroupInvocationID; j < LANE_QUADS; ++j, quad += SUBGROUP) \
-        if (MMA_M * STRIP_LINE % SUBGROUP == 0u || quad < MMA_M * STRIP_LINE)
+#define PLACE(corner, at) corner.x + at.x, corner.y + (WIDE ? 4u : 1u) * at.y, STEP
+#define IN_STRIP(j) (MMA_M * STRIP_LINE % SUBGROUP == 0u || strip_place(j).x < MMA_M)
+#define EACH_QUAD(j) UNROLLED(j, LANE_QUADS) if (IN_STRIP(j))
 
 void kernel(uint group, uint lane) {
     find_job(group);
@@ -162,7 +171,7 @@ void kernel(uint group, uint lane) {
         uvec2 corner = uvec2(job.row + top + pass * MMA_M, job.column + left);
 #ifdef FETCHES_EXTRAS
         Extras extras[LANE_QUADS];
-        if (UNROLLS_EPILOGUE) EACH_QUAD(j, quad) extras[j] = fetch_extras(PLACE(corner, quad));
+        if (UNROLLS_EPILOGUE) EACH_QUAD(j) extras[j] = fetch_extras(PLACE(corner, strip_place(j)));
 #endif
         PICK(i, pass, FRAGMENTS_M) UNROLLED(j, FRAGMENTS_N) {
             coopMatStore(ACCUMULATOR_OF(float)(accumulator[i][j]), tiles, strip + j * MMA_N / 4u, STRIP_PITCH, gl_CooperativeMatrixLayoutRowMajor);
@@ -171,13 +180,11 @@ void kernel(uint group, uint lane) {
 #ifdef FETCHES_EXTRAS
         if (UNROLLS_EPILOGUE) {
             vec4 quads[LANE_QUADS];
-            EACH_QUAD(j, quad) quads[j] = strip_quad(strip, quad);
-            EACH_QUAD(j, quad) store_result(PLACE(corner, quad), quads[j], extras[j]);
+            EACH_QUAD(j) quads[j] = strip_quad(strip, strip_place(j));
+            EACH_QUAD(j) store_result(PLACE(corner, strip_place(j)), quads[j], extras[j]);
         } else
 #endif
-        for (uint quad = gl_SubgroupInvocationID; quad < MMA_M * STRIP_LINE; quad += SUBGROUP) {
-            store_result(PLACE(corner, quad), strip_quad(strip, quad));
-        }
+        ROLLED(j, LANE_QUADS) if (IN_STRIP(j)) store_result(PLACE(corner, strip_place(j)), strip_quad(strip, strip_place(j)));
         subgroupBarrier();
     }
 }

@@ -73,9 +73,9 @@ void finish(uint i, uint bits) {
 }
 
 void kernel(uint group, uint lane) {
-    // Neighbouring lanes read neighbouring quads: along the row, or across the columns.
+    // Neighbouring lanes read neighbouring quads: along the row, or ACROSS the columns and then down them.
     const uint TEAMS = WORKGROUP / LANES, STEP = ROWS ? 4u : 1u;
-    uint team = group * TEAMS + (ROWS ? lane / LANES : lane % TEAMS), place = ROWS ? lane % LANES : lane / TEAMS;
+    uint team = group * TEAMS + lane / (LANES * ACROSS) * ACROSS + lane % ACROSS, place = lane / ACROSS % LANES;
     uint quads = ROWS ? 1u : (args.inner + 3u) / 4u, column = team % quads * 4u;
     uint result = team / quads, outer = result / args.parts, begin = result % args.parts * args.chunk;
     int width = outer < args.outer ? int(args.inner - column) : 0;
@@ -113,7 +113,7 @@ void kernel(uint group, uint lane) {
         [[unroll]] for (uint step = LANES / 2u; step > 0u; step /= 2u) {
             if (place >= step && place < 2u * step) columns[lane] = total;
             barrier();
-            if (place < step) total = fold(total, columns[lane + step * TEAMS]);
+            if (place < step) total = fold(total, columns[lane + step * ACROSS]);
         }
         UNROLLED(c, 4u) if (place == 0u && int(c) < width) finish(result * args.inner + column + c, total[c]);
     }

@@ -42,13 +42,13 @@ pub fn on_adapter(mut adapter: Adapter, options: &DeviceOptions) -> Result<Devic
     Device::open(adapter, tuning, options)
 }
 
-/// For `vulkern tune`: saves all the settings of a tuning for this device and driver, and gives the file's path.
-pub fn save_tuning(device: &Device, settings: &serde_json::Value) -> Result<std::path::PathBuf> {
+/// For `vulkern tune`: the file that holds all the settings of a tuning for this device and driver, if it can be written.
+pub fn writable_tuning_file(device: &Device) -> Result<crate::tuning::DeviceFile> {
     let homeless =
         || crate::Error::Unsupported { op: "tune", reason: "there is no cache folder: set VULKERN_CACHE_DIR".into() };
     let file = crate::tuning::tuned_file(
         &DeviceOptions::default().cache_folder().ok_or_else(homeless)?,
         device.capabilities(),
     );
-    file.save(settings).map(|()| file.path)
+    file.expect_writable().map(|()| file)
 }

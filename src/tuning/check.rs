@@ -35,7 +35,7 @@ const RANGES: &[(&str, u64, u64)] = &[
     ("attention.by_products.causal_queries", 1, MOST),
     ("attention.chunk_queries", 1, MOST),
     ("attention.chunk_scores", 4, MOST),
-    ("attention.min_queries_per_split", 1, MOST),
+    ("attention.min_rows_per_split", 1, MOST),
     ("decode_attention.keys_per_split", 4, MOST),
     ("depthwise.pixels_per_lane", 1, 64),
     ("depthwise.saturating_lanes", 1, MOST),

@@ -78,12 +78,25 @@ impl DeviceFile {
             let content: Value = serde_json::from_str(&serde_json::to_string(content)?)?;
             let (device, driver) = (self.device.clone(), self.driver.clone());
             let stored = Stored { format: FORMAT, device, driver, sha256: digest(&content), content };
-            let folder = self.path.parent().unwrap_or(&self.path);
-            std::fs::create_dir_all(folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            let mut file = self.draft()?;
             file.write_all(&serde_json::to_vec_pretty(&stored)?)?;
             file.persist(&self.path).map(drop).map_err(std::io::Error::from)
         };
-        write().map_err(|error| Error::File { path: self.path.clone(), reason: format!("cannot be written: {error}") })
+        write().map_err(|error| self.unwritable(error))
+    }
+
+    /// Fails as [`Self::save`] would in a folder that cannot be written, and changes no file.
+    pub fn expect_writable(&self) -> Result<()> {
+        self.draft().map(drop).map_err(|error| self.unwritable(error))
+    }
+
+    fn draft(&self) -> std::io::Result<tempfile::NamedTempFile> {
+        let folder = self.path.parent().unwrap_or(&self.path);
+        std::fs::create_dir_all(folder)?;
+        tempfile::NamedTempFile::new_in(folder)
+    }
+
+    fn unwritable(&self, error: std::io::Error) -> Error {
+        Error::File { path: self.path.clone(), reason: format!("cannot be written: {error}") }
     }
 }

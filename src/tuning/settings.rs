@@ -123,9 +123,9 @@ settings! {
         /// The first that suits the problem and fits the device is taken.
         tiles: Vec<AttentionTile>,
         scalar: ScalarAttentionTuning,
-        /// With fewer tiles of keys than this, workgroups share the queries for their gradient, at least so many each.
+        /// With fewer tiles than this, the backward pass's workgroups share the other side's rows, at least so many each.
         workgroups_per_multiprocessor: usize,
-        min_queries_per_split: usize,
+        min_rows_per_split: usize,
     }
 
     struct AttentionProducts {

@@ -14,6 +14,7 @@ mod adapter;
 mod buffer;
 mod capabilities;
 mod commands;
+mod conversions;
 #[cfg(feature = "wgsl")]
 mod descriptors;
 mod device;

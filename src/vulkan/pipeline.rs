@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use ash::vk;
 
-use super::spirv::{has_function, keep_loops, preserve_specials, without_dead_calls};
-use super::{Gpu, failed};
+use super::conversions::with_native_f16;
+use super::spirv::{function_named, keep_loops, preserve_specials, without_dead_calls};
+use super::{Capabilities, Gpu, Tier, failed};
 use crate::Result;
 use crate::abi::RAISE;
 
@@ -40,6 +41,14 @@ impl PipelineCache {
     pub fn compile(&self, spirv: &[u8], constants: &[u32], subgroups: Option<u32>) -> Result<Pipeline> {
         let words: Vec<u32> = spirv.chunks_exact(4).map(bytemuck::pod_read_unaligned).collect();
         let mut words = without_dead_calls(&words, constants);
+        // Both tiers bring `shaderFloat16`.
+        let Capabilities { info, exact_f16_widths: widths, .. } = &self.gpu.capabilities;
+        if !widths.is_empty()
+            && (info.has(Tier::CooperativeMatrix) || info.has(Tier::HalfDot))
+            && let Some(native) = with_native_f16(&words, widths)
+        {
+            words = without_dead_calls(&native, constants);
+        }
         if self.gpu.capabilities.slow_to_unroll {
             keep_loops(&mut words);
         }
@@ -91,7 +100,11 @@ impl PipelineCache {
             made
         };
         let raw = made.map_err(|(_, code)| failed("vkCreateComputePipelines")(code))?[0];
-        Ok(Pipeline { gpu: self.gpu.clone(), raw, can_fault: capabilities.loop_cap || has_function(words, RAISE) })
+        Ok(Pipeline {
+            gpu: self.gpu.clone(),
+            raw,
+            can_fault: capabilities.loop_cap || function_named(words, RAISE).is_some(),
+        })
     }
 }
 

@@ -29,10 +29,10 @@ pub fn instructions(module: &[u32]) -> Vec<&[u32]> {
     std::iter::from_fn(|| rest.split_off(..(*rest.first()? >> 16).max(1) as usize)).collect()
 }
 
-/// Whether the module has a function whose name starts so. Both compilers name every function that they keep.
-pub fn has_function(module: &[u32], start: &str) -> bool {
+/// The id of a function whose name starts so. Both compilers name every function that they keep.
+pub fn function_named(module: &[u32], start: &str) -> Option<u32> {
     let is_named = |i: &&[u32]| opcode(i) == Op::Name && bytemuck::cast_slice(&i[2..]).starts_with(start.as_bytes());
-    instructions(module).iter().any(is_named)
+    instructions(module).into_iter().find(is_named).map(|name| name[1])
 }
 
 /// Turns each hint to unroll a loop into the opposite one.
@@ -182,6 +182,7 @@ mod tests {
 
     use super::*;
     use crate::kernel::registry::ALL;
+    use crate::vulkan::conversions::with_native_f16;
 
     /// The functions that a module defines, and those that it calls.
     fn functions(module: &[u32]) -> [HashSet<u32>; 2] {
@@ -203,11 +204,13 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         let mut rng = fastrand::Rng::with_seed(1);
         for kernel in ALL {
-            for variant in kernel.variants.chunk_by(|a, b| a.tier == b.tier).map(|tier| &tier[0]) {
+            for tier in kernel.variants.chunk_by(|a, b| a.tier == b.tier) {
+                let variant = &tier[rng.usize(..tier.len())];
                 let artifact = if rng.bool() { &variant.plain } else { &variant.checked };
                 let whole: Vec<u32> = artifact.spirv.chunks(4).map(bytemuck::pod_read_unaligned).collect();
                 let constants: Vec<u32> = (0..64).map(|_| rng.u32(..3)).collect();
-                let mut edited = without_dead_calls(&whole, &constants);
+                let native = with_native_f16(&whole, if rng.bool() { &[16] } else { &[16, 64] }).filter(|_| rng.bool());
+                let mut edited = without_dead_calls(&native.unwrap_or(whole), &constants);
                 keep_loops(&mut edited);
                 preserve_specials(&mut edited);
                 std::fs::write(&file, bytemuck::cast_slice(&edited)).unwrap();

@@ -2,7 +2,7 @@
 
 use crate::kernels::Function;
 use crate::ops::setters;
-use crate::ops::tensor::matmul::{Gemm, GemmShape, Outputs, Started, takes_transposed};
+use crate::ops::tensor::matmul::{Gemm, Outputs};
 use crate::{Activation, Error, Float, Result, Tensor};
 
 /// What [`Tensor::linear_with`] does after the product: `activation(x·weightᵀ + bias) + residual`.
@@ -112,19 +112,12 @@ impl<T: Float> Tensor<T> {
                 needs[2].then(|| self.sum_to(op, &weight.shape()[..1])).transpose()?,
             ]);
         }
-        let (rows, outputs, inputs) = (self.shape()[0], weight.shape()[0], weight.shape()[1]);
-        // The direct GEMM transposes its second operand, so that should be the narrower one.
-        let swapped = GemmShape { batches: 1, m: inputs, n: outputs, k: rows };
-        let swaps = inputs > outputs && takes_transposed::<T>(self.device(), swapped);
-        let (first, second) = if swaps { (x.detach().flipped(), self) } else { (self.flipped(), x) };
+        let transposed = self.flipped();
         // The weight's product has few and long workgroups, so it goes first, and the other fills in around it.
-        let dweight = needs[1].then(|| Gemm::new(op, &first, second).start(needs[0])).transpose()?;
+        let dweight = needs[1].then(|| Gemm::new(op, &transposed, x).start(needs[0])).transpose()?;
         let dx = needs[0].then(|| Gemm::new(op, self, weight).run()).transpose()?;
         let dbias = needs[2].then(|| self.untracked_sum_to(op, &weight.shape()[..1])).transpose()?;
-        let finish = |started: Started<T>| {
-            let product = started.finish()?.y;
-            if swaps { product.flipped().untracked_copy(op) } else { Ok(product) }
-        };
-        Ok([dx.map(|dx| dx.y), dweight.map(finish).transpose()?, dbias])
+        let dweight = dweight.map(|started| started.finish()).transpose()?;
+        Ok([dx.map(|dx| dx.y), dweight.map(|dweight| dweight.y), dbias])
     }
 }

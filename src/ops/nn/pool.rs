@@ -8,6 +8,9 @@ use crate::{Error, Float, Result, Tensor};
 /// The longest side, window or stride, so that the kernels' arithmetic stays exact.
 const MAX_SIDE: usize = 1 << 23;
 
+/// The quads of one pixel that a lane takes, where there are enough to keep the device busy all the same.
+const QUADS_A_LANE: usize = 4;
+
 /// The settings of [`Tensor::max_pool2d`] and [`Tensor::avg_pool2d`], as [height, width]. The defaults are PyTorch's.
 #[derive(Debug, Clone, Copy)]
 pub struct Pool2dOptions {
@@ -126,11 +129,16 @@ impl<T: Float> Tensor<T> {
         let y = Self::uninit(op, self.device(), shape)?;
         let winners = (pooling == Pooling::Max && self.records()).then(|| y.uninit_like::<i32>(op)).transpose()?;
         let ratio_bits = [0, 1].map(|axis| (inputs[axis] as f32 / outputs[axis] as f32).to_bits() as usize);
+        let quads = channels.div_ceil(4);
+        let fewest_pixels = batch * (inputs[0] * inputs[1]).min(outputs[0] * outputs[1]);
+        let is_busy = fewest_pixels * quads >= 128 * QUADS_A_LANE * self.device().tuning().saturating_workgroups;
+        // Neighbouring lanes should still fill a sector of memory.
+        let sharing = if is_busy { quads.div_ceil(QUADS_A_LANE).max(quads.min(4)) } else { quads };
         macro_rules! kernel {
             ($kernel:ident { $($buffers:tt)* }) => {
                 kernels::$kernel {
-                    $($buffers)*, batch, channels, inputs, outputs, size, stride, padding, dilation, ratio_bits, pooling,
-                    channels_first
+                    $($buffers)*, batch, channels, sharing, inputs, outputs, size, stride, padding, dilation, ratio_bits,
+                    pooling, channels_first
                 }
             };
         }

@@ -166,7 +166,8 @@ impl<T: Element> Folding<T> {
                 1 => (len.div_ceil(4).next_power_of_two().min(128), 4),
                 _ => {
                     // Lanes that share a column meet in shared memory, which pays only if each has folded several.
-                    let sharing = if outer * inner.div_ceil(4) >= 32 * saturating { len / QUADS_A_LANE.0 } else { len };
+                    let wanted = (128 * saturating / 4).div_ceil((outer * inner.div_ceil(4)).max(1));
+                    let sharing = wanted.clamp(len / QUADS_A_LANE.0, len.div_ceil(4));
                     ((128 / inner.div_ceil(4).next_power_of_two().min(16)).min(sharing.next_power_of_two()), 1)
                 }
             };
@@ -202,6 +203,7 @@ impl<T: Element> Folding<T> {
                 term,
                 rows,
                 lanes,
+                across: inner.div_ceil(4).next_power_of_two().min(128 / lanes),
             }
             .launch_as(op)?;
             if parts == 1 {

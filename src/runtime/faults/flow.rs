@@ -1,5 +1,6 @@
 //! What each of a list of commands reads and writes, and the search for the slots that some bytes depend on.
 
+use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::{Arc, Weak};
 
@@ -63,6 +64,12 @@ impl Flow {
         let slot = command.slot().map(|_| self.slots);
         self.slots += usize::from(slot.is_some());
         self.steps.push(Step { accesses: start..self.accesses.len(), slot, harmless });
+    }
+
+    /// Leaves an empty flow with room for as much again.
+    pub fn take(&mut self) -> Self {
+        let (steps, accesses) = (Vec::with_capacity(self.steps.len()), Vec::with_capacity(self.accesses.len()));
+        std::mem::replace(self, Self { steps, accesses, ..Self::default() })
     }
 
     pub fn steps(&self) -> impl DoubleEndedIterator<Item = (&Step, &[Access])> {
@@ -155,10 +162,10 @@ impl Wanted {
     }
 
     fn remove(&mut self, access: &Access) {
-        if let Some(spans) = self.0.get_mut(&access.key()) {
-            cut_out(spans, &access.bytes);
-            if spans.is_empty() {
-                self.0.remove(&access.key());
+        if let Entry::Occupied(mut spans) = self.0.entry(access.key()) {
+            match spans.get().iter().all(|(span, ())| covers(&access.bytes, span)) {
+                true => drop(spans.remove()),
+                false => cut_out(spans.get_mut(), &access.bytes),
             }
         }
     }

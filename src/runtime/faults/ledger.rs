@@ -106,7 +106,7 @@ impl Ledger {
     /// Closes the eager commands so far, which have finished once submission `serial` has.
     pub fn seal(&mut self, serial: u64) {
         if self.open.steps().next().is_some() {
-            let (flow, pages) = (std::mem::take(&mut self.open), std::mem::take(&mut self.open_pages));
+            let (flow, pages) = (self.open.take(), std::mem::take(&mut self.open_pages));
             let origin = Origin::Eager(std::mem::take(&mut self.open_threads));
             self.add(Arc::new(flow), pages, origin, serial);
         }

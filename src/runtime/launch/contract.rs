@@ -206,14 +206,12 @@ impl Site<'_> {
                 return Ok(());
             }
         }
-        let mut regions: SmallVec<[_; 16]> = items
-            .iter()
-            .map(|passed| &passed.item)
-            .flat_map(|item| item.buffers.iter().enumerate())
-            .filter_map(|(at, bound)| Some((at, &bound.as_ref()?.data)))
-            .map(|(at, region)| (Arc::as_ptr(&region.memory), region.bytes.start, region.bytes.end, at))
-            .collect();
-        regions.sort_unstable();
+        let mut regions = Vec::with_capacity(items.len() * self.kernel.buffers.len());
+        for Passed { item, .. } in items {
+            let bound = item.buffers.iter().enumerate().filter_map(|(at, bound)| Some((at, &bound.as_ref()?.data)));
+            regions.extend(bound.map(|(at, data)| (Arc::as_ptr(&data.memory), data.bytes.start, data.bytes.end, at)));
+        }
+        regions.sort_unstable_by_key(|&(memory, start, ..)| (memory, start));
         let contracts = self.kernel.buffers;
         let allows =
             |own: usize, other: usize| contracts[own].write.as_ref().map(|write| write.aliases >> other & 1 == 1);

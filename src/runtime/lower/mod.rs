@@ -63,6 +63,7 @@ impl Lowering<'_> {
     pub fn launch(&self, launch: &mut Launch, commands: &mut Commands) -> Result<()> {
         let Launch { op, kernel, variant, trusted, .. } = *launch;
         let mut sweeps = audit::Sweeps::default();
+        let count = launch.items.len();
         for passed in &mut launch.items {
             if self.audited {
                 sweeps.add(kernel, &passed.item, &passed.values());
@@ -89,6 +90,9 @@ impl Lowering<'_> {
                     )?;
                     dispatch.workgroups += item.workgroups;
                     dispatch.work = dispatch.work.saturating_add(*work);
+                    if dispatch.items.len() == 1 {
+                        dispatch.items.reserve(count - 1);
+                    }
                     dispatch.items.push(take(item));
                 }
                 None => commands.push(Command::Dispatch(Dispatch {

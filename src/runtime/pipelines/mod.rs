@@ -45,7 +45,9 @@ impl Constants {
             mma_n: n,
             mma_k: k,
         };
-        Self { by_id: common.by_id().into_iter().chain(own.iter().copied()).collect(), subgroup }
+        let mut by_id = SmallVec::from_slice(&common.by_id());
+        by_id.extend_from_slice(own);
+        Self { by_id, subgroup }
     }
 }
 

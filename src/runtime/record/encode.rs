@@ -20,6 +20,8 @@ pub struct Arena {
     pool: Arc<Pool>,
     block: Option<Arc<Block>>,
     used: u64,
+    /// The words of one dispatch. It stays, so that it grows only once.
+    table: Vec<u32>,
 }
 
 pub struct Encoded {
@@ -30,11 +32,11 @@ pub struct Encoded {
 
 impl Arena {
     pub fn new(pool: Arc<Pool>) -> Self {
-        Self { pool, block: None, used: 0 }
+        Self { pool, block: None, used: 0, table: Vec::new() }
     }
 
-    fn store(&mut self, words: &[u32]) -> Result<(Arc<Block>, u64)> {
-        let bytes = (4 * words.len() as u64).next_multiple_of(128);
+    fn store_table(&mut self) -> Result<(Arc<Block>, u64)> {
+        let bytes = (4 * self.table.len() as u64).next_multiple_of(128);
         let block = match self.block.take().filter(|block| self.used + bytes <= block.bytes) {
             Some(block) => block,
             None => {
@@ -42,7 +44,7 @@ impl Arena {
                 self.pool.allocate(bytes.max(ARENA_BYTES), Usage::Arguments)?
             }
         };
-        block.write(self.used, bytemuck::cast_slice(words));
+        block.write(self.used, bytemuck::cast_slice(&self.table));
         let address = block.address + self.used;
         self.used += bytes;
         Ok((self.block.insert(block).clone(), address))
@@ -54,7 +56,8 @@ impl Arena {
         let items = &dispatch.items;
         let slot = dispatch.slot.as_ref().map_or(Ok(spare_slot), |slot| slot.address(op))?;
         let (checked, spills) = (dispatch.pipeline.checked, dispatch.pipeline.kernel.spills);
-        let mut table: SmallVec<[u32; 96]> = SmallVec::new();
+        let table = &mut self.table;
+        table.clear();
         if checked {
             table.extend(halves(slot).into_iter().chain([0, 0]));
             for bound in items.iter().flat_map(|item| &item.buffers) {
@@ -66,34 +69,35 @@ impl Arena {
         let mut starts = blocks;
         if spills {
             for item in items {
-                table.extend(block(op, item)?);
+                append_block(table, op, item)?;
                 table.resize(table.len().next_multiple_of(2), 0);
             }
             starts = 4 * table.len() as u64;
             table.extend(items.iter().scan(0, |next, item| Some(std::mem::replace(next, *next + item.workgroups))));
         }
 
-        let (arguments, base) = if table.is_empty() { None } else { Some(self.store(&table)?) }.unzip();
+        let (arguments, base) = if table.is_empty() { None } else { Some(self.store_table()?) }.unzip();
         let base = base.unwrap_or_default();
-        let mut push = Words::from_iter(halves(if checked { base } else { slot }).into_iter().chain([0, dispatch.tag]));
+        let push = &mut self.table;
+        push.clear();
+        push.extend(halves(if checked { base } else { slot }).into_iter().chain([0, dispatch.tag]));
         match spills {
             true => {
                 push.extend(halves(base + blocks).into_iter().chain(halves(base + starts)).chain([items.len() as u32]))
             }
-            false => push.extend(block(op, &items[0])?),
+            false => append_block(push, op, &items[0])?,
         }
-        Ok(Encoded { push, arguments })
+        Ok(Encoded { push: Words::from_slice(push), arguments })
     }
 }
 
 /// The buffers' addresses, then the parameters.
-fn block(op: &'static str, item: &BoundItem) -> Result<Words> {
-    let mut words = Words::new();
+fn append_block(words: &mut Vec<u32>, op: &'static str, item: &BoundItem) -> Result<()> {
     for bound in &item.buffers {
         words.extend(address(op, bound.as_ref().map(|Bound { data, .. }| data))?);
     }
     words.extend_from_slice(&item.params);
-    Ok(words)
+    Ok(())
 }
 
 fn address(op: &'static str, region: Option<&Region>) -> Result<[u32; 2]> {

@@ -142,7 +142,9 @@ impl Recorder {
                 let addresses = block.address + region.bytes.start..block.address + region.bytes.end;
                 touches.push(Touch { addresses, writes });
                 is_awaited |= writes && region.memory.is_awaited();
-                mapped.extend((block.usage != Usage::Device).then(|| block.into_owned()));
+                if block.usage != Usage::Device {
+                    mapped.push(block.into_owned());
+                }
             }
             Err(error) => placed = Err(error),
         });

@@ -115,6 +115,14 @@ fn several_tiles_and_stretches_match_a_loop() {
 }
 
 #[test]
+fn pointwise_layers_match_a_loop() {
+    for (channels, filters, size) in [(3, 40, 9), (72, 5, 6), (24, 16, 1)] {
+        let problem = Problem { batch: 2, groups: 1, channels, filters, axes: [[size, 1, 1, 0, 2]; 2] };
+        check(problem, quick_runs(Layout::Offset));
+    }
+}
+
+#[test]
 fn large_layers_match_a_loop() {
     if !common::takes_large_tiles() {
         return;

@@ -69,6 +69,22 @@ fn bad_arguments_are_refused() {
 }
 
 #[test]
+fn lanes_that_take_several_quads_give_the_same() -> Result<()> {
+    let options = crate::common::options(vulkern::Mode::Audit);
+    let busy = Device::with_options(options.tuning(r#"{ "saturating_workgroups": 1 }"#))?;
+    let x = Array::random(&mut fastrand::Rng::with_seed(4), &[2, 37, 12, 11]);
+    for layout in [Layout::Contiguous, Layout::ChannelsLast] {
+        let [got, expected] = [&busy, both_modes()[0]].map(|device| {
+            let x = x.upload::<f32>(device, layout)?.requires_grad();
+            let y = x.max_pool2d([3, 3], padded([2, 2]))?.interpolate([9, 7], Bilinear)?;
+            Ok::<_, Error>([y.to_vec()?, y.backward_with(&y.detach())?.get(&x).unwrap().to_vec()?])
+        });
+        assert_eq!(got?, expected?);
+    }
+    Ok(())
+}
+
+#[test]
 fn the_result_lies_as_the_input_and_has_the_same_values_either_way() {
     let x = Array::random(&mut fastrand::Rng::with_seed(3), &[3, 5, 6, 7]);
     let ops: [fn(&Tensor<f32>) -> Result<Tensor<f32>>; 3] = [

@@ -40,6 +40,28 @@ fn awkward_rows_match_a_loop() {
     }
 }
 
+#[test]
+fn many_columns_match_a_loop() {
+    let mut rng = fastrand::Rng::with_seed(22);
+    for shape in [[4700, 9, 16], [1, 3, 65_541], [16_400, 2, 3]] {
+        let x = Array::random(&mut rng, &shape);
+        let sum =
+            |i: &[usize], steps: std::ops::Range<usize>| steps.map(|j| x.values[x.position(&[i[0], j, i[2]])]).sum();
+        let (y, dx) =
+            (Array::from_fn(&shape, |i| sum(i, 0..i[1] + 1)), Array::from_fn(&shape, |i| sum(i, i[1]..shape[1])));
+        on_runs(Run::all(both_modes(), &[Layout::Contiguous]), |run| {
+            with_float!(run.dtype, T => {
+                let input = run.upload::<T>(&x)?.requires_grad();
+                let got = input.cumsum(1)?;
+                assert!(got.is_contiguous());
+                expect("cumsum", &got, &y, Tolerance::Exact)?;
+                expect("its gradient", &gradient(&got, &run.upload(&x)?, &input)?, &dx, Tolerance::Exact)?;
+            });
+            Ok(())
+        });
+    }
+}
+
 /// More tiles than one look back covers, and on a GPU enough for the largest tiles.
 fn long(device: &Device) -> usize {
     if device.info().kind == DeviceKind::Software { 300_001 } else { 9_000_001 }

@@ -123,6 +123,7 @@ macro_rules! large_products {
 large_products! {
     large_and_odd: [1025, 1031, 1033];
     large_and_round: [2048, 512, 1024];
+    large_and_wider_than_tall: [1024, 256, 4096];
     large_with_partial_tiles: [2056, 264, 1032];
     large_with_tiles_moved_inside: [4000, 192, 2008];
     large_with_a_long_inner_axis: [264, 8200, 520];
@@ -260,4 +261,25 @@ fn thin_products_match_a_loop() {
             );
         }
     }
+}
+
+#[test]
+fn sums_round_to_nearest_even_at_every_size() {
+    fn check<T: Value + vulkern::Float>(device: &Device, bits: i32, exponents: [i32; 2]) -> Result<()> {
+        // Each row sums a number and a part of its last place: under, at and over a half, from even and odd, and with a carry.
+        let mut rows = vec![[f64::INFINITY, 1.0], [f64::NEG_INFINITY, 0.0], [f64::NAN, 1.0], [0.0; 2]];
+        for exponent in (exponents[0]..exponents[1]).step_by(7).chain([exponents[1]]) {
+            let last = 2f64.powi(exponent + 1 - bits);
+            for places in [0, 1, 2, (1 << (bits - 1)) - 1].map(|extra| f64::from((1 << (bits - 1)) + extra)) {
+                for part in [0.25, 0.5 - 1.0 / 512.0, 0.5, 0.5 + 1.0 / 256.0] {
+                    rows.extend([1.0, -1.0].map(|sign| [sign * places * last, sign * part * last]));
+                }
+            }
+        }
+        let a = Array::from_fn(&[rows.len(), 16], |i| rows[i[0]].get(i[1]).copied().unwrap_or(0.0));
+        let got = a.upload::<T>(device, Layout::Contiguous)?.matmul(&Tensor::ones(device, [16, 16])?)?;
+        let expected = Array::from_fn(&[rows.len(), 16], |i| rows[i[0]][0] + rows[i[0]][1]);
+        expect("the rounded sums", &got, &expected, Tolerance::Exact)
+    }
+    on(devices(), |device| check::<f16>(device, 11, [5, 15]).and(check::<vulkern::bf16>(device, 8, [-100, 127])));
 }

@@ -40,18 +40,42 @@ float decode_f16(uint bits) { return unpackHalf2x16(bits).x; }
 #define encode_i32(v) uint(v)
 #define encode_f32(v) floatBitsToUint(v)
 
-uint encode_bf16(float v) {
-    uint bits = floatBitsToUint(v);
-    return bits << 1 > 0xff000000u ? 0x7fc0u : (bits + 0x7fffu + (bits >> 16 & 1u)) >> 16;
+// Pairs of halves, rounded to nearest even.
+uint vk_exact_pair_bf16(vec2 v) {
+    uvec2 bits = floatBitsToUint(v), rounded = bits + 0x7fffu + (bits >> 16 & 1u);
+    bits = mix(rounded, uvec2(0x7fff0000u), greaterThan(bits << 1, uvec2(0xff000000u)));
+    return bits.x >> 16 | bits.y & 0xffff0000u;
 }
 
-// To nearest even. packHalf2x16 may round either way and flush subnormals.
-uint encode_f16(float v) {
-    uint bits = floatBitsToUint(v), size = bits & 0x7fffffffu;
-    uint normal = min((size - (112u << 23) + 0xfffu + (size >> 13 & 1u)) >> 13, 0x7c00u);
-    uint subnormal = uint(roundEven(min(abs(v), 1.0) * 16777216.0));
-    return (size > 0x7f800000u ? 0x7e00u : size < 113u << 23 ? subnormal : normal) | (bits >> 16 & 0x8000u);
+#if VK_MATRICES
+// The same sum in floats, which keep a NaN by themselves and leave the integer units to the addresses. It may flush
+// subnormals, as the products before it may.
+uint vk_pair_bf16(vec2 v) {
+    uvec2 bits = floatBitsToUint(v);
+    // The power of two below each, and that with the last bit that stays. In units of the last place, the second
+    // adds 128 and that bit.
+    vec2 power = uintBitsToFloat(bits & 0xff800000u), with_last_bit = uintBitsToFloat(bits & 0xff810000u);
+    precise vec2 sum = fma(with_last_bit, vec2(128.0 / 8388608.0), fma(power, vec2((32767.0 - 128.0) / 8388608.0), v));
+    return floatBitsToUint(sum.x) >> 16 | floatBitsToUint(sum.y) & 0xffff0000u;
 }
+#else
+#define vk_pair_bf16 vk_exact_pair_bf16
+#endif
+
+// packHalf2x16 may round either way and flush subnormals. Where the device has an exact conversion, that replaces these
+// calls: see src/vulkan/conversions.rs.
+uint vk_pair_f16(const vec2 v) {
+    uvec2 bits = floatBitsToUint(v), size = bits & 0x7fffffffu;
+    uvec2 normal = min((size - (112u << 23) + 0xfffu + (size >> 13 & 1u)) >> 13, 0x7c00u);
+    uvec2 subnormal = uvec2(roundEven(min(abs(v), 1.0) * 16777216.0));
+    uvec2 finite = mix(normal, subnormal, lessThan(size, uvec2(113u << 23)));
+    bits = mix(finite, uvec2(0x7e00u), greaterThan(size, uvec2(0x7f800000u))) | bits >> 16 & 0x8000u;
+    return bits.x | bits.y << 16;
+}
+
+uint encode_bf16(float v) { return vk_pair_bf16(vec2(v, 0.0)); }
+uint encode_exact_bf16(float v) { return vk_exact_pair_bf16(vec2(v, 0.0)); }
+uint encode_f16(float v) { return vk_pair_f16(vec2(v, 0.0)); }
 
 uvec4 unpack_b8(uint bits) { return uvec4(bits) >> uvec4(0, 8, 16, 24) & 0xffu; }
 uvec4 unpack_b16(uvec2 bits) { return bits.xxyy >> uvec4(0, 16, 0, 16) & 0xffffu; }
@@ -70,5 +94,5 @@ uvec2 pack_b16(uvec4 v) { return v.xz & 0xffffu | v.yw << 16; }
 #define pack_bool(v) pack_b8(min(v, 1u))
 #define pack_i32(v) uvec4(v)
 #define pack_f32(v) floatBitsToUint(v)
-uvec2 pack_f16(vec4 v) { return pack_b16(uvec4(encode_f16(v.x), encode_f16(v.y), encode_f16(v.z), encode_f16(v.w))); }
-uvec2 pack_bf16(vec4 v) { return pack_b16(uvec4(encode_bf16(v.x), encode_bf16(v.y), encode_bf16(v.z), encode_bf16(v.w))); }
+uvec2 pack_f16(vec4 v) { return uvec2(vk_pair_f16(v.xy), vk_pair_f16(v.zw)); }
+uvec2 pack_bf16(vec4 v) { return uvec2(vk_pair_bf16(v.xy), vk_pair_bf16(v.zw)); }

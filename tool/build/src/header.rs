@@ -80,6 +80,7 @@ fn defines(kernel: &Kernel, variant: &Variant, checked: bool) -> Vec<String> {
         flag("VK_LIST", kernel.list),
         flag("VK_SPILLS", kernel.spills()),
         flag("HAS_SUBGROUPS", variant.tier != Tier::Baseline),
+        flag("VK_MATRICES", variant.tier.has_matrices()),
         flag("HAS_HALF_DOT", variant.tier == Tier::HalfDot),
         format!("#define VK_BUFFERS {}", kernel.buffers.len()),
         format!("#define HAS_PROGRAM {}", kernel.constants.iter().any(|(name, _)| name == "IS_EPILOGUE")),

@@ -1,9 +1,7 @@
 //! The selftest's cases: small calls of ops that between them reach every kernel with a faster tier.
 
 use vulkern::__private::cases::{input, read};
-use vulkern::{
-    AttentionOptions, ConvOptions, DType, Device, DeviceKind, Float, Result, Tensor, Tier, bf16, f16, optim,
-};
+use vulkern::{AttentionOptions, ConvOptions, DType, Device, DeviceKind, Float, Result, Tensor, bf16, f16, optim};
 
 type Outputs = Result<Vec<Vec<f32>>>;
 
@@ -11,8 +9,8 @@ pub struct Case {
     pub name: &'static str,
     /// The kernels that it is there for, which decide the tiers that it runs on.
     pub kernels: &'static [&'static str],
-    /// A device without this tier would gain nothing by it.
-    pub needs: Tier,
+    /// A software device would take long over it, and reach nothing new.
+    pub is_large: bool,
     /// In f32, f16 and bf16.
     bodies: [fn(&Device) -> Outputs; 3],
 }
@@ -29,7 +27,7 @@ macro_rules! case {
         Case {
             name: stringify!($name),
             kernels: &[$(stringify!($kernel)),*],
-            needs: Tier::Baseline,
+            is_large: false,
             bodies: [$name::<f32>, $name::<f16>, $name::<bf16>],
         }
     };
@@ -45,7 +43,7 @@ pub const CASES: &[Case] = &[
     case!(masked_select, compact_count, compact),
     case!(sort, sort_scatter, sort_select),
     case!(matmul, matmul),
-    Case { needs: Tier::Bfloat16, ..case!(direct_matmul, matmul_direct, fragment_probe) },
+    Case { is_large: true, ..case!(direct_matmul, matmul_direct, fragment_probe) },
     case!(gemv, gemv_along_k),
     case!(attention_of_one_query, attention_split),
     case!(conv2d, conv),

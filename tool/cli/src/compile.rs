@@ -89,7 +89,9 @@ pub fn run(out: &mut impl Write, wanted: Wanted) -> Result {
     let failures = table(out, "hot kernels", hot.iter(), wanted.verbose)?;
     if wanted.all {
         compile(OTHERS, &device)?;
-        for case in CASES.iter().filter(|case| case.name.contains(wanted.filter) && device.info().has(case.needs)) {
+        for case in CASES.iter().filter(|case| {
+            case.name.contains(wanted.filter) && (!case.is_large || device.info().kind != vulkern::DeviceKind::Software)
+        }) {
             // Only the pipelines matter, and a driver without its GPU gives any result.
             drop(case.run(&device, wanted.dtypes[0]));
         }

@@ -193,6 +193,13 @@ fn every_artifact_passes_spirv_val() {
 }
 
 #[test]
+fn tune_refuses_a_cache_that_it_cannot_write_before_it_starts() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let (success, report) = vulkern_with(&[("VULKERN_CACHE_DIR", text(file.path()))], &["tune"]);
+    assert!(!success && report.contains("cannot be written") && !report.contains("starting from"), "{report}");
+}
+
+#[test]
 fn a_tuning_is_saved_and_loaded_and_a_damaged_or_foreign_one_ignored() {
     let folder = TempDir::new().unwrap();
     let run = |arguments: &[&str]| {

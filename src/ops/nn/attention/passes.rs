@@ -145,12 +145,16 @@ impl Problem {
         Ok((y, log_sum_exp))
     }
 
-    /// The workgroups that share the queries of a tile of keys, so that few keys still fill the device.
-    fn splits_of_queries(&self, device: &Device, tiling: &Tiling) -> usize {
+    /// The workgroups that share a tile's walk over the other side, so that few own rows still fill the device.
+    fn splits_of_walk(&self, device: &Device, pass: Pass, tiling: &Tiling) -> usize {
         let tuning = &device.tuning().attention;
-        let workgroups = tiling.slices * self.batch * self.kv_heads * self.keys.div_ceil(tiling.own_tile);
+        let (own_heads, own_rows, walk) = match pass {
+            Pass::Keys => (self.kv_heads, self.keys, self.rows()),
+            _ => (self.heads, self.queries, self.keys),
+        };
+        let workgroups = tiling.slices * self.batch * own_heads * own_rows.div_ceil(tiling.own_tile);
         let wanted = tuning.workgroups_per_multiprocessor * device.capabilities().multiprocessors / workgroups.max(1);
-        let most = self.heads / self.kv_heads * self.queries / tuning.min_queries_per_split;
+        let most = walk / tuning.min_rows_per_split;
         1 << wanted.min(most).max(1).ilog2()
     }
 
@@ -195,7 +199,7 @@ impl Problem {
             let tiling = Tiling::choose::<T>(q.device(), pass, size, if owns_keys { most_keys } else { most_queries });
             let Tiling { tier, workgroup, own_tile, other_tile, head, slices, strips, known_layout, packed, rolls } =
                 tiling;
-            let splits = if owns_keys && spans.is_none() { self.splits_of_queries(q.device(), &tiling) } else { 1 };
+            let splits = if spans.is_none() { self.splits_of_walk(q.device(), pass, &tiling) } else { 1 };
             let [_, own_heads, own_rows, _] = sizes(own);
             let parts = || Tensor::<T>::uninit(BACKWARD, q.device(), [splits, batch, own_rows, own_heads, size]);
             let gradient = parts()?;

@@ -1,7 +1,7 @@
 //! The three passes of a convolution. Each is the gradient of the other two.
 
 use crate::kernels;
-use crate::ops::tensor::matmul::{Epilogue, GemmShape, SplitK, Tiling};
+use crate::ops::tensor::matmul::{Epilogue, Gemm, GemmShape, SplitK, Tiling};
 use crate::{Float, Result, Tensor};
 
 /// An image is [batch, rows, columns, groups, channels], and a result [batch, rows, columns, groups, filters].
@@ -64,6 +64,9 @@ impl Geometry {
             Pass::Weight if self.depthwise => return self.depthwise_weight(op, a, b),
             Pass::Weight => [groups, filters, taps[0], taps[1], channels],
         };
+        if self.is_pointwise() && a.numel() > 0 {
+            return self.pointwise(op, pass, [a, b], bias)?.reshaped(op, shape);
+        }
         let y = Tensor::uninit(op, a.device(), shape)?;
         match self.depthwise {
             _ if y.numel() == 0 => {}
@@ -73,6 +76,31 @@ impl Geometry {
                 .unwrap_or_else(|| self.implicit_gemm(op, pass, [a, b], bias, &y))?,
         }
         Ok(y)
+    }
+
+    fn is_pointwise(&self) -> bool {
+        let is_dense = !self.depthwise && self.groups == 1;
+        is_dense && [self.taps, self.stride, self.padding] == [[1; 2], [1; 2], [0; 2]] && self.image == self.result
+    }
+
+    /// A plain product, which has faster kernels.
+    fn pointwise<T: Float>(
+        &self,
+        op: &'static str,
+        pass: Pass,
+        [a, b]: [&Tensor<T>; 2],
+        bias: Option<&Tensor<T>>,
+    ) -> Result<Tensor<T>> {
+        let rows = |x: &Tensor<T>, width: usize| x.reshaped(op, [x.numel() / width, width]);
+        let (a, b) =
+            (rows(a, if pass == Pass::Forward { self.channels } else { self.filters })?, rows(b, self.channels)?);
+        let (a, b) = match pass {
+            Pass::Forward => (a, b.flipped()),
+            Pass::Transposed => (a, b),
+            Pass::Weight => (a.flipped(), b),
+        };
+        let bias = bias.map(|bias| bias.reshaped(op, [bias.numel()])).transpose()?;
+        Ok(Gemm { bias: bias.as_ref(), ..Gemm::new(op, &a, &b) }.run()?.y)
     }
 
     /// How far apart the taps lie that reach one phase of the stride, or all the taps if no two do.

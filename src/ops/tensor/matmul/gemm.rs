@@ -35,6 +35,8 @@ pub struct Started<'a, T: Float> {
     gemm: Gemm<'a, T>,
     outputs: Outputs<T>,
     split: SplitK,
+    /// Whether the outputs are those of bᵀ·aᵀ.
+    swapped: bool,
 }
 
 impl<'a, T: Float> Gemm<'a, T> {
@@ -61,10 +63,29 @@ impl<'a, T: Float> Gemm<'a, T> {
 
     /// `accompanied` says that as large a GEMM follows before [`Started::finish`], which shares the device with it.
     pub fn start(self, accompanied: bool) -> Result<Started<'a, T>> {
+        if self.is_faster_swapped() {
+            let (a, b) = (self.b.detach().flipped(), self.a.detach().flipped());
+            let Started { outputs, split, .. } = Gemm::new(self.op, &a, &b).start(accompanied)?;
+            return Ok(Started { gemm: self, outputs, split, swapped: true });
+        }
         let [m, _, n] = self.sizes();
         let y = Tensor::uninit(self.op, self.a.device(), [self.batch, &[m, n]].concat())?;
         let preactivation = self.keep_preactivation.then(|| y.uninit_like(self.op)).transpose()?;
         self.start_into(Outputs { y, preactivation }, accompanied)
+    }
+
+    /// Where neither operand runs along k, as in a weight's gradient, the direct GEMM transposes its second one. That
+    /// should be the narrower.
+    fn is_faster_swapped(&self) -> bool {
+        let [m, k, n] = self.sizes();
+        let is_plain = self.bias.is_none() && self.residual.is_none() && !self.keep_preactivation;
+        let is_across_k = self.batch.is_empty() && matches!((self.a.strides(), self.b.strides()), ([1, _], [_, 1]));
+        let swapped = GemmShape { batches: 1, m: n, n: m, k };
+        n > m
+            && is_plain
+            && self.function == Function::Identity
+            && is_across_k
+            && direct::takes_transposed::<T>(self.a.device(), swapped)
     }
 
     /// m, k and n.
@@ -76,7 +97,7 @@ impl<'a, T: Float> Gemm<'a, T> {
     fn start_into(self, outputs: Outputs<T>, accompanied: bool) -> Result<Started<'a, T>> {
         let Self { op, a, b, batch, bias, residual, .. } = self;
         let (device, [m, k, n]) = (a.device(), self.sizes());
-        let mut started = Started { gemm: self, split: SplitK::new(op, 1, &outputs.y)?, outputs };
+        let mut started = Started { gemm: self, split: SplitK::new(op, 1, &outputs.y)?, outputs, swapped: false };
         if started.outputs.y.numel() == 0 {
             return Ok(started);
         }
@@ -140,7 +161,11 @@ impl<T: Float> Started<'_, T> {
     }
 
     pub fn finish(self) -> Result<Outputs<T>> {
-        self.split.reduce(self.gemm.op, self.epilogue(), self.gemm.b.shape()[self.gemm.b.rank() - 1])?;
-        Ok(self.outputs)
+        let (op, y) = (self.gemm.op, &self.outputs.y);
+        self.split.reduce(op, self.epilogue(), y.shape()[y.rank() - 1])?;
+        match self.swapped {
+            true => Ok(Outputs { y: y.flipped().untracked_copy(op)?, preactivation: None }),
+            false => Ok(self.outputs),
+        }
     }
 }

@@ -9,9 +9,8 @@ mod split_k;
 mod staged;
 mod tiles;
 
-pub use direct::takes_transposed;
 pub use fragments::has_known_layout;
-pub use gemm::{Gemm, Outputs, Started};
+pub use gemm::{Gemm, Outputs};
 pub use split_k::{Epilogue, SplitK};
 pub use staged::partial_sums;
 pub use tiles::{GemmShape, Tiling, has_matrices};

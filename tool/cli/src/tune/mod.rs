@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::{Value, json};
 use vulkern::__private::cases::{Outputs, compare};
-use vulkern::__private::{profile_settings, save_tuning};
+use vulkern::__private::{profile_settings, writable_tuning_file};
 use vulkern::{DType, Device, DeviceInfo, DeviceOptions, Mode, Tier};
 
 use crate::jobs::Job;
@@ -28,6 +28,7 @@ pub fn run(out: &mut impl Write, from: Option<&str>, budget: Duration) -> Result
     let deadline = Instant::now() + budget;
     let first = Device::with_options(from.into_iter().fold(options(), DeviceOptions::profile))?;
     info::describe(out, first.info())?;
+    let file = writable_tuning_file(&first)?;
     let start = &first.info().tuning;
     writeln!(out, "\nstarting from the profile {start}")?;
 
@@ -53,7 +54,8 @@ pub fn run(out: &mut impl Write, from: Option<&str>, budget: Duration) -> Result
     }
     tuner.bar.finish_and_clear();
     tuner.size_submissions()?;
-    let path = save_tuning(&first, &tuner.settings)?;
+    file.save(&tuner.settings)?;
+    let path = &file.path;
     Ok(writeln!(
         out,
         "\nsaved {}\nPrograms on this device and driver now load it. Delete it to go back.",
