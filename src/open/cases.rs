@@ -76,6 +76,22 @@ fn products<T: Float>(device: &Device) -> Result<Outputs> {
     Ok(vec![read(&product)?, read(&q?.attention(&k?, &v?, AttentionOptions::default().causal(true))?)?])
 }
 
+/// A number that the device rounds to f16 otherwise than the host does, among those at and beside ties of every size.
+pub(super) fn misrounded(device: &Device) -> Result<Option<String>> {
+    let mut values = vec![0.0, 1e-40, 65_519.0, 65_520.0, 1e6, f32::MAX, f32::INFINITY, f32::NAN];
+    for bits in (0..f16::MAX.to_bits()).step_by(31) {
+        let [low, high] = [bits, bits + 1].map(|bits| f16::from_bits(bits).to_f32());
+        let tie = low.midpoint(high);
+        values.extend([high, tie.next_down(), tie, tie.next_up()]);
+    }
+    let values: Vec<f32> = values.iter().flat_map(|&value| [value, -value]).collect();
+    let got = Tensor::from_slice(device, &values, [values.len()])?.cast::<f16>()?.to_vec()?;
+    let is_right =
+        |value: f32, got: f16| got.to_bits() == f16::from_f32(value).to_bits() || got.is_nan() && value.is_nan();
+    let wrong = values.into_iter().zip(got).find(|&(value, got)| !is_right(value, got));
+    Ok(wrong.map(|(value, got)| format!("{value:e} becomes {got:e}")))
+}
+
 #[cfg(feature = "llm")]
 fn integer_dots(device: &Device) -> Result<Outputs> {
     let weight = input::<f32>(device, &[48, 64], 1)?.quantize(crate::QuantFormat::Q4_0)?;
@@ -92,6 +108,15 @@ fn integer_dots(_: &Device) -> Result<Outputs> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_rounding_that_a_device_is_opened_with_is_exact() -> Result<()> {
+        for self_test in [false, true] {
+            let device = Device::with_options(crate::DeviceOptions::default().cache_dir(None).self_test(self_test))?;
+            assert_eq!(misrounded(&device)?, None);
+        }
+        Ok(())
+    }
 
     #[test]
     fn a_wrong_value_a_nan_or_a_wrong_length_fails() {

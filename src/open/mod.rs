@@ -3,8 +3,10 @@
 pub mod cases;
 mod self_test;
 
+use self_test::Subject;
+
 use crate::vulkan::Adapter;
-use crate::{Device, DeviceOptions, Result};
+use crate::{Device, DeviceOptions, Result, Tier};
 
 impl Device {
     /// Opens the best GPU, or a software device where there is no other.
@@ -31,12 +33,15 @@ impl Device {
 pub fn on_adapter(mut adapter: Adapter, options: &DeviceOptions) -> Result<Device> {
     let (mut tuning, origin) = options.tuning_for(&adapter)?;
     adapter.capabilities.info.tuning = origin;
-    if options.self_test.unwrap_or(true) {
+    let tests_tiers = options.self_test.unwrap_or(true);
+    let tests_rounding = options.test_rounding.unwrap_or(tests_tiers);
+    if tests_tiers || tests_rounding {
         let mut lowered = adapter.clone();
         options.apply(&mut lowered, &mut tuning.clone())?;
-        let failed =
-            self_test::failed_tiers(&adapter, &tuning, &lowered.capabilities.info.tiers, options.cache_folder());
-        adapter.capabilities.info.retain_tiers(|tier| !failed.contains(&tier));
+        let tiers = if tests_tiers { &lowered.capabilities.info.tiers[..] } else { &[Tier::Baseline] };
+        let failed = self_test::failed(&adapter, &tuning, tiers, options.cache_folder());
+        adapter.capabilities.info.retain_tiers(|tier| !failed.contains(&Subject::Tier(tier)));
+        adapter.capabilities.packs_halves_exactly = tests_rounding && !failed.contains(&Subject::PackHalf);
     }
     options.apply(&mut adapter, &mut tuning)?;
     Device::open(adapter, tuning, options)

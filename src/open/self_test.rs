@@ -1,31 +1,40 @@
-//! Checks each faster tier against the baseline, once for each driver, build and tuning.
+//! Checks each faster tier against the baseline, and the driver's rounding to f16, once for each driver, build and tuning.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::cases::{compare, dtype_for, quick};
+use super::cases::{compare, dtype_for, misrounded, quick};
 use crate::kernel::registry::ALL;
 use crate::tuning::{DeviceFile, Tuning, digest, warn};
 use crate::vulkan::Adapter;
 use crate::{Device, DeviceOptions, Error, Result, Tier};
 
-/// By `key`: nothing for a tier that has passed, and otherwise what went wrong.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Subject {
+    Tier(Tier),
+    /// Whether `packHalf2x16` is exact. Vulkan does not ask that, so a failure is no fault of the driver.
+    PackHalf,
+}
+
+/// By `key`: nothing for a subject that has passed, and otherwise what went wrong.
 type Verdicts = BTreeMap<String, Option<String>>;
 
 /// Locked while a test runs, so that threads which open devices together share one.
 static KNOWN: Mutex<Verdicts> = Mutex::new(Verdicts::new());
 
-/// Those of `tiers` that are to stay off.
-pub fn failed_tiers(adapter: &Adapter, tuning: &Tuning, tiers: &[Tier], folder: Option<PathBuf>) -> Vec<Tier> {
+/// What is to stay off, of `tiers` and the other subjects.
+pub fn failed(adapter: &Adapter, tuning: &Tuning, tiers: &[Tier], folder: Option<PathBuf>) -> Vec<Subject> {
     let device = &adapter.capabilities;
     let driver = digest(&json!([device.cache_key, device.info.name, device.info.driver]));
     let shared = digest(&json!([driver, device.vendor, tuning]));
     #[cfg(test)]
     let shared = digest(&json!([shared, device.broken_tier]));
-    let keys: Vec<_> = tiers[1..].iter().map(|&tier| (tier, key(&shared, tier))).collect();
+    let of_tiers = tiers[1..].iter().map(|&tier| (Subject::Tier(tier), key(&shared, tier)));
+    let keys: Vec<_> = of_tiers.chain([(Subject::PackHalf, format!("packHalf2x16 {}", &driver[..16]))]).collect();
     let file = folder.map(|folder| DeviceFile::new(&folder, &format!("self-test-{}", &driver[..8]), device));
     let mut saved: Verdicts = file.as_ref().and_then(|file| file.load().ok().flatten()).unwrap_or_default();
 
@@ -34,43 +43,58 @@ pub fn failed_tiers(adapter: &Adapter, tuning: &Tuning, tiers: &[Tier], folder: 
     let untested: Vec<_> = untested.collect();
     let mut failed = Vec::new();
     if !untested.is_empty() {
-        let baseline = open(adapter, tuning, &[]);
+        let baseline = LazyLock::new(|| open(adapter, tuning, &[]));
         // On threads of their own: they compile side by side, and this one may be capturing.
         let verdicts: Vec<_> = std::thread::scope(|scope| {
-            let start = |&&(tier, _): &&(Tier, String)| {
-                let (earlier, baseline) =
-                    (&tiers[..=tiers.iter().position(|&own| own == tier).unwrap_or(0)], &baseline);
-                let test =
-                    move || verdict(baseline.as_ref().map_err(Error::clone)?, open(adapter, tuning, earlier), tier);
+            let start = |&&(subject, _): &&(Subject, String)| {
+                let baseline = &baseline;
+                let test = move || match subject {
+                    Subject::Tier(tier) => {
+                        let earlier = &tiers[..=tiers.iter().position(|&own| own == tier).unwrap_or(0)];
+                        verdict(baseline.as_ref().map_err(Error::clone)?, open(adapter, tuning, earlier), tier)
+                    }
+                    Subject::PackHalf => {
+                        let mut adapter = adapter.clone();
+                        adapter.capabilities.packs_halves_exactly = true;
+                        misrounded(&open(&adapter, tuning, &[])?)
+                    }
+                };
                 std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, test)
             };
             let threads: Vec<_> = untested.iter().map(start).collect();
             threads.into_iter().map(|thread| thread.ok()?.join().ok()).collect()
         });
-        for ((tier, key), verdict) in untested.into_iter().zip(verdicts) {
+        for ((subject, key), verdict) in untested.into_iter().zip(verdicts) {
             match verdict {
                 Some(Ok(verdict)) => drop(known.insert(key.clone(), verdict)),
                 // It says nothing of the tier, so the next run tries again.
                 other => {
-                    let why = other.and_then(Result::err).map_or("no thread".into(), |error| error.to_string());
-                    warn(format_args!("the tier {tier} is off for this run, since its self-test could not run: {why}"));
-                    failed.push(*tier);
+                    if let Subject::Tier(tier) = subject {
+                        let why = other.and_then(Result::err).map_or("no thread".into(), |error| error.to_string());
+                        warn(format_args!(
+                            "the tier {tier} is off for this run, since its self-test could not run: {why}"
+                        ));
+                    }
+                    failed.push(*subject);
                 }
             }
         }
     }
 
     let count = saved.len();
-    for (tier, key) in keys {
+    for (subject, key) in keys {
         let Some(verdict) = saved.get(&key).or(known.get(&key)).cloned() else { continue };
-        if let Some(why) = verdict.as_ref().filter(|_| !failed.contains(&Tier::Subgroup)) {
+        // Without subgroups, the later tiers are off in any case.
+        if let (Subject::Tier(tier), Some(why)) = (subject, &verdict)
+            && !failed.contains(&Subject::Tier(Tier::Subgroup))
+        {
             warn(format_args!(
                 "the tier {tier} is off, since it fails its self-test on {} ({}): {why}. Please report this to vulkern's \
                  issue tracker, with the output of `vulkern selftest`.",
                 device.info.name, device.info.driver
             ));
-            failed.push(tier);
         }
+        failed.extend(verdict.as_ref().map(|_| subject));
         saved.insert(key, verdict);
     }
     if let Some(Err(error)) = file.filter(|_| saved.len() > count).map(|file| file.save(&saved)) {

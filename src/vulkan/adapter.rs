@@ -331,7 +331,7 @@ impl Offer {
             mixed_sign_dot: v13.integer_dot_product4x8_bit_packed_mixed_signedness_accelerated == vk::TRUE,
             device_scope: self.features12.vulkan_memory_model_device_scope == vk::TRUE,
             preserves_specials: v12.shader_signed_zero_inf_nan_preserve_float32 == vk::TRUE,
-            exact_f16_widths: super::conversions::exact_widths(v12),
+            packs_halves_exactly: false,
             statistics: false,
             #[cfg(test)]
             broken_tier: None,

@@ -163,8 +163,8 @@ pub struct Capabilities {
     pub device_scope: bool,
     /// Whether a shader can declare that it computes with infinities, NaNs and signed zeros.
     pub preserves_specials: bool,
-    /// The widths whose modes a shader declares to convert to f16 exactly, or none if it cannot.
-    pub exact_f16_widths: &'static [u32],
+    /// Whether the self-test has found that `packHalf2x16` rounds to nearest even, subnormals too.
+    pub packs_halves_exactly: bool,
     /// Whether pipelines keep the compiler's statistics.
     pub statistics: bool,
     /// Its kernels compute wrongly.

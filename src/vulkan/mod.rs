@@ -14,7 +14,6 @@ mod adapter;
 mod buffer;
 mod capabilities;
 mod commands;
-mod conversions;
 #[cfg(feature = "wgsl")]
 mod descriptors;
 mod device;

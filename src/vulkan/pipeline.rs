@@ -5,9 +5,8 @@ use std::sync::Arc;
 
 use ash::vk;
 
-use super::conversions::with_native_f16;
-use super::spirv::{function_named, keep_loops, preserve_specials, without_dead_calls};
-use super::{Capabilities, Gpu, Tier, failed};
+use super::spirv::{function_named, keep_loops, pack_halves_natively, preserve_specials, without_dead_calls};
+use super::{Gpu, failed};
 use crate::Result;
 use crate::abi::RAISE;
 
@@ -39,16 +38,11 @@ impl PipelineCache {
 
     /// `constants` are the specialisation constants by id. With a size of `subgroups`, those are full.
     pub fn compile(&self, spirv: &[u8], constants: &[u32], subgroups: Option<u32>) -> Result<Pipeline> {
-        let words: Vec<u32> = spirv.chunks_exact(4).map(bytemuck::pod_read_unaligned).collect();
-        let mut words = without_dead_calls(&words, constants);
-        // Both tiers bring `shaderFloat16`.
-        let Capabilities { info, exact_f16_widths: widths, .. } = &self.gpu.capabilities;
-        if !widths.is_empty()
-            && (info.has(Tier::CooperativeMatrix) || info.has(Tier::HalfDot))
-            && let Some(native) = with_native_f16(&words, widths)
-        {
-            words = without_dead_calls(&native, constants);
+        let mut words: Vec<u32> = spirv.chunks_exact(4).map(bytemuck::pod_read_unaligned).collect();
+        if self.gpu.capabilities.packs_halves_exactly {
+            pack_halves_natively(&mut words);
         }
+        let mut words = without_dead_calls(&words, constants);
         if self.gpu.capabilities.slow_to_unroll {
             keep_loops(&mut words);
         }

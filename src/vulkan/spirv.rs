@@ -46,6 +46,28 @@ pub fn keep_loops(module: &mut [u32]) {
     }
 }
 
+/// Puts `PackHalf2x16` in place of the rounding to f16 that tool/build/glsl/elements.glsl spells out, which is fifteen
+/// times as long. Vulkan leaves its rounding to the driver, so an artifact cannot carry it. Execution modes would promise
+/// an exact conversion, but on NVIDIA they also end the flushing of f32, so that a fused program's bits would differ.
+pub fn pack_halves_natively(module: &mut Vec<u32>) {
+    const PACK_HALF_2X16: u32 = 58;
+    let all = instructions(module);
+    let is_glsl = |i: &&&[u32]| opcode(i) == Op::ExtInstImport && bytemuck::cast_slice(&i[2..]).starts_with(b"GLSL");
+    let (Some(spelt_out), Some(glsl)) = (function_named(module, "vk_pair_f16("), all.iter().find(is_glsl)) else {
+        return;
+    };
+    let mut words = module[..HEADER].to_vec();
+    for &instruction in &all {
+        match (opcode(instruction), &instruction[1..]) {
+            (Op::FunctionCall, &[uint, result, callee, pair]) if callee == spelt_out => {
+                words.extend([6 << 16 | Op::ExtInst as u32, uint, result, glsl[1], PACK_HALF_2X16, pair]);
+            }
+            _ => words.extend(instruction),
+        }
+    }
+    *module = words;
+}
+
 /// Declares that f32 has infinities, NaNs and signed zeros, which a driver may otherwise assume away. Not every device
 /// takes the declaration, so an artifact cannot carry it.
 pub fn preserve_specials(module: &mut Vec<u32>) {
@@ -182,7 +204,6 @@ mod tests {
 
     use super::*;
     use crate::kernel::registry::ALL;
-    use crate::vulkan::conversions::with_native_f16;
 
     /// The functions that a module defines, and those that it calls.
     fn functions(module: &[u32]) -> [HashSet<u32>; 2] {
@@ -207,10 +228,13 @@ mod tests {
             for tier in kernel.variants.chunk_by(|a, b| a.tier == b.tier) {
                 let variant = &tier[rng.usize(..tier.len())];
                 let artifact = if rng.bool() { &variant.plain } else { &variant.checked };
-                let whole: Vec<u32> = artifact.spirv.chunks(4).map(bytemuck::pod_read_unaligned).collect();
+                let mut whole: Vec<u32> = artifact.spirv.chunks(4).map(bytemuck::pod_read_unaligned).collect();
                 let constants: Vec<u32> = (0..64).map(|_| rng.u32(..3)).collect();
-                let native = with_native_f16(&whole, if rng.bool() { &[16] } else { &[16, 64] }).filter(|_| rng.bool());
-                let mut edited = without_dead_calls(&native.unwrap_or(whole), &constants);
+                if rng.bool() {
+                    pack_halves_natively(&mut whole);
+                    assert_eq!(function_named(&without_dead_calls(&whole, &[]), "vk_pair_f16("), None);
+                }
+                let mut edited = without_dead_calls(&whole, &constants);
                 keep_loops(&mut edited);
                 preserve_specials(&mut edited);
                 std::fs::write(&file, bytemuck::cast_slice(&edited)).unwrap();

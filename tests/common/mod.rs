@@ -12,12 +12,17 @@ use vulkern::{Device, DeviceKind, DeviceOptions, Mode, Profile, Tier};
 pub fn options(mode: Mode) -> DeviceOptions {
     record_artifacts();
     let options = DeviceOptions::default().mode(mode).verify_schedule(true).cache_dir(None).max_pipelines(200);
-    options.self_test(false).tuning(r#"{ "disabled_tiers": [] }"#)
+    options.self_test(false).test_rounding(true).tuning(r#"{ "disabled_tiers": [] }"#)
 }
 
-/// Vulkan's guaranteed limits, and no faster tier.
+/// Vulkan's guaranteed limits, no faster tier, and none of the driver's rounding.
 pub fn smallest(options: DeviceOptions) -> DeviceOptions {
-    options.disable(Tier::Subgroup).max_invocations(128).max_shared_bytes(16 << 10).max_groups(65_535)
+    options
+        .disable(Tier::Subgroup)
+        .test_rounding(false)
+        .max_invocations(128)
+        .max_shared_bytes(16 << 10)
+        .max_groups(65_535)
 }
 
 static SHARED: Mutex<Vec<Device>> = Mutex::new(Vec::new());

@@ -132,8 +132,9 @@ impl<T: Float> Tensor<T> {
         let quads = channels.div_ceil(4);
         let fewest_pixels = batch * (inputs[0] * inputs[1]).min(outputs[0] * outputs[1]);
         let is_busy = fewest_pixels * quads >= 128 * QUADS_A_LANE * self.device().tuning().saturating_workgroups;
-        // Neighbouring lanes should still fill a sector of memory.
-        let sharing = if is_busy { quads.div_ceil(QUADS_A_LANE).max(quads.min(4)) } else { quads };
+        // Channels last, neighbouring lanes should still take whole sectors of memory.
+        let has_whole_quads = channels_first || channels.is_multiple_of(4);
+        let sharing = if is_busy && has_whole_quads { quads.div_ceil(QUADS_A_LANE).max(quads.min(4)) } else { quads };
         macro_rules! kernel {
             ($kernel:ident { $($buffers:tt)* }) => {
                 kernels::$kernel {

@@ -57,7 +57,7 @@ impl<T: Number> Tensor<T> {
         let shape = self.shape();
         let [outer, len, inner] = [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()];
         let is_busy =
-            outer * usize::div_ceil(inner, 4) >= len.clamp(8, 32) * self.device().tuning().saturating_workgroups;
+            outer * usize::div_ceil(inner, 4) >= (len / 4).clamp(8, 32) * self.device().tuning().saturating_workgroups;
         // Otherwise neighbouring lanes would read far apart.
         let streams = inner >= 16 || inner > 1 && len <= 16;
         (T::DTYPE.is_float() && self.is_contiguous() && is_busy && streams && len <= MOST_STEPS)

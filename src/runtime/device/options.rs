@@ -55,6 +55,7 @@ pub struct DeviceOptions {
     pub(super) max_pipelines: Option<usize>,
     pub(super) verify_schedule: bool,
     pub(crate) self_test: Option<bool>,
+    pub(crate) test_rounding: Option<bool>,
     profile: Option<String>,
     tuning: Vec<String>,
     statistics: bool,
@@ -126,6 +127,13 @@ impl DeviceOptions {
     /// default. One that fails stays off, with a warning.
     pub fn self_test(self, tests: bool) -> Self {
         Self { self_test: Some(tests), ..self }
+    }
+
+    /// Whether the self-test's check of the driver's rounding to f16 runs, and its verdict counts, whatever
+    /// [`Self::self_test`] says. For vulkern's own tests and tools, which keep the tiers that fail.
+    #[doc(hidden)]
+    pub fn test_rounding(self, tests: bool) -> Self {
+        Self { test_rounding: Some(tests), ..self }
     }
 
     /// Has an independent checker verify every barrier, as [`Mode::Audit`] always does.

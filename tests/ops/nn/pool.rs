@@ -72,7 +72,7 @@ fn bad_arguments_are_refused() {
 fn lanes_that_take_several_quads_give_the_same() -> Result<()> {
     let options = crate::common::options(vulkern::Mode::Audit);
     let busy = Device::with_options(options.tuning(r#"{ "saturating_workgroups": 1 }"#))?;
-    let x = Array::random(&mut fastrand::Rng::with_seed(4), &[2, 37, 12, 11]);
+    let x = Array::random(&mut fastrand::Rng::with_seed(4), &[3, 36, 12, 11]);
     for layout in [Layout::Contiguous, Layout::ChannelsLast] {
         let [got, expected] = [&busy, both_modes()[0]].map(|device| {
             let x = x.upload::<f32>(device, layout)?.requires_grad();

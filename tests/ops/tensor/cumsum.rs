@@ -43,7 +43,7 @@ fn awkward_rows_match_a_loop() {
 #[test]
 fn many_columns_match_a_loop() {
     let mut rng = fastrand::Rng::with_seed(22);
-    for shape in [[4700, 9, 16], [1, 3, 65_541], [16_400, 2, 3]] {
+    for shape in [[4100, 9, 16], [1, 3, 65_541], [16_400, 2, 3]] {
         let x = Array::random(&mut rng, &shape);
         let sum =
             |i: &[usize], steps: std::ops::Range<usize>| steps.map(|j| x.values[x.position(&[i[0], j, i[2]])]).sum();

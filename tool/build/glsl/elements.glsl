@@ -62,8 +62,8 @@ uint vk_pair_bf16(vec2 v) {
 #define vk_pair_bf16 vk_exact_pair_bf16
 #endif
 
-// packHalf2x16 may round either way and flush subnormals. Where the device has an exact conversion, that replaces these
-// calls: see src/vulkan/conversions.rs.
+// packHalf2x16 may round either way and flush subnormals. Where it is exact, it replaces these calls: see
+// `pack_halves_natively` in src/vulkan/spirv.rs.
 uint vk_pair_f16(const vec2 v) {
     uvec2 bits = floatBitsToUint(v), size = bits & 0x7fffffffu;
     uvec2 normal = min((size - (112u << 23) + 0xfffu + (size >> 13 & 1u)) >> 13, 0x7c00u);

@@ -48,7 +48,7 @@ pub fn run(out: &mut impl Write, filter: &str) -> Result {
 
 fn open(disabled: &[Tier]) -> vulkern::Result<Device> {
     // A damaged cache of pipelines is not what is being tested.
-    let options = DeviceOptions::default().mode(Mode::Audit).cache_dir(None).self_test(false);
+    let options = DeviceOptions::default().mode(Mode::Audit).cache_dir(None).self_test(false).test_rounding(true);
     Device::with_options(disabled.iter().fold(options, |options, &tier| options.disable(tier)))
 }
 

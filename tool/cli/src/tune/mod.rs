@@ -21,7 +21,7 @@ const LEAST_GAIN: f64 = 1.02;
 const SUBMISSION_SECONDS: f64 = 0.02;
 
 fn options() -> DeviceOptions {
-    DeviceOptions::default().mode(Mode::Fast).cache_dir(None).self_test(false)
+    DeviceOptions::default().mode(Mode::Fast).cache_dir(None).self_test(false).test_rounding(true)
 }
 
 pub fn run(out: &mut impl Write, from: Option<&str>, budget: Duration) -> Result {
