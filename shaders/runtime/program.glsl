@@ -29,7 +29,7 @@ float decoded(uint step, uint bits) {
 
 // The driver cannot know that `zero` is 0, so it neither contracts nor simplifies across steps.
 uint encoded(uint step, float value) {
-    return byte_of(step, 2u) == KIND_F32 ? encode_f32(value) ^ args.zero : byte_of(step, 2u) == KIND_F16 ? encode_f16(value) ^ args.zero : encode_exact_bf16(value);
+    return byte_of(step, 2u) == KIND_F32 ? encode_f32(value) ^ args.zero : byte_of(step, 2u) == KIND_F16 ? encode_exact_f16(value) : encode_exact_bf16(value);
 }
 
 uvec4 program_values[LOADED + STEPS];

@@ -27,7 +27,7 @@ uint convert(uint bits) {
         : FROM == KIND_U32         ? float(bits)
                                    : float(int(bits));
     return TO == KIND_F32 ? encode_f32(value)
-        : TO == KIND_F16  ? encode_f16(value)
+        : TO == KIND_F16  ? encode_exact_f16(value)
         : TO == KIND_BF16 ? encode_exact_bf16(value)
                           : truncated(value);
 }

@@ -76,20 +76,25 @@ fn products<T: Float>(device: &Device) -> Result<Outputs> {
     Ok(vec![read(&product)?, read(&q?.attention(&k?, &v?, AttentionOptions::default().causal(true))?)?])
 }
 
-/// A number that the device rounds to f16 otherwise than the host does, among those at and beside ties of every size.
+/// A sum that a product rounds to f16 otherwise than the host does, among those at and beside ties of every size.
 pub(super) fn misrounded(device: &Device) -> Result<Option<String>> {
-    let mut values = vec![0.0, 1e-40, 65_519.0, 65_520.0, 1e6, f32::MAX, f32::INFINITY, f32::NAN];
-    for bits in (0..f16::MAX.to_bits()).step_by(31) {
+    // A row is a number and a part of its last place. That part is scaled, so that f16 holds it.
+    const SCALE: f32 = 2048.0;
+    const WIDTH: usize = 16;
+    let mut rows = vec![[f32::INFINITY, 0.0], [f32::NAN, 0.0], [65_504.0, 15.0 * SCALE], [65_504.0, 16.0 * SCALE]];
+    for bits in (0..f16::MAX.to_bits()).step_by(127) {
         let [low, high] = [bits, bits + 1].map(|bits| f16::from_bits(bits).to_f32());
-        let tie = low.midpoint(high);
-        values.extend([high, tie.next_down(), tie, tie.next_up()]);
+        rows.extend([63.0, 64.0, 65.0].map(|part| [low, (high - low) * part / 128.0 * SCALE]));
     }
-    let values: Vec<f32> = values.iter().flat_map(|&value| [value, -value]).collect();
-    let got = Tensor::from_slice(device, &values, [values.len()])?.cast::<f16>()?.to_vec()?;
-    let is_right =
-        |value: f32, got: f16| got.to_bits() == f16::from_f32(value).to_bits() || got.is_nan() && value.is_nan();
-    let wrong = values.into_iter().zip(got).find(|&(value, got)| !is_right(value, got));
-    Ok(wrong.map(|(value, got)| format!("{value:e} becomes {got:e}")))
+    let rows: Vec<_> = rows.iter().flat_map(|&row| [row, row.map(|value| -value)]).collect();
+    let padded = |rows: &[[f32; 2]]| {
+        let row = |row: &[f32; 2]| std::array::from_fn::<_, WIDTH, _>(|at| f16::from_f32(*row.get(at).unwrap_or(&0.0)));
+        Tensor::from_slice(device, &rows.iter().flat_map(row).collect::<Vec<_>>(), [rows.len(), WIDTH])
+    };
+    let got = padded(&rows)?.linear(&padded(&[[1.0, 1.0 / SCALE]; WIDTH])?, None)?.to_vec()?;
+    let mut sums = rows.iter().map(|[number, part]| number + part / SCALE).zip(got.into_iter().step_by(WIDTH));
+    let wrong = sums.find(|&(sum, got)| got != f16::from_f32(sum) && !(got.is_nan() && sum.is_nan()));
+    Ok(wrong.map(|(sum, got)| format!("{sum:e} becomes {got:e}")))
 }
 
 #[cfg(feature = "llm")]
@@ -111,8 +116,11 @@ mod tests {
 
     #[test]
     fn the_rounding_that_a_device_is_opened_with_is_exact() -> Result<()> {
+        let all_tiers = r#"{ "disabled_tiers": [] }"#;
         for self_test in [false, true] {
-            let device = Device::with_options(crate::DeviceOptions::default().cache_dir(None).self_test(self_test))?;
+            let device = Device::with_options(
+                crate::DeviceOptions::default().cache_dir(None).tuning(all_tiers).self_test(self_test),
+            )?;
             assert_eq!(misrounded(&device)?, None);
         }
         Ok(())

@@ -33,13 +33,15 @@ impl Device {
 pub fn on_adapter(mut adapter: Adapter, options: &DeviceOptions) -> Result<Device> {
     let (mut tuning, origin) = options.tuning_for(&adapter)?;
     adapter.capabilities.info.tuning = origin;
+    let mut lowered = adapter.clone();
+    options.apply(&mut lowered, &mut tuning.clone())?;
+    let tiers = &lowered.capabilities.info.tiers;
     let tests_tiers = options.self_test.unwrap_or(true);
-    let tests_rounding = options.test_rounding.unwrap_or(tests_tiers);
-    if tests_tiers || tests_rounding {
-        let mut lowered = adapter.clone();
-        options.apply(&mut lowered, &mut tuning.clone())?;
-        let tiers = if tests_tiers { &lowered.capabilities.info.tiers[..] } else { &[Tier::Baseline] };
-        let failed = self_test::failed(&adapter, &tuning, tiers, options.cache_folder());
+    let tests_rounding = options.test_rounding.unwrap_or(tests_tiers) && tiers.contains(&Tier::CooperativeMatrix);
+    let of_tiers = tiers[1..].iter().filter(|_| tests_tiers).map(|&tier| Subject::Tier(tier));
+    let subjects: Vec<_> = of_tiers.chain(tests_rounding.then_some(Subject::PackHalf)).collect();
+    if !subjects.is_empty() {
+        let failed = self_test::failed(&adapter, &tuning, tiers, &subjects, options.cache_folder());
         adapter.capabilities.info.retain_tiers(|tier| !failed.contains(&Subject::Tier(tier)));
         adapter.capabilities.packs_halves_exactly = tests_rounding && !failed.contains(&Subject::PackHalf);
     }

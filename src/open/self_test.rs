@@ -26,15 +26,24 @@ type Verdicts = BTreeMap<String, Option<String>>;
 /// Locked while a test runs, so that threads which open devices together share one.
 static KNOWN: Mutex<Verdicts> = Mutex::new(Verdicts::new());
 
-/// What is to stay off, of `tiers` and the other subjects.
-pub fn failed(adapter: &Adapter, tuning: &Tuning, tiers: &[Tier], folder: Option<PathBuf>) -> Vec<Subject> {
+/// Those of `subjects` that are to stay off, on a device with these `tiers`.
+pub fn failed(
+    adapter: &Adapter,
+    tuning: &Tuning,
+    tiers: &[Tier],
+    subjects: &[Subject],
+    folder: Option<PathBuf>,
+) -> Vec<Subject> {
     let device = &adapter.capabilities;
     let driver = digest(&json!([device.cache_key, device.info.name, device.info.driver]));
     let shared = digest(&json!([driver, device.vendor, tuning]));
     #[cfg(test)]
     let shared = digest(&json!([shared, device.broken_tier]));
-    let of_tiers = tiers[1..].iter().map(|&tier| (Subject::Tier(tier), key(&shared, tier)));
-    let keys: Vec<_> = of_tiers.chain([(Subject::PackHalf, format!("packHalf2x16 {}", &driver[..16]))]).collect();
+    let keyed = |&subject: &Subject| match subject {
+        Subject::Tier(tier) => (subject, key(&shared, tier)),
+        Subject::PackHalf => (subject, format!("packHalf2x16 {}", &driver[..16])),
+    };
+    let keys: Vec<_> = subjects.iter().map(keyed).collect();
     let file = folder.map(|folder| DeviceFile::new(&folder, &format!("self-test-{}", &driver[..8]), device));
     let mut saved: Verdicts = file.as_ref().and_then(|file| file.load().ok().flatten()).unwrap_or_default();
 
@@ -54,9 +63,11 @@ pub fn failed(adapter: &Adapter, tuning: &Tuning, tiers: &[Tier], folder: Option
                         verdict(baseline.as_ref().map_err(Error::clone)?, open(adapter, tuning, earlier), tier)
                     }
                     Subject::PackHalf => {
-                        let mut adapter = adapter.clone();
+                        let (mut adapter, mut tuning) = (adapter.clone(), tuning.clone());
                         adapter.capabilities.packs_halves_exactly = true;
-                        misrounded(&open(&adapter, tuning, &[])?)
+                        // Only the kernels on matrices use it.
+                        (tuning.gemm.matrix.max_gemv_rows, tuning.gemm.matrix.max_gemv_k) = (0, 0);
+                        misrounded(&open(&adapter, &tuning, tiers)?)
                     }
                 };
                 std::thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, test)

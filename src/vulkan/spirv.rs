@@ -46,9 +46,10 @@ pub fn keep_loops(module: &mut [u32]) {
     }
 }
 
-/// Puts `PackHalf2x16` in place of the rounding to f16 that tool/build/glsl/elements.glsl spells out, which is fifteen
-/// times as long. Vulkan leaves its rounding to the driver, so an artifact cannot carry it. Execution modes would promise
-/// an exact conversion, but on NVIDIA they also end the flushing of f32, so that a fused program's bits would differ.
+/// Puts `PackHalf2x16` in place of the matrix tiers' rounding to f16, which tool/build/glsl/elements.glsl spells out at
+/// fifteen times the length. Vulkan leaves its rounding to the driver, so an artifact cannot carry it. Other kernels do
+/// without: NVIDIA's driver drops a packing that is unpacked again. Nor do execution modes serve, which would promise an
+/// exact conversion: there they also end the flushing of f32, so that a fused program's bits would differ.
 pub fn pack_halves_natively(module: &mut Vec<u32>) {
     const PACK_HALF_2X16: u32 = 58;
     let all = instructions(module);

@@ -15,14 +15,9 @@ pub fn options(mode: Mode) -> DeviceOptions {
     options.self_test(false).test_rounding(true).tuning(r#"{ "disabled_tiers": [] }"#)
 }
 
-/// Vulkan's guaranteed limits, no faster tier, and none of the driver's rounding.
+/// Vulkan's guaranteed limits, and no faster tier.
 pub fn smallest(options: DeviceOptions) -> DeviceOptions {
-    options
-        .disable(Tier::Subgroup)
-        .test_rounding(false)
-        .max_invocations(128)
-        .max_shared_bytes(16 << 10)
-        .max_groups(65_535)
+    options.disable(Tier::Subgroup).max_invocations(128).max_shared_bytes(16 << 10).max_groups(65_535)
 }
 
 static SHARED: Mutex<Vec<Device>> = Mutex::new(Vec::new());
@@ -47,8 +42,9 @@ pub fn devices() -> &'static [Device] {
         let mut devices: Vec<Device> = Vec::new();
         for mode in [Mode::Audit, Mode::Fast] {
             let without = |tier| options(mode).disable(tier);
-            // As a device of another vendor, whose fragments have no known layout.
-            let unprobed = without(Tier::CooperativeMatrix2).tuning(r#"{ "probes_fragments": false }"#);
+            // As a device of another vendor, whose fragments have no known layout and whose rounding is not exact.
+            let unprobed =
+                without(Tier::CooperativeMatrix2).test_rounding(false).tuning(r#"{ "probes_fragments": false }"#);
             let fewer = [unprobed, without(Tier::CooperativeMatrix), smallest(options(mode))];
             for options in [options(mode)].into_iter().chain(fewer) {
                 let device = Device::with_options(options).expect("the tests need a Vulkan device");

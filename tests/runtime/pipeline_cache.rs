@@ -8,7 +8,7 @@ use crate::{open, refused, vector};
 
 /// A device that has compiled a pipeline, and got the right result from it.
 fn used(folder: &Path) -> Result<Device> {
-    let device = open(|options| options.cache_dir(Some(folder.into())))?;
+    let device = open(|options| options.cache_dir(Some(folder.into())).test_rounding(false))?;
     assert_eq!(vector(&device, &[1, 2])?.add(2)?.to_vec()?, [3, 4]);
     Ok(device)
 }

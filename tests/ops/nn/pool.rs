@@ -87,7 +87,8 @@ fn lanes_that_take_several_quads_give_the_same() -> Result<()> {
 #[test]
 fn the_result_lies_as_the_input_and_has_the_same_values_either_way() {
     let x = Array::random(&mut fastrand::Rng::with_seed(3), &[3, 5, 6, 7]);
-    let ops: [fn(&Tensor<f32>) -> Result<Tensor<f32>>; 3] = [
+    type Op = fn(&Tensor<f32>) -> Result<Tensor<f32>>;
+    let ops: [Op; 3] = [
         |x| x.max_pool2d([3, 2], padded([2, 1])),
         |x| x.avg_pool2d([2, 3], padded([1, 2])),
         |x| x.interpolate([11, 4], Bilinear),

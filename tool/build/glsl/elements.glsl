@@ -47,6 +47,17 @@ uint vk_exact_pair_bf16(vec2 v) {
     return bits.x >> 16 | bits.y & 0xffff0000u;
 }
 
+// packHalf2x16 may round either way and flush subnormals.
+uint vk_exact_pair_f16(vec2 v) {
+    uvec2 bits = floatBitsToUint(v), size = bits & 0x7fffffffu;
+    uvec2 normal = min((size - (112u << 23) + 0xfffu + (size >> 13 & 1u)) >> 13, 0x7c00u);
+    uvec2 subnormal = uvec2(roundEven(min(abs(v), 1.0) * 16777216.0));
+    uvec2 finite = mix(normal, subnormal, lessThan(size, uvec2(113u << 23)));
+    bits = mix(finite, uvec2(0x7e00u), greaterThan(size, uvec2(0x7f800000u))) | bits >> 16 & 0x8000u;
+    return bits.x | bits.y << 16;
+}
+
+// Those would take most of a GEMM's epilogue, so the matrix tiers store their sums by quicker ways.
 #if VK_MATRICES
 // The same sum in floats, which keep a NaN by themselves and leave the integer units to the addresses. It may flush
 // subnormals, as the products before it may.
@@ -58,24 +69,19 @@ uint vk_pair_bf16(vec2 v) {
     precise vec2 sum = fma(with_last_bit, vec2(128.0 / 8388608.0), fma(power, vec2((32767.0 - 128.0) / 8388608.0), v));
     return floatBitsToUint(sum.x) >> 16 | floatBitsToUint(sum.y) & 0xffff0000u;
 }
+
+// Where packHalf2x16 is exact, it replaces these calls: see `pack_halves_natively` in src/vulkan/spirv.rs.
+uint vk_pair_f16(const vec2 v) { return vk_exact_pair_f16(v); }
 #else
 #define vk_pair_bf16 vk_exact_pair_bf16
+#define vk_pair_f16 vk_exact_pair_f16
 #endif
 
-// packHalf2x16 may round either way and flush subnormals. Where it is exact, it replaces these calls: see
-// `pack_halves_natively` in src/vulkan/spirv.rs.
-uint vk_pair_f16(const vec2 v) {
-    uvec2 bits = floatBitsToUint(v), size = bits & 0x7fffffffu;
-    uvec2 normal = min((size - (112u << 23) + 0xfffu + (size >> 13 & 1u)) >> 13, 0x7c00u);
-    uvec2 subnormal = uvec2(roundEven(min(abs(v), 1.0) * 16777216.0));
-    uvec2 finite = mix(normal, subnormal, lessThan(size, uvec2(113u << 23)));
-    bits = mix(finite, uvec2(0x7e00u), greaterThan(size, uvec2(0x7f800000u))) | bits >> 16 & 0x8000u;
-    return bits.x | bits.y << 16;
-}
-
 uint encode_bf16(float v) { return vk_pair_bf16(vec2(v, 0.0)); }
-uint encode_exact_bf16(float v) { return vk_exact_pair_bf16(vec2(v, 0.0)); }
 uint encode_f16(float v) { return vk_pair_f16(vec2(v, 0.0)); }
+// For a value that is decoded again, or has to get the same bits on every tier.
+uint encode_exact_bf16(float v) { return vk_exact_pair_bf16(vec2(v, 0.0)); }
+uint encode_exact_f16(float v) { return vk_exact_pair_f16(vec2(v, 0.0)); }
 
 uvec4 unpack_b8(uint bits) { return uvec4(bits) >> uvec4(0, 8, 16, 24) & 0xffu; }
 uvec4 unpack_b16(uvec2 bits) { return bits.xxyy >> uvec4(0, 16, 0, 16) & 0xffffu; }
