@@ -60,8 +60,9 @@ void run_function_slope(const uint step) {
     UNROLLED(c, 4u) of.a[c] = encoded(step, decoded(step, of.b[c]) * function_slope(decoded(step, of.a[c]), uintBitsToFloat(of.scalars.yz)));
 }
 
-// A scalar is an f32, whatever the tensor's type. Nor may the driver see that both operands are one value.
-float right_of(const uint step, const uint c) { return of.b_is_scalar ? decode_f32(of.b[c]) : decoded(step, of.b[c] ^ args.zero); }
+// A scalar is an f32, whatever the tensor's type. Nor may the driver see that both operands are one value. A second `^`
+// would cancel that of the step before.
+float right_of(const uint step, const uint c) { return of.b_is_scalar ? decode_f32(of.b[c]) : decoded(step, of.b[c] | args.zero); }
 
 void run_operator(const uint step) {
     OPERATOR = byte_of(step, 1u);

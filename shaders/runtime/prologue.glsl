@@ -4,7 +4,7 @@
 
 vec4 load4_fused(uint i, int count) {
     run_program(quad_at(i, count));
-    uvec4 bits = program_values[YIELDED] ^ args.zero;
+    uvec4 bits = program_values[YIELDED] | args.zero;
     return count > 0 ? vec4(T_decode(bits.x), T_decode(bits.y), T_decode(bits.z), T_decode(bits.w)) : vec4(0.0);
 }
 
