@@ -27,7 +27,8 @@ float decoded(uint step, uint bits) {
     return byte_of(step, 2u) == KIND_F32 ? decode_f32(bits) : byte_of(step, 2u) == KIND_F16 ? decode_f16(bits) : decode_bf16(bits);
 }
 
-// The driver cannot know that `zero` is 0, so it neither contracts nor simplifies across steps.
+// The driver cannot know that `zero` is 0, so it neither contracts nor simplifies across steps. Other uses take
+// `|`, since a second `^` would cancel this one.
 uint encoded(uint step, float value) {
     return byte_of(step, 2u) == KIND_F32 ? encode_f32(value) ^ args.zero : byte_of(step, 2u) == KIND_F16 ? encode_exact_f16(value) : encode_exact_bf16(value);
 }
@@ -60,8 +61,7 @@ void run_function_slope(const uint step) {
     UNROLLED(c, 4u) of.a[c] = encoded(step, decoded(step, of.b[c]) * function_slope(decoded(step, of.a[c]), uintBitsToFloat(of.scalars.yz)));
 }
 
-// A scalar is an f32, whatever the tensor's type. Nor may the driver see that both operands are one value. A second `^`
-// would cancel that of the step before.
+// A scalar is an f32, whatever the tensor's type. Nor may the driver see that both operands are one value.
 float right_of(const uint step, const uint c) { return of.b_is_scalar ? decode_f32(of.b[c]) : decoded(step, of.b[c] | args.zero); }
 
 void run_operator(const uint step) {
@@ -78,7 +78,7 @@ void run_operator_slope(const uint step) {
 void run_cast(const uint step) {
     FROM = byte_of(step, 1u);
     TO = byte_of(step, 2u);
-    UNROLLED(c, 4u) of.a[c] = convert(of.a[c]) ^ args.zero;
+    UNROLLED(c, 4u) of.a[c] = convert(of.a[c]) | args.zero;
     if (TO == KIND_U8) of.a &= 255u;
 }
 
