@@ -86,6 +86,12 @@ fn check(problem: Problem, runs: Vec<Run>) {
     });
 }
 
+/// An axis of a [`Problem`] that is `slack` longer than one window needs.
+fn axis_with_room(slack: usize, [taps, stride, padding, dilation]: [usize; 4]) -> [usize; 5] {
+    let least = ((taps - 1) * dilation + 1).saturating_sub(2 * padding).max(1);
+    [least + slack, taps, stride, padding, dilation]
+}
+
 /// One type on the baseline, and one that reaches the matrices.
 fn quick_runs(layout: Layout) -> Vec<Run<'static>> {
     [DType::F32, DType::F16].map(|dtype| Run { device: both_modes()[0], dtype, layout }).into()
@@ -97,8 +103,7 @@ fn awkward_settings_match_a_loop() {
     for turn in 0..40 {
         let axes = [(); 2].map(|()| {
             let [taps, stride, dilation, padding] = [rng.usize(1..5), rng.usize(1..5), rng.usize(1..4), rng.usize(..4)];
-            let least = ((taps - 1) * dilation + 1).saturating_sub(2 * padding).max(1);
-            [least + rng.usize(..7), taps, stride, padding, dilation]
+            axis_with_room(rng.usize(..7), [taps, stride, padding, dilation])
         });
         let [channels, filters] = [(); 2].map(|()| if turn % 4 == 0 { 1 } else { [2, 3, 8, 13][rng.usize(..4)] });
         let problem = Problem { batch: rng.usize(..4), groups: rng.usize(1..4), channels, filters, axes };
@@ -227,8 +232,7 @@ fn the_phases_of_strided_narrow_groups_match_a_loop() {
         let strides = [[2, 2], [1, 2], [3, 1], [1, 4], [1, 1]][turn % 5];
         let axes = strides.map(|stride| {
             let [taps, dilation, padding] = [rng.usize(1..6), rng.usize(1..4), rng.usize(..5)];
-            let least = ((taps - 1) * dilation + 1).saturating_sub(2 * padding).max(1);
-            [least + rng.usize(..6), taps, stride, padding, dilation]
+            axis_with_room(rng.usize(..6), [taps, stride, padding, dilation])
         });
         let problem = Problem { batch: 2, groups: 2, channels: 4, filters: [4, 8][turn % 2], axes };
         check(problem, vec![Run { device: both_modes()[0], dtype: DType::F32, layout: Layout::Contiguous }]);
@@ -243,8 +247,7 @@ fn few_outputs_match_a_loop() {
         let axes = [1, 2].map(|least_taps| {
             let [taps, stride, dilation, padding] =
                 [rng.usize(least_taps..7), rng.usize(1..3), rng.usize(1..3), rng.usize(..5)];
-            let least = ((taps - 1) * dilation + 1).saturating_sub(2 * padding).max(1);
-            [least + rng.usize(..9), taps, stride, padding, dilation]
+            axis_with_room(rng.usize(..9), [taps, stride, padding, dilation])
         });
         let [few, many] = [[1, 3, 7][turn % 3], [64, 200][turn / 12]];
         let (channels, filters) = if turn % 2 == 0 { (many, few) } else { (few, many) };

@@ -10,12 +10,16 @@ pub struct Case {
     /// The kernels that it is there for, which decide the tiers that it runs on.
     pub kernels: &'static [&'static str],
     /// A software device would take long over it, and reach nothing new.
-    pub is_large: bool,
+    is_large: bool,
     /// In f32, f16 and bf16.
     bodies: [fn(&Device) -> Outputs; 3],
 }
 
 impl Case {
+    pub fn suits(&self, device: &Device) -> bool {
+        !self.is_large || device.info().kind != DeviceKind::Software
+    }
+
     pub fn run(&self, device: &Device, dtype: DType) -> Outputs {
         let at = [DType::F32, DType::F16].iter().position(|&own| own == dtype).unwrap_or(2);
         self.bodies[at](device)

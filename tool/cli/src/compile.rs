@@ -89,9 +89,7 @@ pub fn run(out: &mut impl Write, wanted: Wanted) -> Result {
     let failures = table(out, "hot kernels", hot.iter(), wanted.verbose)?;
     if wanted.all {
         compile(OTHERS, &device)?;
-        for case in CASES.iter().filter(|case| {
-            case.name.contains(wanted.filter) && (!case.is_large || device.info().kind != vulkern::DeviceKind::Software)
-        }) {
+        for case in CASES.iter().filter(|case| case.name.contains(wanted.filter) && case.suits(&device)) {
             // Only the pipelines matter, and a driver without its GPU gives any result.
             drop(case.run(&device, wanted.dtypes[0]));
         }

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use vulkern::__private::KERNELS;
 use vulkern::__private::cases::{Outputs, compare, dtype_for};
 use vulkern::__private::contract::{Kernel, Variant};
-use vulkern::{DType, Device, DeviceKind, DeviceOptions, Mode, Tier};
+use vulkern::{DType, Device, DeviceOptions, Mode, Tier};
 
 use crate::cases::{CASES, Case};
 use crate::{Result, info};
@@ -66,9 +66,7 @@ impl Report {
         if kernels.is_empty() {
             writeln!(out, "  no kernel of this build uses it")?;
         }
-        let is_gpu = device.info().kind != DeviceKind::Software;
-        let applies =
-            |case: &&&Case| (is_gpu || !case.is_large) && case.kernels.iter().any(|name| kernels.contains(name));
+        let applies = |case: &&&Case| case.suits(device) && case.kernels.iter().any(|name| kernels.contains(name));
         for case in cases.iter().filter(applies) {
             write!(out, "  {:<17} {dtype:<5} ", case.name)?;
             out.flush()?;
