@@ -261,6 +261,15 @@ fn few_outputs_match_a_loop() {
 }
 
 #[test]
+fn few_outputs_match_a_loop_in_every_type_and_mode() {
+    // A random problem may be one that the GEMM takes as it is. These are not, even in halves.
+    for (channels, filters) in [(64, 3), (3, 64)] {
+        let problem = Problem { batch: 2, groups: 1, channels, filters, axes: [[7, 3, 1, 1, 1]; 2] };
+        check(problem, Run::all(both_modes(), &[Layout::Contiguous]));
+    }
+}
+
+#[test]
 fn few_outputs_get_the_bias_and_keep_a_nan_to_its_windows() -> Result<()> {
     let device = both_modes()[0];
     let x = Array::from_fn(&[1, 32, 1, 9], |i| if i[3] == 4 { f64::NAN } else { 1.0 })
